@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(cupool VERSION 0.1.0 DESCRIPTION "A caching memory pool under unmodified CUDA programs"
+        LANGUAGES C CXX ASM)
+
+option(CUPOOL_TESTS "Build the tests, the benchmarks and the demo" OFF)
+option(CUPOOL_COMMAND "Build the cupool command" ON)
+option(CUPOOL_WERROR "Treat compiler warnings as errors" OFF)
+set(CUPOOL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+include(cmake/Flags.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(config)
+add_subdirectory(pool)
+add_subdirectory(shim)
+if(CUPOOL_COMMAND)
+  add_subdirectory(cli)
+endif()
+if(CUPOOL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

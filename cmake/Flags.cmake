@@ -1,0 +1,19 @@
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wconversion;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-ffunction-sections;-fdata-sections>"
+  "$<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${CUPOOL_WERROR}>>:-Werror>")
+# GCC 12 sees overlaps in std::string concatenation where there are none.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>")
+
+if(CUPOOL_SANITIZE)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${CUPOOL_SANITIZE};-fno-sanitize-recover=all>")
+  add_link_options(-fsanitize=${CUPOOL_SANITIZE})
+endif()
+
+# The hit path crosses many small files, so the code that runs inside the program is optimised as a whole.
+function(cupool_product_code target)
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release")
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O2;-flto>")
+  endif()
+endfunction()

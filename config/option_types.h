@@ -1,0 +1,130 @@
+// The kinds of value an option can take: what each accepts, and how it parses and prints.
+#pragma once
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "config/options.h"
+#include "config/path_pattern.h"
+#include "config/text.h"
+#include "config/values.h"
+
+namespace cupool::option_types {
+
+struct Switch {
+  static std::string accepts() { return "on or off"; }
+  static bool parse(std::string_view text) {
+    if (!means_on(text) && !means_off(text)) throw BadValue("is not a known word");
+    return means_on(text);
+  }
+  static std::string text(bool value) { return value ? "on" : "off"; }
+  static Json json(bool value) { return value; }
+};
+
+// `Words` lists the names of `Enum` in order.
+template <typename Enum, const auto& Words>
+struct Choice {
+  static std::string accepts() {
+    std::string list(Words.front());
+    for (std::size_t at = 1; at < Words.size(); ++at) {
+      list += (at + 1 == Words.size() ? " or " : ", ") + std::string(Words.at(at));
+    }
+    return list;
+  }
+  static Enum parse(std::string_view text) {
+    std::string word = to_lower(text);
+    if (word == "warning") word = "warn";
+    if (word == "err") word = "error";
+    for (std::size_t at = 0; at < Words.size(); ++at) {
+      const std::string_view known = Words.at(at);
+      if (word == known || (means_on(word) && means_on(known)) || (means_off(word) && means_off(known))) {
+        return static_cast<Enum>(at);
+      }
+    }
+    throw BadValue("is not a known word");
+  }
+  static std::string text(Enum value) { return std::string(Words.at(static_cast<std::size_t>(value))); }
+  static Json json(Enum value) { return text(value); }
+};
+
+struct SegmentSize {
+  static std::string accepts() { return "a size from 2M to 4G, such as 64M"; }
+  static Bytes parse(std::string_view text) {
+    const Bytes bytes = parse_size(text);
+    if (bytes < kPage || bytes > kMaxCarvedSegment) throw BadValue("is out of range");
+    return round_up(bytes, kPage);
+  }
+  static std::string text(Bytes value) { return format_size(value); }
+  static Json json(Bytes value) { return value; }
+};
+
+// A cap on the cache may be zero; a limit that admits no segment is a mistake.
+template <bool kZeroAllowed>
+struct Cap {
+  using Value = std::optional<Quota>;
+  static std::string accepts() {
+    return std::string(kZeroAllowed ? "0, a size" : "a size from 2M") + " such as 1.5G, a share such as 80%, or none";
+  }
+  static Value parse(std::string_view text) {
+    if (text != "0" && (means_off(text) || to_lower(text) == "unlimited")) return std::nullopt;
+    const Quota quota = parse_quota(text);
+    const bool zero = quota.percent ? *quota.percent == 0 : quota.bytes == 0;
+    if (zero && !kZeroAllowed) throw BadValue("could mean no limit or no memory");
+    const bool tiny = !zero && !quota.percent && quota.bytes < (kZeroAllowed ? kKiB : kPage);
+    if (tiny) throw BadValue("is too small (is the unit missing?)");
+    return quota;
+  }
+  static std::string text(const Value& value) { return value ? format_quota(*value) : "none"; }
+  static Json json(const Value& value) {
+    if (!value) return nullptr;
+    return value->percent ? Json(text(value)) : Json(value->bytes);
+  }
+};
+
+struct Batches {
+  using Value = std::vector<BlockBatch>;
+  static std::string accepts() { return "a size such as 4G, blocks such as 8x16M,64x4K, or none"; }
+  static Value parse(std::string_view text) { return means_off(text) ? Value() : parse_batches(text); }
+  static std::string text(const Value& value) { return value.empty() ? "none" : format_batches(value); }
+  static Json json(const Value& value) { return value.empty() ? Json() : Json(text(value)); }
+};
+
+struct Duration {
+  static std::string accepts() { return "a time such as 500ms, 10s or 2min, or off"; }
+  static Interval parse(std::string_view text) {
+    if (text != "0" && (means_off(text) || to_lower(text) == "never")) return std::nullopt;
+    return parse_duration(text);
+  }
+  static std::string text(const Interval& value) { return value ? format_duration(*value) : "off"; }
+  static Json json(const Interval& value) {
+    return value ? Json(std::chrono::duration<double>(*value).count()) : Json();
+  }
+};
+
+template <bool kStderrAllowed>
+struct Path {
+  static std::string accepts() {
+    return std::string("a path with any of %n %p %h %r %q{VAR} %%, ") + (kStderrAllowed ? "stderr, " : "") + "or off";
+  }
+  static std::string parse(std::string_view text) {
+    if (means_off(text)) return "";
+    if (means_on(text)) return kStderrAllowed ? kDefaultReportName : kDefaultTraceName;
+    const std::string word = to_lower(text);
+    if (word == "stdout" || word == "-" || (word == "stderr" && !kStderrAllowed)) {
+      throw BadValue("is a stream that belongs to the program");
+    }
+    expand_pattern(text, {});
+    return word == "stderr" ? word : std::string(text);
+  }
+  static std::string text(const std::string& value) { return value.empty() ? "off" : value; }
+  static Json json(const std::string& value) { return text(value); }
+};
+
+struct Signal {
+  static std::string accepts() { return "a name such as USR1 or RTMIN+3, its number, or off"; }
+  static ReportSignal parse(std::string_view text) { return {means_off(text) ? 0 : parse_signal(text), true}; }
+  static std::string text(ReportSignal value) { return value.number != 0 ? format_signal(value.number) : "off"; }
+  static Json json(ReportSignal value) { return text(value); }
+};
+
+}  // namespace cupool::option_types

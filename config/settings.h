@@ -1,0 +1,84 @@
+// The values that tune cupool, with their defaults. options.cpp gives them names.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cupool {
+
+using Bytes = std::uint64_t;
+inline constexpr Bytes kKiB = Bytes{1} << 10;
+inline constexpr Bytes kMiB = Bytes{1} << 20;
+inline constexpr Bytes kGiB = Bytes{1} << 30;
+// The driver maps memory in pages of this size.
+inline constexpr Bytes kPage = 2 * kMiB;
+// An IPC handle holds a 32-bit offset, so a larger segment is never split.
+inline constexpr Bytes kMaxCarvedSegment = 4 * kGiB;
+
+constexpr Bytes round_up(Bytes value, Bytes step) { return (value + step - 1) / step * step; }
+
+enum class PoolMode : std::uint8_t { on, observe, off };
+enum class FreeMode : std::uint8_t { wait, fence, defer };
+enum class PinnedBacking : std::uint8_t { driver, huge };
+enum class Fill : std::uint8_t { none, zero, poison };
+enum class CheckMode : std::uint8_t { report, always };
+enum class LogLevel : std::uint8_t { trace, debug, info, warn, error, critical, off };
+
+// A number of bytes, or a share of whatever the memory's capacity turns out to be.
+struct Quota {
+  Bytes bytes = 0;
+  std::optional<double> percent;
+
+  [[nodiscard]] Bytes of(Bytes capacity) const {
+    return percent ? static_cast<Bytes>(static_cast<double>(capacity) * *percent / 100) : bytes;
+  }
+};
+
+struct BlockBatch {
+  std::uint64_t count = 1;
+  Bytes bytes = 0;
+  bool counted = false;  // "1x6G" is one block; "6G" is room for any blocks.
+};
+
+struct ReportSignal {
+  int number = 0;  // 0 is off.
+  bool named_by_user = false;
+};
+
+using Interval = std::optional<std::chrono::milliseconds>;
+
+inline constexpr const char* kDefaultReportName = "cupool-%n-%h-%p.json";
+inline constexpr const char* kDefaultTraceName = "cupool-%n-%h-%p.csv";
+
+ReportSignal default_report_signal();
+
+struct Settings {
+  PoolMode pool = PoolMode::on;
+  Bytes segment_size = 32 * kMiB;
+  Bytes pinned_segment_size = 8 * kMiB;
+  bool carve = true;
+  std::optional<Quota> limit;
+  std::optional<Quota> pinned_limit;
+  std::optional<Quota> cache_limit;
+  std::optional<Quota> pinned_cache_limit = Quota{0, 25.0};
+  std::vector<BlockBatch> preallocate;
+  std::vector<BlockBatch> pinned_preallocate;
+  Interval idle_release = std::chrono::seconds(10);
+  FreeMode free = FreeMode::wait;
+  bool async = false;
+  PinnedBacking pinned_backing = PinnedBacking::driver;
+  Fill fill = Fill::none;
+  std::string report = kDefaultReportName;  // Empty is off.
+  Interval report_every;
+  ReportSignal signal = default_report_signal();
+  bool stacks = false;
+  std::string trace;  // Empty is off.
+  CheckMode check = CheckMode::report;
+  LogLevel log = LogLevel::warn;
+  bool strict = false;
+};
+
+}  // namespace cupool

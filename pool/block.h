@@ -1,0 +1,89 @@
+// The records that describe memory. All of them live on the host and refer to each other by index, so a
+// plain copy of an arena is a snapshot.
+#pragma once
+
+#include <cstdint>
+
+#include "config/settings.h"
+
+namespace cupool {
+
+using Address = std::uint64_t;
+using BlockId = std::uint32_t;
+using SegmentId = std::uint32_t;
+// A call stack, numbered by whoever records them. 0 is unknown.
+using SiteId = std::uint32_t;
+inline constexpr std::uint32_t kNone = 0;
+
+// The driver's own alignments: small blocks come in units, larger ones in pages.
+inline constexpr Bytes kUnit = 512;
+inline constexpr Bytes kLargestSmall = kMiB;
+
+constexpr Bytes block_size_for(Bytes request) {
+  return request <= kLargestSmall ? round_up(request, kUnit) : round_up(request, kPage);
+}
+
+struct Range {
+  Address base = 0;
+  Bytes size = 0;
+};
+
+enum class BlockState : std::uint8_t {
+  spare,    // The record describes nothing.
+  free,     // Anyone may have it.
+  live,     // The program has it.
+  freeing,  // The program's free is under way.
+  pending,  // Freed, but earlier work may still touch it.
+  retired,  // Freed, but someone outside the process may still see it.
+};
+
+// Things the program did to a live block.
+enum BlockFlag : std::uint8_t { kExported = 1, kSyncMemops = 2, kStreamOrdered = 4 };
+
+// A run of a segment. It is either whole pages or lies inside one page.
+struct alignas(64) Block {
+  Address address = 0;
+  Bytes size = 0;
+  union {
+    Bytes requested = 0;  // live
+    std::uint64_t tick;   // pending
+  };
+  union {
+    std::uint64_t serial = 0;  // live
+    std::uint64_t lane;        // pending
+  };
+  SegmentId segment = kNone;
+  BlockId below = kNone;  // Neighbours by address.
+  BlockId above = kNone;
+  BlockId previous = kNone;  // Links of the one list that its state puts it in.
+  BlockId next = kNone;
+  SiteId site = 0;
+  BlockState state = BlockState::spare;
+  std::uint8_t flags = 0;
+
+  [[nodiscard]] bool whole_pages() const { return size >= kPage; }
+};
+
+enum class SegmentKind : std::uint8_t {
+  spare,
+  cached,
+  preallocated,
+  direct,  // One block that goes back to the driver when it is freed.
+};
+
+struct Segment {
+  Range range;
+  Bytes busy_bytes = 0;  // In blocks that are not free.
+  Bytes retired_bytes = 0;
+  std::uint64_t empty_since = 0;
+  BlockId first = kNone;
+  SegmentId previous = kNone;  // Links of the list of empty segments, or of spare records.
+  SegmentId next = kNone;
+  SegmentKind kind = SegmentKind::spare;
+  std::uint8_t size_class = 0;
+  bool condemned = false;  // Empty, and never to be used again.
+
+  [[nodiscard]] bool empty() const { return busy_bytes == 0; }
+};
+
+}  // namespace cupool

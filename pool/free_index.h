@@ -1,0 +1,65 @@
+// Every reusable run, filed so that the best fit is found without a scan.
+//
+// Runs are shelved apart where the rules for taking them differ: parts of a page, empty segments,
+// preallocated memory, and holes by the size class of their segment.
+#pragma once
+
+#include <array>
+
+#include "pool/size_bins.h"
+
+namespace cupool {
+
+// How much of the memory around a block its placement may tie up.
+struct FitRules {
+  Bytes largest_segment = 0;  // Of a segment to take a hole from.
+  Bytes largest_empty = 0;    // Of an empty segment to start on.
+};
+
+class FreeIndex {
+ public:
+  static constexpr std::uint32_t kClasses = 12;
+  static constexpr std::uint32_t kSmallShelf = kClasses;
+  static constexpr std::uint32_t kEmptyShelf = kClasses + 1;
+  static constexpr std::uint32_t kPreallocatedShelf = kClasses + 2;
+  static constexpr std::uint32_t kShelves = kClasses + 3;
+
+  // Class n holds segments of up to 2^n pages.
+  static std::uint8_t size_class(Bytes segment_size) {
+    return static_cast<std::uint8_t>(std::min<Bytes>(std::bit_width(segment_size / kPage - 1), kClasses - 1));
+  }
+  static std::uint32_t shelf_of(const Block& run, const Segment& segment) {
+    if (!run.whole_pages()) return kSmallShelf;
+    if (segment.kind == SegmentKind::preallocated) return kPreallocatedShelf;
+    return run.size == segment.range.size ? kEmptyShelf : segment.size_class;
+  }
+  // Exact up to the largest segment that is ever split, and 128 MiB wide above.
+  static std::uint32_t bin_of(Bytes size) {
+    constexpr Bytes kExact = kMaxCarvedSegment / kPage;
+    if (size < kPage) return static_cast<std::uint32_t>(size / kUnit);
+    const Bytes pages = size / kPage;
+    return static_cast<std::uint32_t>(
+        pages <= kExact ? pages : std::min<Bytes>(kExact + 1 + (pages - kExact) / 64, SizeBins::kMostBins - 1));
+  }
+
+  // Allocates the bins that runs of this segment can need.
+  void make_room(const Segment& segment);
+
+  void insert(BlockTable& blocks, BlockId id, const Segment& segment) {
+    shelves_[shelf_of(blocks[id], segment)].insert(blocks, bin_of(blocks[id].size), id);
+  }
+  void remove(BlockTable& blocks, const Block& run, const Segment& segment) {
+    shelves_[shelf_of(run, segment)].remove(blocks, bin_of(run.size), run);
+  }
+
+  [[nodiscard]] BlockId best_part_of_page(Bytes size) const { return shelves_[kSmallShelf].first_from(bin_of(size)); }
+  [[nodiscard]] BlockId best_pages(const BlockTable& blocks, Bytes size, FitRules rules) const;
+  [[nodiscard]] const SizeBins& shelf(std::uint32_t which) const { return shelves_.at(which); }
+
+ private:
+  [[nodiscard]] BlockId smallest_on(std::uint32_t shelf, const BlockTable& blocks, Bytes size) const;
+
+  std::array<SizeBins, kShelves> shelves_;
+};
+
+}  // namespace cupool

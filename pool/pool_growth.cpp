@@ -1,0 +1,171 @@
+// What a pool does when nothing cached fits.
+#include "pool/pool.h"
+
+namespace cupool {
+namespace {
+
+bool lacks_memory(const Allocation& allocation) {
+  return allocation.outcome == Outcome::out_of_memory || allocation.outcome == Outcome::over_limit;
+}
+
+Allocation failure(Outcome outcome, int error = 0) { return {.outcome = outcome, .error = error, .freed_at = {}}; }
+
+// The segments that hold a batch: how many, and how large.
+BlockBatch segments_for(const BlockBatch& batch) {
+  if (batch.bytes > kLargestSmall) return {batch.count, round_up(batch.bytes, kPage)};
+  const Bytes per_page = kPage / block_size_for(batch.bytes);
+  return {1, round_up(batch.count, per_page) / per_page * kPage};
+}
+
+}  // namespace
+
+std::optional<Allocation> Pool::take_after(Effort effort, const Request& request) {
+  if (!any_pending()) return std::nullopt;
+  backend_.settle(effort);
+  return take_cached(request, false);
+}
+
+Allocation Pool::allocate_on_miss(const Request& request) {
+  if (request.bytes > budget_.capacity()) {
+    // No eviction could help, and the driver knows best what to say.
+    const Allocation allocation = grow(request, request.bytes, SegmentKind::direct);
+    if (lacks_memory(allocation)) record_failure(request, allocation.outcome);
+    return allocation;
+  }
+  if (const auto hit = take_after(Effort::poll, request)) return *hit;
+
+  const Bytes obtainable = std::min({backend_.available(), budget_.headroom(), budget_.capacity()});
+  const Bytes size = block_size_for(request.bytes);
+  const bool direct = !config_.carve && size < kPage;
+  const SegmentKind kind = direct ? SegmentKind::direct : SegmentKind::cached;
+  const Bytes least = direct ? request.bytes : round_up(size, kPage);
+  Bytes wanted = least;
+  bool over_bound = false;
+  {
+    const Locked locked(lock_);
+    const ArenaTotals& totals = state_.arena.totals();
+    policy_.set_room(totals.reserved + obtainable);
+    const Bytes nearly = Policy::nearly(size);
+    const bool creeping_up = nearly < size && state_.arena.best_fit(nearly, {0, size}) != kNone;
+    if (!direct) wanted = policy_.new_segment_size(size, totals, creeping_up);
+    over_bound = exceeds_bound({size, wanted});
+  }
+  if (over_bound) {
+    if (const auto hit = take_after(Effort::reorder, request)) return *hit;
+    {
+      const Locked locked(lock_);
+      policy_.note_miss_at_bound(state_.counters.allocations);
+    }
+    trim(Urgency::if_soon_idle, {size, wanted});
+  }
+  const Allocation allocation = grow(request, wanted, kind);
+  return lacks_memory(allocation) ? recover(request, least, kind) : allocation;
+}
+
+// The out-of-memory ladder: the exact size, then pending blocks, then other cached memory, then any hole.
+Allocation Pool::recover(const Request& request, Bytes size, SegmentKind kind) {
+  constexpr int kMostRaces = 200;
+  Backoff backoff;
+  for (int races = 0;;) {
+    const std::uint64_t arrivals = budget_.arrivals_.load();
+    if (const auto hit = take_cached(request, false)) return *hit;
+    const Allocation allocation = grow(request, size, kind);
+    if (!lacks_memory(allocation)) return allocation;
+    if (const auto hit = take_after(Effort::wait, request)) return *hit;
+    const Bytes obtainable = std::min(backend_.available(), budget_.headroom());
+    if (size <= budget_.limit() && budget_.evict(obtainable < size ? size - obtainable : size, &Counters::evictions) != 0) {
+      continue;
+    }
+    if (const auto hit = take_cached(request, true)) return *hit;
+
+    // Memory that another thread is moving may yet serve this request.
+    const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::seconds(5));
+    const auto unchanged = [&] { return budget_.arrivals_.load() == arrivals; };
+    while (budget_.in_transit_.load() != 0 && unchanged() && monotonic_now() < give_up) backoff.wait();
+    if (unchanged() || ++races == kMostRaces) {
+      record_failure(request, allocation.outcome);
+      return allocation;
+    }
+  }
+}
+
+// With no bytes requested, only adds the segment.
+Allocation Pool::grow(const Request& request, Bytes size, SegmentKind kind) {
+  if (size > budget_.headroom()) return failure(Outcome::over_limit);
+  Budget::Transit transit(budget_);
+  if (!budget_.charge(size)) return failure(Outcome::over_limit);
+  const Nanoseconds start = monotonic_now();
+  const Acquired acquired = backend_.acquire(size, kind);
+  const Nanoseconds time = monotonic_now() - start;
+  // The pool's geometry needs aligned pages. Memory without them serves one block.
+  const bool aligned = acquired.base % kPage == 0;
+  try {
+    const Locked locked(lock_);
+    ++state_.counters.driver_allocations;
+    state_.counters.driver_allocation_ns += time;
+    if (acquired.outcome == Outcome::ok && (aligned || request.bytes != 0)) {
+      if (request.site != 0) state_.sites.make_room(request.site);
+      const BlockId run = install({acquired.base, size}, aligned ? kind : SegmentKind::direct);
+      transit.arrived();
+      if (request.bytes == 0) return {};
+      return hand_out(state_.arena.carve(run, block_size_for(request.bytes)), request, false);
+    }
+  } catch (const std::bad_alloc&) {
+    backend_.release({acquired.base, size});
+    budget_.refund(size);
+    throw;
+  }
+  if (acquired.outcome == Outcome::ok) backend_.release({acquired.base, size});
+  budget_.refund(size);
+  return failure(acquired.outcome == Outcome::ok ? Outcome::out_of_memory : acquired.outcome, acquired.error);
+}
+
+BlockId Pool::install(Range range, SegmentKind kind) {
+  const BlockId run = state_.arena.add_segment(range, kind);
+  const ArenaTotals& totals = state_.arena.totals();
+  state_.counters.peak_reserved_bytes = std::max(state_.counters.peak_reserved_bytes, totals.reserved);
+  state_.timeline.note(totals.allocated, totals.reserved);
+  return run;
+}
+
+std::uint64_t Pool::adopt(Address address, const Request& request, Nanoseconds driver_time) {
+  const Locked locked(lock_);
+  if (request.site != 0) state_.sites.make_room(request.site);
+  const Bytes size = block_size_for(request.bytes);
+  const BlockId run = install({address, size}, SegmentKind::direct);
+  budget_.held_ += size;
+  ++state_.counters.driver_allocations;
+  state_.counters.driver_allocation_ns += driver_time;
+  return hand_out(state_.arena.carve(run, size), request, false).serial;
+}
+
+Bytes Pool::preallocate(const std::vector<BlockBatch>& batches) {
+  Bytes skipped = 0;
+  for (const BlockBatch& batch : batches) {
+    const BlockBatch segments = segments_for(batch);
+    const bool one_block_each = batch.counted && batch.bytes > kLargestSmall;
+    const Bytes piece = one_block_each ? segments.bytes : kMaxCarvedSegment;
+    Bytes left = segments.count * segments.bytes;
+    // Without carving, only a segment of a block's own size is of use.
+    while (left != 0 && (config_.carve || one_block_each)) {
+      const Bytes size = std::min(left, piece);
+      if (grow({}, size, SegmentKind::preallocated).outcome != Outcome::ok) break;
+      left -= size;
+    }
+    skipped += left;
+  }
+  return skipped;
+}
+
+void Pool::record_failure(const Request& request, Outcome outcome) {
+  const Locked locked(lock_);
+  ++state_.counters.failed_allocations;
+  std::vector<OutOfMemoryEvent>& events = state_.out_of_memory;
+  // The first failure usually explains the rest, so it stays.
+  if (events.size() == OutOfMemoryEvent::kMostKept) events.erase(events.begin() + 1);
+  const ArenaTotals& totals = state_.arena.totals();
+  events.push_back({now_, request.bytes, totals.allocated, totals.reserved, totals.stranded(), totals.live_blocks,
+                    outcome == Outcome::over_limit});
+}
+
+}  // namespace cupool

@@ -1,0 +1,33 @@
+add_library(cupool SHARED
+  api.cpp
+  base/files.cpp base/host_memory.cpp base/log.cpp base/process.cpp base/worker.cpp
+  interpose/dlsym.cpp interpose/driver.cpp interpose/loader.cpp interpose/dlsym_entry.S
+  memory/address_map.cpp memory/barrier.cpp memory/captures.cpp memory/context.cpp memory/contexts.cpp
+  memory/cuda_pool.cpp memory/device_pool.cpp memory/huge_pages.cpp memory/ipc_handle.cpp
+  memory/pending_work.cpp memory/pinned_pool.cpp memory/submission_gate.cpp memory/sync_memops.cpp
+  life/call_stacks.cpp life/control_server.cpp life/releaser.cpp life/report_signal.cpp life/reports.cpp
+  life/services.cpp life/trace_recorder.cpp
+  hooks/capture.cpp hooks/context.cpp hooks/memory.cpp hooks/pointers.cpp hooks/resolver.cpp
+  hooks/serve.cpp hooks/sharing.cpp hooks/streams.cpp hooks/thin.cpp)
+target_include_directories(cupool PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+                                         "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_link_libraries(cupool PRIVATE cupool_pool cuda_headers spdlog::spdlog_header_only fmt::fmt-header-only
+                                     ${CMAKE_DL_LIBS})
+target_compile_definitions(cupool PRIVATE SPDLOG_NO_THREAD_ID SPDLOG_NO_TLS SPDLOG_DISABLE_DEFAULT_LOGGER)
+target_compile_options(cupool PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-ftls-model=initial-exec>")
+cupool_product_code(cupool)
+
+# A good guest: only libc at load time, and no symbol but the hooks and the API.
+target_link_options(cupool PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+  LINKER:--as-needed,--gc-sections,-Bsymbolic,-z,nodelete)
+if(NOT CUPOOL_SANITIZE)
+  target_link_options(cupool PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  target_link_options(cupool PRIVATE -flto=auto -Wno-stringop-overread)
+endif()
+set_target_properties(cupool PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+  PUBLIC_HEADER include/cupool.h)

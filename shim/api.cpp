@@ -1,0 +1,90 @@
+// The functions of cupool.h.
+#include <algorithm>
+#include <cstring>
+
+#include "cupool.h"
+#include "pool/checker.h"
+#include "shim/base/log.h"
+#include "shim/base/process.h"
+#include "shim/life/reports.h"
+#include "shim/memory/cuda_pool.h"
+
+namespace cupool {
+namespace {
+
+template <typename Body>
+cupool_status guarded(Body body) noexcept {
+  try {
+    return active() ? body() : CUPOOL_INACTIVE;
+  } catch (const std::exception&) {
+    return CUPOOL_FAILED;
+  }
+}
+
+void add_to(cupool_stats& stats, const Pool& pool) {
+  const ArenaTotals totals = pool.totals();
+  const Counters counters = pool.counters();
+  stats.allocated_bytes += totals.allocated;
+  stats.reserved_bytes += totals.reserved;
+  stats.cached_bytes += totals.cached + totals.unused_preallocated;
+  stats.peak_allocated_bytes += counters.peak_allocated_bytes;
+  stats.peak_reserved_bytes += counters.peak_reserved_bytes;
+  stats.segments += totals.segments;
+  stats.allocations += counters.allocations;
+  stats.frees += counters.frees;
+  stats.hits += counters.hits;
+  stats.misses += counters.misses;
+}
+
+}  // namespace
+}  // namespace cupool
+
+using namespace cupool;
+
+const char* cupool_version() { return CUPOOL_VERSION; }
+
+cupool_status cupool_get_stats(int kind, int device, cupool_stats* stats, size_t size) {
+  if (stats == nullptr || (kind != CUPOOL_DEVICE && kind != CUPOOL_PINNED) || device < CUPOOL_ALL_DEVICES) {
+    return CUPOOL_INVALID_ARGUMENT;
+  }
+  std::memset(stats, 0, size);
+  return guarded([&] {
+    cupool_stats sums{};
+    for_each_pool([&](CudaPool& pool) {
+      const bool of_kind = (pool.identity().kind == MemoryKind::device) == (kind == CUPOOL_DEVICE);
+      if (of_kind && (device == CUPOOL_ALL_DEVICES || device == pool.identity().device)) add_to(sums, pool.pool());
+    });
+    std::memcpy(stats, &sums, std::min(size, sizeof(sums)));
+    return CUPOOL_OK;
+  });
+}
+
+cupool_status cupool_check() {
+  return guarded([] {
+    cupool_status status = CUPOOL_OK;
+    for_each_pool([&](CudaPool& pool) {
+      for (const std::string& violation : find_violations(pool.pool().snapshot())) {
+        log(LogLevel::error, "invariant violated: " + violation);
+        status = CUPOOL_INCONSISTENT;
+      }
+    });
+    if (status != CUPOOL_OK) end_if_strict(kExitInconsistent);
+    return status;
+  });
+}
+
+cupool_status cupool_empty_cache(uint64_t* released_bytes) {
+  if (released_bytes != nullptr) *released_bytes = 0;
+  return guarded([&] {
+    const Bytes released = empty_caches(nullptr);
+    if (released_bytes != nullptr) *released_bytes = released;
+    return CUPOOL_OK;
+  });
+}
+
+cupool_status cupool_write_report(const char* path) {
+  return guarded([&] {
+    const bool written = path != nullptr ? write_report_to(path) : !write_numbered_report("api").empty();
+    return written ? CUPOOL_OK : CUPOOL_FAILED;
+  });
+}

@@ -1,0 +1,136 @@
+#include "shim/base/files.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <tuple>
+
+#include "config/path_pattern.h"
+#include "pool/spin_lock.h"
+
+namespace cupool {
+namespace {
+
+int write_until_done(int descriptor, std::string_view text) {
+  constexpr int kPatienceMs = 2000;
+  while (!text.empty()) {
+    const ssize_t written = write(descriptor, text.data(), text.size());
+    if (written >= 0) {
+      text.remove_prefix(static_cast<std::size_t>(written));
+    } else if (errno == EAGAIN) {
+      pollfd wanted{descriptor, POLLOUT, 0};
+      if (poll(&wanted, 1, kPatienceMs) == 0) return EAGAIN;
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
+}
+
+std::string through_links(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
+}
+
+// Calls `destination` once the text is safely in a temporary file beside `path`.
+template <typename Destination>
+int write_then_rename(const std::string& path, std::string_view text, Destination destination) {
+  const std::string temporary = path + '.' + std::to_string(gettid()) + ".tmp";
+  unlink(temporary.c_str());
+  int error = 0;
+  {
+    const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file) return errno;
+    error = write_all(file.get(), text);
+  }
+  try {
+    if (error == 0 && std::rename(temporary.c_str(), destination().c_str()) != 0) error = errno;
+  } catch (const std::bad_alloc&) {
+    error = ENOMEM;
+  }
+  if (error != 0) unlink(temporary.c_str());
+  return error;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+int write_all(int descriptor, std::string_view text) noexcept {
+  const int saved_errno = errno;
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  sigset_t raised;
+  sigset_t before;
+  sigemptyset(&raised);
+  sigaddset(&raised, SIGPIPE);
+  sigaddset(&raised, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &raised, &before);
+  const int error = write_until_done(descriptor, text);
+  const timespec no_wait{};
+  if (error == EPIPE || error == EFBIG) sigtimedwait(&raised, nullptr, &no_wait);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  pthread_setcancelstate(cancel_state, nullptr);
+  errno = saved_errno;
+  return error;
+}
+
+bool written_in_place(const std::string& path) {
+  struct stat status {};
+  const bool descriptor_alias = path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
+  return descriptor_alias || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+}
+
+int append_to_file(const std::string& path, std::string_view text) {
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  return file ? write_all(file.get(), text) : errno;
+}
+
+int replace_file(const std::string& path, std::string_view text) {
+  if (written_in_place(path)) return append_to_file(path, text);
+  const std::string target = through_links(path);
+  return write_then_rename(target, text, [&]() -> const std::string& { return target; });
+}
+
+int claim_file(std::string& path, std::string_view text, timespec since) {
+  constexpr int kLockTries = 500;
+  if (written_in_place(path)) return append_to_file(path, text);
+  path = through_links(path);
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + '.';
+  const Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const int error = write_then_rename(path, text, [&]() -> const std::string& {
+    for (int tries = 0; tries < kLockTries && flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tries) {
+      nap(std::chrono::milliseconds(1));
+    }
+    struct stat status {};
+    if (stat(path.c_str(), &status) == 0 && status.st_size != 0 &&
+        std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) > std::tie(since.tv_sec, since.tv_nsec)) {
+      path = tag_path(path, std::to_string(getpid()));
+    }
+    return path;
+  });
+  // A child forked meanwhile shares the lock, so closing is not enough.
+  if (lock) flock(lock.get(), LOCK_UN);
+  return error;
+}
+
+std::string read_small_file(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 8192> text{};
+  const ssize_t length = file ? read(file.get(), text.data(), text.size()) : 0;
+  return {text.data(), length > 0 ? static_cast<std::size_t>(length) : 0};
+}
+
+}  // namespace cupool

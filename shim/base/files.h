@@ -1,0 +1,41 @@
+// File output that cannot harm the program. No descriptor stays open: the program may close and reuse any.
+// Each function gives 0 or an errno value.
+#pragma once
+
+#include <ctime>
+#include <string>
+#include <string_view>
+
+namespace cupool {
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  ~Descriptor();
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  [[nodiscard]] int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
+// Raises neither SIGPIPE nor SIGXFSZ.
+int write_all(int descriptor, std::string_view text) noexcept;
+int append_to_file(const std::string& path, std::string_view text);
+
+// A device or a pipe, which a rename would destroy.
+bool written_in_place(const std::string& path);
+
+// Writes a temporary file and renames it into place.
+int replace_file(const std::string& path, std::string_view text);
+
+// Like replace_file, but leaves alone a file that another process has written since `since`: `path` then
+// gets this process's id added.
+int claim_file(std::string& path, std::string_view text, timespec since);
+
+// Gives an empty string if it cannot be read.
+std::string read_small_file(const std::string& path);
+
+}  // namespace cupool

@@ -1,0 +1,81 @@
+#include "shim/base/process.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstring>
+#include <memory>
+
+#include "config/options.h"
+#include "pool/spin_lock.h"
+#include "shim/base/log.h"
+
+namespace cupool {
+namespace {
+
+constinit pthread_once_t load_noted = PTHREAD_ONCE_INIT;
+constinit Nanoseconds loaded_at = 0;
+constinit timespec loaded_at_wall{};
+constinit std::array<char, PATH_MAX> first_directory{};
+constinit std::atomic<pid_t> starting_in = 0;
+
+Phase read_settings() {
+  LoadedSettings loaded = load_settings(environ);
+  detail::settings = std::make_unique<Settings>(std::move(loaded.settings)).release();
+  start_log(settings().log);
+  for (const std::string& problem : loaded.problems) {
+    log(settings().strict ? LogLevel::critical : LogLevel::warn, problem);
+  }
+  if (!loaded.problems.empty()) end_if_strict(kExitBadSetting);
+  return settings().pool == PoolMode::off ? Phase::passive : Phase::active;
+}
+
+}  // namespace
+
+bool detail::start() {
+  note_load();
+  pid_t starter = 0;
+  if (starting_in.compare_exchange_strong(starter, getpid())) {
+    Phase unstarted = Phase::unstarted;
+    if (!phase.compare_exchange_strong(unstarted, Phase::starting)) return false;
+    try {
+      phase = read_settings();
+    } catch (const std::exception&) {
+      phase = Phase::passive;
+    }
+  }
+  for (Backoff backoff; phase == Phase::unstarted || phase == Phase::starting; backoff.wait()) {
+    // Forked while another thread was starting: that thread is not here to finish.
+    if (starting_in != getpid()) go_passive();
+  }
+  return phase == Phase::active;
+}
+
+void note_load() {
+  pthread_once(&load_noted, [] {
+    loaded_at = monotonic_now();
+    clock_gettime(CLOCK_REALTIME, &loaded_at_wall);
+    if (getcwd(first_directory.data(), first_directory.size()) == nullptr) first_directory[0] = '\0';
+  });
+}
+
+Nanoseconds uptime() { return monotonic_now() - loaded_at; }
+timespec load_time() { return loaded_at_wall; }
+
+std::string output_path(const std::string& pattern, const std::string& default_name) {
+  const ProcessIdentity process = identify_this_process();
+  std::string path = expand_pattern(pattern, process);
+  if (!path.starts_with('/') && first_directory[0] != '\0') path = std::string(first_directory.data()) + '/' + path;
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) path += '/' + expand_pattern(default_name, process);
+  return path;
+}
+
+void end_if_strict(int status) {
+  if (settings().strict) _exit(status);
+}
+
+}  // namespace cupool

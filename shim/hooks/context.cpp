@@ -1,0 +1,79 @@
+// The calls that destroy a context's memory, or let another context reach it.
+#include "shim/hooks/retry.h"
+#include "shim/interpose/define_hook.h"
+#include "shim/interpose/scopes.h"
+#include "shim/life/trace_recorder.h"
+#include "shim/memory/contexts.h"
+
+namespace cupool {
+namespace {
+
+// Makes a call while the contexts that it `may_end` are closed to use, and forgets those that `died`.
+template <typename MayEnd, typename Call, typename Died>
+CUresult closing(MayEnd may_end, Call call, Died died) {
+  std::vector<Context*> closed;
+  for_each_context([&](Context& context) {
+    if (context.handle() != nullptr && may_end(context)) closed.push_back(&context);
+  });
+  for (Context* context : closed) context->begin_closing();
+  const CUresult result = call();
+  for (Context* context : closed) {
+    const bool dead = context->handle() != nullptr && died(*context, result);
+    for_each_pool([&](CudaPool& pool) {
+      if (dead && &pool.context() == context) trace_loss_of_live_blocks(pool.identity(), pool.pool());
+    });
+    context->end_closing(dead);
+  }
+  return result;
+}
+
+bool was_reset(const Context& context, CUresult /*result*/) { return context.was_reset(); }
+
+CUresult ctx_destroy(Next<driver::cuCtxDestroy_v2> next, CUcontext handle) {
+  return closing([&](const Context& context) { return context.handle() == handle; }, [&] { return next(handle); },
+                 [](const Context&, CUresult result) { return result == CUDA_SUCCESS; });
+}
+
+// The last detach destroys the context, which then stops being current.
+CUresult ctx_detach(Next<driver::cuCtxDetach> next, CUcontext handle) {
+  const bool was_current = current_handle() == handle;
+  return closing([&](const Context& context) { return context.handle() == handle; }, [&] { return next(handle); },
+                 [&](const Context& context, CUresult result) {
+                   return result == CUDA_SUCCESS && ((was_current && current_handle() != handle) || context.was_reset());
+                 });
+}
+
+CUresult primary_ctx_end(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevice device) {
+  return closing([&](const Context& context) { return context.device().ordinal == device; },
+                 [&] { return next(device); }, was_reset);
+}
+
+CUresult green_ctx_destroy(Next<driver::cuGreenCtxDestroy> next, CUgreenCtx green) {
+  return closing([](const Context&) { return true; }, [&] { return next(green); }, was_reset);
+}
+
+// The owner's frees must wait for a peer even if neither has allocated yet.
+void note_peer_access(CUcontext owner_handle, bool has_access) {
+  Context* peer = current_context();
+  const CurrentContext pushed(owner_handle);
+  Context* owner = pushed ? current_context() : nullptr;
+  if (owner != nullptr && peer != nullptr) owner->set_peer(*peer, has_access);
+}
+
+CUresult enable_peer_access(Next<driver::cuCtxEnablePeerAccess> next, CUcontext owner, unsigned flags) {
+  const CUresult result = retry(next, owner, flags);
+  if (result == CUDA_SUCCESS) note_peer_access(owner, true);
+  return result;
+}
+
+CUresult disable_peer_access(Next<driver::cuCtxDisablePeerAccess> next, CUcontext owner) {
+  const CUresult result = next(owner);
+  if (result == CUDA_SUCCESS) note_peer_access(owner, false);
+  return result;
+}
+
+}  // namespace
+
+CUPOOL_CONTEXT_HOOKS(CUPOOL_DEFINE_HOOK)
+
+}  // namespace cupool

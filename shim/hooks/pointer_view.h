@@ -1,0 +1,24 @@
+// What an address is to the program, which sees blocks where the driver sees segments.
+#pragma once
+
+#include "shim/hooks/serve.h"
+
+namespace cupool {
+
+struct PointerView {
+  // No allocation is ever here, so the driver answers for it as it does for freed memory.
+  static constexpr Address kNowhere = 1;
+
+  explicit PointerView(Address pointer)
+      : pool(pool_holding(pointer)),
+        block(pool != nullptr ? pool->pool().describe(pointer) : std::nullopt),
+        for_driver(pool != nullptr && !block ? kNowhere : pointer) {}
+
+  [[nodiscard]] bool is_live(MemoryKind kind) const { return block && pool->identity().kind == kind; }
+
+  CudaPool* pool;  // Null outside cupool's segments.
+  std::optional<BlockInfo> block;
+  Address for_driver;
+};
+
+}  // namespace cupool

@@ -1,0 +1,117 @@
+// Pointer queries: the driver answers for the segment, and what differs for the block is corrected.
+#include <cstring>
+
+#include "shim/hooks/pointer_view.h"
+#include "shim/hooks/retry.h"
+#include "shim/interpose/define_hook.h"
+#include "shim/interpose/scopes.h"
+#include "shim/memory/sync_memops.h"
+
+namespace cupool {
+namespace {
+
+// Far above the driver's own buffer ids, which count up from 1.
+constexpr std::uint64_t kFirstBufferId = std::uint64_t{1} << 62;
+
+template <typename Value>
+void put(void* out, Value value) {
+  std::memcpy(out, &value, sizeof(value));
+}
+
+void correct_for_block(CUpointer_attribute attribute, void* out, const BlockInfo& block, CudaPool& pool) {
+  const bool large = block.size >= kPage;
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return put(out, block.address);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return put(out, block.requested);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return put(out, kFirstBufferId + block.serial);
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: return put(out, (block.flags & kSyncMemops) != 0 ? 1U : 0U);
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: return put(out, block.address / kPage * kPage);
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: return put(out, large ? round_up(block.requested, kPage) : kPage);
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+      // Small blocks share their page's id in the driver too.
+      if (large) put(out, kFirstBufferId + block.serial);
+      return;
+    case CU_POINTER_ATTRIBUTE_P2P_TOKENS: return pool.context().require_real_waits("memory was registered for RDMA");
+    default: return;
+  }
+}
+
+CUresult pointer_get_attribute(Next<driver::cuPointerGetAttribute> next, void* out, CUpointer_attribute attribute,
+                               CUdeviceptr pointer) {
+  const PointerView view(pointer);
+  const CUresult result = next(out, attribute, view.for_driver);
+  if (result == CUDA_SUCCESS && view.block) correct_for_block(attribute, out, *view.block, *view.pool);
+  return result;
+}
+
+CUresult pointer_get_attributes(Next<driver::cuPointerGetAttributes> next, unsigned count, CUpointer_attribute* attributes,
+                                void** outs, CUdeviceptr pointer) {
+  const PointerView view(pointer);
+  const CUresult result = next(count, attributes, outs, view.for_driver);
+  for (unsigned at = 0; result == CUDA_SUCCESS && view.pool != nullptr && at < count; ++at) {
+    if (outs[at] == nullptr) continue;
+    if (view.block) correct_for_block(attributes[at], outs[at], *view.block, *view.pool);
+    // The driver takes unknown memory for pageable memory, and gives the pointer back.
+    if (!view.block && attributes[at] == CU_POINTER_ATTRIBUTE_HOST_POINTER) put(outs[at], pointer);
+  }
+  return result;
+}
+
+CUresult pointer_set_attribute(Next<driver::cuPointerSetAttribute> next, const void* value, CUpointer_attribute attribute,
+                               CUdeviceptr pointer) {
+  const PointerView view(pointer);
+  if (!view.block || value == nullptr || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
+    return next(value, attribute, view.for_driver);
+  }
+  unsigned on = 0;
+  std::memcpy(&on, value, sizeof(on));
+  // Communication libraries set this before they register memory with a network card.
+  if (on != 0) view.pool->context().require_real_waits("memory was registered for RDMA");
+  return set_sync_memops(*view.pool, *view.block, on != 0);
+}
+
+CUresult mem_get_address_range(Next<driver::cuMemGetAddressRange_v2> next, CUdeviceptr* base, std::size_t* size,
+                               CUdeviceptr pointer) {
+  const PointerView view(pointer);
+  const CUresult result = next(base, size, view.for_driver);
+  if (result != CUDA_SUCCESS || !view.block) return result;
+  if (base != nullptr) *base = view.block->address;
+  if (size != nullptr) *size = view.block->requested;
+  return result;
+}
+
+CUresult mem_host_get_flags(Next<driver::cuMemHostGetFlags> next, unsigned* flags, void* pointer) {
+  return next(flags, as_pointer(PointerView(as_address(pointer)).for_driver));
+}
+
+CUresult mem_host_get_device_pointer(Next<driver::cuMemHostGetDevicePointer_v2> next, CUdeviceptr* out, void* pointer,
+                                     unsigned flags) {
+  return next(out, as_pointer(PointerView(as_address(pointer)).for_driver), flags);
+}
+
+// Huge-page segments are registered memory to the driver, which would accept what it refuses for its own.
+std::optional<CUresult> refusal_for_pinned(const void* pointer) {
+  const CudaPool* pool = pool_holding(as_address(pointer));
+  if (pool == nullptr || pool->identity().kind != MemoryKind::pinned ||
+      settings().pinned_backing == PinnedBacking::driver) {
+    return std::nullopt;
+  }
+  const CUresult verdict = driver_verdict();
+  return verdict != CUDA_SUCCESS ? verdict : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult mem_host_register(Next<driver::cuMemHostRegister_v2> next, void* pointer, std::size_t bytes, unsigned flags) {
+  const std::optional<CUresult> refusal = refusal_for_pinned(pointer);
+  return refusal ? *refusal : retry(next, pointer, bytes, flags);
+}
+
+CUresult mem_host_unregister(Next<driver::cuMemHostUnregister> next, void* pointer) {
+  const std::optional<CUresult> refusal = refusal_for_pinned(pointer);
+  return refusal ? *refusal : next(pointer);
+}
+
+}  // namespace
+
+CUPOOL_POINTER_HOOKS(CUPOOL_DEFINE_HOOK)
+
+}  // namespace cupool

@@ -1,0 +1,36 @@
+// cuGetProcAddress: the driver answers first, and an answer is swapped only if its address is that of a
+// hooked symbol. That keeps versions and per-thread-stream variants apart without knowing their rules.
+#include "shim/base/log.h"
+#include "shim/hooks/serve.h"
+#include "shim/interpose/define_hook.h"
+
+namespace cupool {
+namespace {
+
+// A pooled block must never reach a free that cupool does not see.
+void note_unhooked(std::string_view name, int version) {
+  constexpr int kFirst64BitVersion = 3020;
+  if (version < kFirst64BitVersion || (name != "cuMemFree" && name != "cuMemFreeHost" && name != "cuMemFreeAsync")) return;
+  if (stop_serving()) log(LogLevel::warn, "a profiler or a newer driver has replaced " + std::string(name) + "; not pooling");
+}
+
+template <typename Function, typename... Rest>
+CUresult resolve(Function next, const char* name, void** function, int version, Rest... rest) {
+  const CUresult result = next(name, function, version, rest...);
+  if (result != CUDA_SUCCESS || name == nullptr || function == nullptr || *function == nullptr) return result;
+  void* real = *function;
+  const Binding& resolver = binding_of(next.symbol);
+  if (resolver.next != resolver.driver) next.past_other_interposers(name, &real, version, rest...);
+  if (const std::optional<Symbol> symbol = hooked_symbol_at(name, real)) {
+    *function = interpose(*symbol, *function);
+  } else {
+    note_unhooked(name, version);
+  }
+  return result;
+}
+
+}  // namespace
+
+CUPOOL_RESOLVER_HOOKS(CUPOOL_DEFINE_HOOK)
+
+}  // namespace cupool

@@ -1,0 +1,153 @@
+// Stream-ordered allocation and free, and the calls that order streams or show their progress.
+#include <memory>
+
+#include "shim/hooks/retry.h"
+#include "shim/hooks/serve.h"
+#include "shim/interpose/define_hook.h"
+#include "shim/interpose/scopes.h"
+#include "shim/memory/captures.h"
+#include "shim/memory/submission_gate.h"
+
+namespace cupool {
+namespace {
+
+// Access that the program grants on a driver pool would not reach cupool's segments.
+constinit std::atomic<bool> pool_access_changed = false;
+
+bool serves_async() { return settings().async && settings().pool == PoolMode::on && settings().carve; }
+
+// Null unless the stream runs in `context` and the driver gives it an id.
+std::optional<Stream> stream_in(const Context& context, CUstream handle) {
+  CUcontext owner = nullptr;
+  unsigned long long id = 0;
+  if (driver::cuStreamGetCtx(handle, &owner) != CUDA_SUCCESS || owner != context.handle() ||
+      driver::cuStreamGetId(handle, &id) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  return Stream{handle, id};
+}
+
+// With a null `wanted`, the call names no pool and gets the device's current one.
+bool is_default_pool(CUdevice device, CUmemoryPool wanted) {
+  CUmemoryPool standard = nullptr;
+  return driver::cuDeviceGetDefaultMemPool(&standard, device) == CUDA_SUCCESS &&
+         (wanted != nullptr || driver::cuDeviceGetMemPool(&wanted, device) == CUDA_SUCCESS) && wanted == standard;
+}
+
+template <typename Forward>
+CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUstream handle, Forward forward) {
+  const bool ours = serves_async() && out != nullptr && bytes != 0 && !capture_under_way() && !pool_access_changed;
+  const Admission admission = ours ? admit() : Admission();
+  if (admission.refusal != CUDA_SUCCESS) return admission.refusal;
+  Context* context = admission.context;
+  const auto stream = context != nullptr ? stream_in(*context, handle) : std::nullopt;
+  if (!stream || !is_default_pool(context->device().ordinal, wanted)) return retry(forward);
+  Address address = 0;
+  const CUresult result = serve(context->device_pool(), bytes, *stream, address);
+  *out = address;
+  return result;
+}
+
+CUresult mem_alloc_async(Next<driver::cuMemAllocAsync> next, CUdeviceptr* out, std::size_t bytes, CUstream stream) {
+  return allocate_async(out, bytes, nullptr, next.explicit_stream(stream), [&] { return next(out, bytes, stream); });
+}
+
+CUresult mem_alloc_from_pool_async(Next<driver::cuMemAllocFromPoolAsync> next, CUdeviceptr* out, std::size_t bytes,
+                                   CUmemoryPool pool, CUstream stream) {
+  const auto forward = [&] { return next(out, bytes, pool, stream); };
+  return pool == nullptr ? forward() : allocate_async(out, bytes, pool, next.explicit_stream(stream), forward);
+}
+
+// For what an event cannot cover, such as another context's stream.
+CUresult free_in_callback(const OpenFree& open, CUstream stream) {
+  std::unique_ptr<OpenFree> held(new (std::nothrow) OpenFree(open));
+  if (held == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+  const auto finish = [](void* argument) {
+    const std::unique_ptr<OpenFree> reached(static_cast<OpenFree*>(argument));
+    reached->pool->pool().finish_free(reached->claim, 0);
+  };
+  const CUresult result = driver::cuLaunchHostFunc(stream, finish, held.get());
+  if (result == CUDA_SUCCESS) static_cast<void>(held.release());
+  return result;
+}
+
+CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, CUstream named) {
+  const OpenFree open = open_free(pointer, MemoryKind::device);
+  if (open.pool == nullptr) return next(pointer, named);
+  if (!open.claim) return next(never_a_base(pointer), named);
+  if (open.claim.direct) return free_direct(open, [&] { return next(pointer, named); });
+
+  CUstream handle = next.explicit_stream(named);
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (driver::cuStreamIsCapturing(handle, &capture) != CUDA_SUCCESS || capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+    // A graph can free only what a graph allocated.
+    open.pool->pool().cancel_free(open.claim);
+    return next(never_a_base(pointer), named);
+  }
+  CUresult result = (open.claim.flags & kStreamOrdered) != 0 ? CUDA_SUCCESS : driver_verdict();
+  const auto stream = stream_in(open.pool->context(), handle);
+  const bool by_event = result == CUDA_SUCCESS && stream && (open.claim.flags & kExported) == 0 &&
+                        open.pool->pending().free_on_stream(open.claim, *stream);
+  if (result == CUDA_SUCCESS && !by_event) result = free_in_callback(open, handle);
+  if (result == CUDA_SUCCESS) {
+    trace_free(open.pool->identity(), open.claim.serial, stream ? stream->lane : 0);
+  } else {
+    open.pool->pool().cancel_free(open.claim);
+  }
+  return result;
+}
+
+CUresult mem_pool_set_access(Next<driver::cuMemPoolSetAccess> next, CUmemoryPool pool, const CUmemAccessDesc* map,
+                             std::size_t count) {
+  const CUresult result = retry(next, pool, map, count);
+  if (result == CUDA_SUCCESS) pool_access_changed = true;
+  return result;
+}
+
+// Calls `note` only where the order of streams can open a chance for reuse.
+template <typename Note>
+void note_order(CUstream handle, Note note) {
+  CUcontext current = serves_async() && !capture_under_way() ? current_handle() : nullptr;
+  Context* context = current != nullptr ? find_context(current) : nullptr;
+  if (context == nullptr || !context->device_pool().pending().any()) return;
+  try {
+    if (const auto stream = stream_in(*context, handle)) note(context->device_pool().pending(), stream->lane);
+  } catch (const std::bad_alloc&) {
+    return;  // Only a chance for reuse is lost.
+  }
+}
+
+template <typename Function, typename... Flags>
+CUresult event_record(Function next, CUevent event, CUstream stream, Flags... flags) {
+  note_order(next.explicit_stream(stream), [&](PendingWork& pending, Lane lane) { pending.note_record(event, lane); });
+  return next(event, stream, flags...);
+}
+
+CUresult stream_wait_event(Next<driver::cuStreamWaitEvent> next, CUstream stream, CUevent event, unsigned flags) {
+  const CUresult result = [&] {
+    const Submission submission;
+    return next(stream, event, flags);
+  }();
+  if (result == CUDA_SUCCESS) {
+    note_order(next.explicit_stream(stream), [&](PendingWork& pending, Lane lane) { pending.note_wait(lane, event); });
+  }
+  return result;
+}
+
+template <typename Function, typename... Args>
+CUresult then_poll(Function next, Args... args) {
+  const CUresult result = next(args...);
+  if (result != CUDA_SUCCESS) return result;
+  for_each_pool([](CudaPool& pool) {
+    if (!pool.pending().any()) return;
+    const Context::Use use(pool.context(), false);
+    if (use) pool.pending().poll();
+  });
+  return result;
+}
+
+}  // namespace
+
+CUPOOL_STREAM_HOOKS(CUPOOL_DEFINE_HOOK)
+
+}  // namespace cupool

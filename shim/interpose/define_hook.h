@@ -1,0 +1,56 @@
+// Turns a row of hook_list.h into an exported function that calls handler(next, arguments...).
+#pragma once
+
+#include <exception>
+#include <tuple>
+
+#include "shim/base/process.h"
+#include "shim/interpose/driver.h"
+
+namespace cupool {
+
+// The function that a handler stands in for.
+template <auto& Function>
+using Next = std::remove_cvref_t<decltype(Function)>;
+
+template <typename Function, typename Handler, typename... Args>
+CUresult enter_hook(Function next, Handler handler, Args... args) {
+  if (detail::forwarding == next.symbol) return next.past_other_interposers(args...);
+  if (!driver_bound()) return CUDA_ERROR_NOT_INITIALIZED;
+  if (!active()) return next(args...);
+  try {
+    return handler(next, args...);
+  } catch (const std::exception&) {
+    return CUDA_ERROR_OUT_OF_MEMORY;  // Only the host's allocator throws.
+  }
+}
+
+template <std::size_t kAt, typename... Args>
+std::tuple_element_t<kAt, std::tuple<Args...>> argument_of(CUresult (*)(Args...));
+
+}  // namespace cupool
+
+// clang-format off
+#define CUPOOL_EACH_0(F, T)
+#define CUPOOL_EACH_1(F, T) F(T, 0)
+#define CUPOOL_EACH_2(F, T) CUPOOL_EACH_1(F, T), F(T, 1)
+#define CUPOOL_EACH_3(F, T) CUPOOL_EACH_2(F, T), F(T, 2)
+#define CUPOOL_EACH_4(F, T) CUPOOL_EACH_3(F, T), F(T, 3)
+#define CUPOOL_EACH_5(F, T) CUPOOL_EACH_4(F, T), F(T, 4)
+#define CUPOOL_EACH_6(F, T) CUPOOL_EACH_5(F, T), F(T, 5)
+#define CUPOOL_EACH_7(F, T) CUPOOL_EACH_6(F, T), F(T, 6)
+#define CUPOOL_EACH_8(F, T) CUPOOL_EACH_7(F, T), F(T, 7)
+#define CUPOOL_EACH_9(F, T) CUPOOL_EACH_8(F, T), F(T, 8)
+#define CUPOOL_EACH_10(F, T) CUPOOL_EACH_9(F, T), F(T, 9)
+#define CUPOOL_EACH_11(F, T) CUPOOL_EACH_10(F, T), F(T, 10)
+#define CUPOOL_PARAMETER(T, at) decltype(argument_of<at>(static_cast<T>(nullptr))) argument##at
+#define CUPOOL_ARGUMENT(T, at) argument##at
+#define CUPOOL_AFTER_COMMA(...) __VA_OPT__(,) __VA_ARGS__
+
+// Use inside namespace cupool.
+#define CUPOOL_DEFINE_HOOK(symbol, type, arity, handler)                                  \
+  CUresult exported::symbol(CUPOOL_EACH_##arity(CUPOOL_PARAMETER, type)) {                \
+    return enter_hook(driver::symbol, [](auto... args) { return handler(args...); }       \
+                      CUPOOL_AFTER_COMMA(CUPOOL_EACH_##arity(CUPOOL_ARGUMENT, type)));    \
+  }
+// clang-format on

@@ -1,0 +1,65 @@
+#include "shim/life/releaser.h"
+
+#include <algorithm>
+
+#include "shim/base/process.h"
+#include "shim/base/worker.h"
+#include "shim/memory/context.h"
+
+namespace cupool {
+namespace {
+
+using namespace std::chrono_literals;
+
+constinit std::atomic<bool> trim_requested = false;
+constinit std::atomic<Bytes> released_on_request = 0;
+
+Bytes cached_bytes() {
+  Bytes bytes = 0;
+  for_each_pool([&](CudaPool& pool) {
+    const ArenaTotals totals = pool.pool().totals();
+    bytes += totals.cached + totals.unused_preallocated;
+  });
+  return bytes;
+}
+
+std::chrono::milliseconds release_idle_memory() {
+  const bool everything = trim_requested;
+  for_each_pool([&](CudaPool& pool) {
+    pool.pool().advance_time(uptime());
+    // A program that has gone quiet closes no batch of its own.
+    if (const Context::Use use(pool.context(), false); use && pool.pool().any_pending()) {
+      if (pool.pool().any_pending_on_context_lane()) pool.pending().close_batch();
+      pool.pending().poll();
+    }
+    if (everything) released_on_request += pool.pool().evict(Budget::kUnlimited, nullptr, Urgency::if_soon_idle);
+    pool.trim_if_idle();
+  });
+  if (everything) trim_requested = false;
+  return std::clamp<std::chrono::milliseconds>(settings().idle_release.value_or(1h) / 4, 5ms, 500ms);
+}
+
+constinit Worker releaser("cupool-release", &release_idle_memory);
+
+}  // namespace
+
+void start_releaser() {
+  if (settings().pool == PoolMode::on) releaser.start();
+}
+
+void stop_releaser() { releaser.stop(); }
+
+TrimResult trim_on_request() {
+  const Nanoseconds give_up = monotonic_now() + in_nanoseconds(3s);
+  released_on_request = 0;
+  while (settings().pool == PoolMode::on && monotonic_now() < give_up) {
+    trim_requested = true;
+    releaser.wake();
+    while (trim_requested && monotonic_now() < give_up) nap(1ms);
+    if (released_on_request != 0 || cached_bytes() == 0) break;
+    nap(20ms);
+  }
+  return {released_on_request, cached_bytes()};
+}
+
+}  // namespace cupool

@@ -1,0 +1,128 @@
+#include "shim/life/reports.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "config/text.h"
+#include "pool/report.h"
+#include "shim/base/files.h"
+#include "shim/base/log.h"
+#include "shim/base/process.h"
+#include "shim/life/call_stacks.h"
+#include "shim/life/report_signal.h"
+#include "shim/memory/context.h"
+
+namespace cupool {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Orders the writers of the main report, so that a periodic one cannot replace the final one.
+constinit SpinLock main_lock;
+constinit std::string* main_path CUPOOL_GUARDED_BY(main_lock) = nullptr;
+constinit std::atomic<unsigned> reports_numbered = 0;
+constinit WarnOnce warn_of_failure;
+
+Report build_report(const char* reason, Detail detail) {
+  std::vector<CudaPool*> pools;
+  for_each_pool([&](CudaPool& pool) { pools.insert(pools.begin(), &pool); });
+  std::ranges::stable_sort(pools, {}, [](CudaPool* pool) { return std::pair(pool->identity().kind, pool->identity().device); });
+
+  Report report(reason, identify_this_process(), settings(), uptime());
+  report.json()["process"]["signal"] = listening_signal() != 0 ? Json(listening_signal()) : Json();
+  for (CudaPool* pool : pools) {
+    if (!pool->pool().responsive()) throw std::runtime_error("the program was interrupted inside an allocation");
+    Json* entry = report.add_pool(pool->identity(), pool->pool(), detail);
+    const char* wait_reason = pool->context().wait_reason();
+    if (entry != nullptr) (*entry)["waits_because"] = wait_reason != nullptr ? Json(wait_reason) : Json();
+  }
+  if (detail == Detail::full) add_call_stacks(report.json());
+  for (const Json& violation : report.json()["consistency"]["violations"]) {
+    log(LogLevel::error, "invariant violated: " + violation.get<std::string>());
+  }
+  return report;
+}
+
+bool written(int error, const std::string& path) {
+  if (error != 0) warn_of_failure("cannot write the report " + printable(path) + ": " + errno_text(error));
+  return error == 0;
+}
+
+void warn_of(const std::exception& error) noexcept {
+  const bool memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  warn_of_failure(memory ? "cannot write the report: out of host memory" : error.what());
+}
+
+}  // namespace
+
+bool write_main_report(const char* reason) noexcept {
+  bool consistent = true;
+  if ((settings().report.empty() && !settings().strict) || !main_lock.responsive()) return consistent;
+  try {
+    const Locked locked(main_lock);
+    Report report = build_report(reason, Detail::full);
+    consistent = report.consistent();
+    if (settings().report.empty() || report.json()["pools"].empty()) return consistent;
+    if (settings().report == "stderr") {
+      write_all(STDERR_FILENO, report.text());
+    } else if (main_path != nullptr) {
+      written(replace_file(*main_path, report.text()), *main_path);
+    } else {
+      std::string path = output_path(settings().report, kDefaultReportName);
+      const int error = claim_file(path, report.text(), load_time());
+      if (written(error, path)) main_path = new std::string(std::move(path));
+    }
+  } catch (const std::exception& error) {
+    warn_of(error);
+  }
+  return consistent;
+}
+
+std::string write_numbered_report(const char* reason) noexcept {
+  if (settings().report.empty()) return "";
+  try {
+    const Report report = build_report(reason, Detail::full);
+    std::string path = settings().report;
+    int error = 0;
+    if (path == "stderr") {
+      error = write_all(STDERR_FILENO, report.text());
+    } else {
+      path = output_path(path, kDefaultReportName);
+      if (!written_in_place(path)) path = tag_path(path, reason + ('-' + std::to_string(++reports_numbered)));
+      error = claim_file(path, report.text(), load_time());
+    }
+    if (!report.consistent()) end_if_strict(kExitInconsistent);
+    return written(error, path) ? path : "";
+  } catch (const std::exception& error) {
+    warn_of(error);
+    return "";
+  }
+}
+
+bool write_report_to(const std::string& pattern) noexcept {
+  try {
+    const std::string path = output_path(pattern, kDefaultReportName);
+    return written(replace_file(path, build_report("api", Detail::full).text()), path);
+  } catch (const std::exception& error) {
+    warn_of(error);
+    return false;
+  }
+}
+
+// Some programs run out of memory on purpose, again and again, so the pause doubles each time.
+void report_out_of_memory() noexcept {
+  static constinit std::atomic<Nanoseconds> not_before = 0;
+  static constinit std::atomic<unsigned> reports = 0;
+  const Nanoseconds now = uptime();
+  Nanoseconds due = not_before;
+  if (now < due || !not_before.compare_exchange_strong(due, now + (in_nanoseconds(10s) << std::min(reports.load(), 20U)))) {
+    return;
+  }
+  ++reports;
+  write_numbered_report("out-of-memory");
+}
+
+std::string totals_report() { return build_report("watch", Detail::totals).text(); }
+
+}  // namespace cupool

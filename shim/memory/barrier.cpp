@@ -1,0 +1,157 @@
+#include "shim/memory/barrier.h"
+
+#include "shim/interpose/scopes.h"
+#include "shim/memory/captures.h"
+
+namespace cupool {
+namespace {
+
+// Results after which another way to wait may still work.
+bool no_event_barrier(CUresult result) {
+  return result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_OUT_OF_MEMORY ||
+         result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+}  // namespace
+
+bool Barrier::has_context_events() { return driver::cuCtxRecordEvent.exists() && driver::cuCtxWaitEvent.exists(); }
+
+void Barrier::attach(CUcontext context) {
+  const Locked locked(turn_);
+  context_ = context;
+  ++attachment_;
+  events_.clear();
+  events_created_ = 0;
+  idle_probe_ = nullptr;
+}
+
+CUresult Barrier::create_event(CUevent* event) {
+  const CurrentContext current(context_);
+  unsigned context_flags = 0;
+  current.call(driver::cuCtxGetFlags, &context_flags);
+  const bool blocking = (context_flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
+  const unsigned flags = CU_EVENT_DISABLE_TIMING | (blocking ? CU_EVENT_BLOCKING_SYNC : CU_EVENT_DEFAULT);
+  return current.call(driver::cuEventCreate, event, flags);
+}
+
+bool Barrier::served_by_another(Sequence& sequence) CUPOOL_LOCKING(no_thread_safety_analysis) {
+  const std::uint64_t too_early = sequence.started.load();
+  for (Backoff backoff; !turn_.try_lock();) {
+    backoff.wait();
+    if (sequence.completed.load(std::memory_order_acquire) > too_early) return true;
+  }
+  return false;
+}
+
+// Records events_.back().
+CUresult Barrier::record_own() {
+  if (capture_under_way()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (events_.empty()) {
+    if (!has_context_events()) return CUDA_ERROR_NOT_SUPPORTED;
+    try {
+      events_.reserve(events_created_ + 1);
+    } catch (const std::bad_alloc&) {
+      return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    CUevent event = nullptr;
+    if (const CUresult result = create_event(&event); result != CUDA_SUCCESS) return result;
+    events_.push_back(event);
+    ++events_created_;
+  }
+  return driver::cuCtxRecordEvent(context_.load(std::memory_order_relaxed), events_.back());
+}
+
+Waited Barrier::wait() {
+  if (served_by_another(waits_)) return {};
+  // The driver's own locks order this store before the record.
+  const std::uint64_t number = waits_.started.load(std::memory_order_relaxed) + 1;
+  waits_.started.store(number, std::memory_order_release);
+  CUresult result = record_own();
+  if (result == CUDA_SUCCESS) result = driver::cuEventQuery(events_.back());
+  if (result == CUDA_SUCCESS) waits_.completed.store(number, std::memory_order_release);
+  if (result != CUDA_ERROR_NOT_READY) {
+    turn_.unlock();
+    return no_event_barrier(result) ? wait_without_event() : Waited{result};
+  }
+  // Each waiter has its own event. A shared one would make a free wait for work queued after it.
+  CUevent event = events_.back();
+  events_.pop_back();
+  const std::uint64_t attachment = attachment_;
+  turn_.unlock();
+  return wait_for_event(event, attachment);
+}
+
+Waited Barrier::wait_for_event(CUevent event, std::uint64_t attachment) {
+  const Nanoseconds start = monotonic_now();
+  const RelaxedCapture relaxed;
+  const Waited waited{driver::cuEventSynchronize(event), monotonic_now() - start};
+  const Locked locked(turn_);
+  if (attachment == attachment_) events_.push_back(event);
+  return waited;
+}
+
+Waited Barrier::wait_without_event() {
+  const Nanoseconds start = monotonic_now();
+  ++synchronizing_;
+  const bool capturing = capture_under_way();
+  const CUresult result = capturing ? CUDA_SUCCESS : CurrentContext(context_).call(driver::cuCtxSynchronize);
+  --synchronizing_;
+  return {capturing ? wait_through_real_free() : result, monotonic_now() - start};
+}
+
+// Only a real free waits for the uncaptured work and leaves a capture alone.
+CUresult Barrier::wait_through_real_free() {
+  const RelaxedCapture relaxed;
+  const CurrentContext current(context_);
+  CUdeviceptr on_device = 0;
+  CUresult result = current.call(driver::cuMemAlloc_v2, &on_device, 1U);
+  if (result == CUDA_SUCCESS) return driver::cuMemFree_v2(on_device);
+  void* on_host = nullptr;
+  result = current.call(driver::cuMemHostAlloc, &on_host, 1U, 0U);
+  return result == CUDA_SUCCESS ? driver::cuMemFreeHost(on_host) : result;
+}
+
+bool Barrier::fence() {
+  if (served_by_another(fences_)) return true;
+  const std::uint64_t number = fences_.started.load(std::memory_order_relaxed) + 1;
+  fences_.started.store(number, std::memory_order_release);
+  const bool fenced = record_own() == CUDA_SUCCESS && driver::cuCtxWaitEvent(context_, events_.back()) == CUDA_SUCCESS;
+  if (fenced) fences_.completed.store(number, std::memory_order_release);
+  turn_.unlock();
+  return fenced;
+}
+
+bool Barrier::record(CUevent event) {
+  const Locked locked(turn_);
+  return !capture_under_way() && driver::cuCtxRecordEvent(context_, event) == CUDA_SUCCESS;
+}
+
+bool Barrier::worth_waiting_for_idle() {
+  const Locked locked(turn_);
+  if (capture_under_way() || !has_context_events()) return false;
+  return idle_probe_ != nullptr ? driver::cuEventQuery(idle_probe_) == CUDA_SUCCESS
+                                : create_event(&idle_probe_) == CUDA_SUCCESS;
+}
+
+bool Barrier::becomes_idle(Nanoseconds deadline) {
+  CUevent probe = nullptr;
+  {
+    const Locked locked(turn_);
+    probe = idle_probe_;
+  }
+  if (!record(probe)) return false;
+  const RelaxedCapture relaxed;
+  for (Backoff backoff;; backoff.wait()) {
+    const CUresult result = driver::cuEventQuery(probe);
+    if (result != CUDA_ERROR_NOT_READY || monotonic_now() > deadline) return result == CUDA_SUCCESS;
+  }
+}
+
+void Barrier::let_capture_begin() {
+  { const Locked passing_through(turn_); }
+  // cuCtxSynchronize harms a capture only as it starts, and may then wait for what this thread does next.
+  const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::milliseconds(100));
+  for (Backoff backoff; synchronizing_.load() != 0 && monotonic_now() < give_up;) backoff.wait();
+}
+
+}  // namespace cupool

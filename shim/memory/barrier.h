@@ -1,0 +1,66 @@
+// Waits for all of a context's work, as the driver's free does, without ever invalidating a graph capture.
+//
+// A barrier is an event recorded on the whole context. `turn_` is held only to record and query it, never to
+// wait, and a capture that begins passes through `turn_`, so the two cannot overlap.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "pool/clock.h"
+#include "pool/spin_lock.h"
+#include "shim/interpose/cuda_api.h"
+
+namespace cupool {
+
+struct Waited {
+  CUresult result = CUDA_SUCCESS;
+  Nanoseconds time = 0;  // 0 if the GPU was idle.
+};
+
+class Barrier {
+ public:
+  static bool has_context_events();
+
+  // Starts on a context. With null, forgets the events, which died with the last one.
+  void attach(CUcontext context);
+
+  // The host waits for all work queued before the call.
+  Waited wait();
+  // Later GPU work waits for it. False if that cannot be arranged now.
+  bool fence();
+  // Records the caller's event after all work so far. False during a capture.
+  bool record(CUevent event);
+  // False at once while the work that defeated the last attempt is still running.
+  bool worth_waiting_for_idle();
+  bool becomes_idle(Nanoseconds deadline);
+  // Call after counting a capture and before beginning it.
+  void let_capture_begin();
+
+  CUresult create_event(CUevent* event);
+
+ private:
+  // Any barrier that starts after a call was made serves that call, so concurrent frees share one.
+  struct Sequence {
+    std::atomic<std::uint64_t> started = 0;
+    std::atomic<std::uint64_t> completed = 0;
+  };
+
+  bool served_by_another(Sequence& sequence) CUPOOL_LOCKING(try_acquire_capability(false, turn_));
+  CUresult record_own() CUPOOL_REQUIRES(turn_);
+  Waited wait_for_event(CUevent event, std::uint64_t attachment);
+  Waited wait_without_event();
+  CUresult wait_through_real_free();
+
+  alignas(64) SpinLock turn_;
+  Sequence waits_;
+  Sequence fences_;
+  std::atomic<CUcontext> context_ = nullptr;
+  std::atomic<unsigned> synchronizing_ = 0;
+  std::uint64_t attachment_ CUPOOL_GUARDED_BY(turn_) = 0;
+  std::vector<CUevent> events_ CUPOOL_GUARDED_BY(turn_);
+  std::size_t events_created_ CUPOOL_GUARDED_BY(turn_) = 0;
+  CUevent idle_probe_ CUPOOL_GUARDED_BY(turn_) = nullptr;
+};
+
+}  // namespace cupool

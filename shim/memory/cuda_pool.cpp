@@ -1,0 +1,211 @@
+#include "shim/memory/cuda_pool.h"
+
+#include "config/text.h"
+#include "shim/base/log.h"
+#include "shim/base/process.h"
+#include "shim/interpose/scopes.h"
+#include "shim/memory/address_map.h"
+#include "shim/memory/captures.h"
+#include "shim/memory/context.h"
+#include "shim/memory/submission_gate.h"
+
+namespace cupool {
+namespace {
+
+using namespace std::chrono_literals;
+
+constinit std::atomic<CudaPool*> newest_pool = nullptr;
+constinit std::atomic<std::uint64_t> pools_made = 0;
+constinit std::atomic<bool> direct_blocks = false;
+constinit std::atomic<bool> pinned_preallocation_taken = false;
+constinit WarnOnce warn_of_device_preallocation;
+constinit WarnOnce warn_of_pinned_preallocation;
+
+void report_violations(const std::vector<std::string>& violations) {
+  static constinit std::atomic<bool> reported = false;
+  if (reported.exchange(true)) return;
+  for (const std::string& violation : violations) log(LogLevel::error, "invariant violated: " + violation);
+  end_if_strict(kExitInconsistent);
+}
+
+PoolConfig config_for(MemoryKind kind) {
+  constexpr unsigned kSerialBitsPerPool = 48;
+  const bool device = kind == MemoryKind::device;
+  return {.segment_size = device ? settings().segment_size : settings().pinned_segment_size,
+          .carve = !device || settings().carve,
+          .idle_release = settings().idle_release,
+          .first_serial = pools_made++ << kSerialBitsPerPool,
+          .on_violation = settings().check == CheckMode::always ? &report_violations : nullptr};
+}
+
+const std::vector<BlockBatch>& preallocation_for(MemoryKind kind) {
+  return kind == MemoryKind::device ? settings().preallocate : settings().pinned_preallocate;
+}
+
+}  // namespace
+
+CudaPool::CudaPool(Context& context, PoolIdentity identity, Budget& budget)
+    : context_(context),
+      identity_(identity),
+      preallocation_due_(!preallocation_for(identity.kind).empty()),
+      pool_(config_for(identity.kind), *this, budget),
+      pending_(pool_, context.barrier()) {
+  pool_.advance_time(uptime());
+}
+
+CudaPool* CudaPool::first() { return newest_pool.load(std::memory_order_acquire); }
+
+void CudaPool::publish() {
+  next_ = newest_pool.load();
+  while (!newest_pool.compare_exchange_weak(next_, this)) {
+  }
+}
+
+bool CudaPool::any_direct_blocks() { return direct_blocks.load(); }
+
+void CudaPool::note_direct_block() {
+  if (!direct_blocks.load()) direct_blocks = true;
+}
+
+Allocation CudaPool::allocate(const Request& request) {
+  if (preallocation_due_.load(std::memory_order_relaxed)) preallocate();
+  return pool_.allocate(request);
+}
+
+void CudaPool::preallocate() {
+  if (!preallocation_due_.exchange(false)) return;
+  const bool device = identity_.kind == MemoryKind::device;
+  if (device ? !context_.take_device_preallocation() : pinned_preallocation_taken.exchange(true)) return;
+  const Bytes skipped = pool_.preallocate(preallocation_for(identity_.kind));
+  if (skipped == 0) return;
+  (device ? warn_of_device_preallocation : warn_of_pinned_preallocation)(
+      std::string(device ? "CUPOOL_PREALLOCATE: " : "CUPOOL_PINNED_PREALLOCATE: ") + human_bytes(skipped) +
+      " did not fit and was skipped");
+}
+
+Acquired CudaPool::acquire(Bytes size, SegmentKind kind) {
+  Address base = 0;
+  // The caller has had the driver's verdict; a capture that began since is not this call's to break.
+  const RelaxedCapture relaxed;
+  const CUresult result = allocate_from_driver(&base, size);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return {Outcome::out_of_memory};
+  if (result != CUDA_SUCCESS) return {Outcome::backend_error, result};
+  if (kind == SegmentKind::direct || base % kPage != 0) {
+    note_direct_block();
+  } else if (!address_map.add({base, size}, this)) {
+    free_to_driver({base, size});
+    return {Outcome::out_of_memory};
+  }
+  return {Outcome::ok, 0, base};
+}
+
+void CudaPool::release(Range range) {
+  address_map.remove(range, this);
+  const RelaxedCapture relaxed;
+  free_to_driver(range);
+}
+
+void CudaPool::forget(Range range) { address_map.remove(range, this); }
+
+void CudaPool::forget_all() {
+  pending_.forget();
+  pool_.forget();
+  if (identity_.kind == MemoryKind::pinned && !preallocation_due_) pinned_preallocation_taken = false;
+  preallocation_due_ = !preallocation_for(identity_.kind).empty();
+}
+
+bool CudaPool::when_safe(Urgency urgency, const std::function<void()>& releases) {
+  const Context::Use use(context_, urgency == Urgency::now);
+  if (!use) return false;
+  if (urgency == Urgency::now) {
+    releases();
+    return true;
+  }
+  const Nanoseconds now = monotonic_now();
+  const bool patient = urgency == Urgency::if_soon_idle;
+  if ((!patient && now < next_idle_attempt_) || !context_.barrier().worth_waiting_for_idle()) return false;
+  const Nanoseconds deadline = now + in_nanoseconds(patient ? 10'000us : 200us);
+  const ClosedGate gate(deadline);
+  if (!gate || !context_.barrier().becomes_idle(deadline)) {
+    next_idle_attempt_ = deadline + in_nanoseconds(20ms);
+    return false;
+  }
+  releases();
+  return true;
+}
+
+void CudaPool::settle(Effort effort) {
+  const Context::Use use(context_, effort == Effort::wait);
+  if (!use) return;
+  if (effort == Effort::poll) return pending_.poll();
+  if (effort == Effort::wait) {
+    if (pool_.any_pending()) pending_.drain();
+    return;
+  }
+  // Blocks pending on a stream are left to it: the driver would not have stalled anyone for them either.
+  if (!pool_.any_pending_on_context_lane()) return;
+  const Tick covered = pool_.now();
+  if (identity_.kind == MemoryKind::device && context_.free_mode() != FreeMode::wait && context_.barrier().fence()) {
+    pool_.pass({kContextLane, covered});
+  } else if (settings().free != FreeMode::wait) {
+    pending_.drain();
+  }
+}
+
+void CudaPool::trim_if_idle() { pool_.trim(Urgency::if_idle); }
+
+CUresult CudaPool::free(const Claim& claim) {
+  const bool ordinary = (claim.flags & kExported) == 0 && !capture_under_way();
+  const FreeMode mode = ordinary ? context_.free_mode() : FreeMode::wait;
+  if (mode == FreeMode::defer) {
+    free_later(claim, false);
+    return CUDA_SUCCESS;
+  }
+  if (const CUresult verdict = driver_verdict(); verdict != CUDA_SUCCESS) {
+    pool_.cancel_free(claim);
+    return verdict;
+  }
+  // The driver does not wait when it frees stream-ordered memory.
+  const bool stream_ordered = ordinary && (claim.flags & kStreamOrdered) != 0 && Barrier::has_context_events();
+  const bool fenced = mode == FreeMode::fence && context_.barrier().fence();
+  if (!fenced && !stream_ordered) return free_after_wait(claim);
+  if (!fenced || identity_.kind == MemoryKind::pinned) {
+    // A fence does not stop the host from writing to a pinned block.
+    free_later(claim, true);
+  } else if (pool_.finish_free(claim, 0)) {
+    trim_if_idle();
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult CudaPool::free_after_wait(const Claim& claim) {
+  Waited waited = pending_.any() ? pending_.drain() : context_.barrier().wait();
+  if (waited.result == CUDA_SUCCESS && identity_.kind == MemoryKind::device) waited.time += context_.wait_for_peers();
+  if (waited.result != CUDA_SUCCESS) {
+    pool_.cancel_free(claim);
+    return waited.result;
+  }
+  // Without context events idleness cannot be checked, but a free is allowed to wait.
+  if (pool_.finish_free(claim, waited.time)) pool_.trim(Barrier::has_context_events() ? Urgency::if_idle : Urgency::now);
+  return CUDA_SUCCESS;
+}
+
+void CudaPool::free_later(const Claim& claim, bool close_batch_now) {
+  constexpr Tick kFreesPerBatch = 256;
+  constexpr Bytes kBatchOfItsOwn = 16 * kMiB;
+  constexpr std::uint64_t kMostPending = 16384;
+  const Deferral deferral = pool_.defer_free(claim, kContextLane);
+  if (!close_batch_now && deferral.size < kBatchOfItsOwn && deferral.tick % kFreesPerBatch != 0) return;
+  pending_.close_batch();
+  pending_.poll();
+  if (deferral.pending_blocks > kMostPending) settle(Effort::reorder);
+  trim_if_idle();
+}
+
+Bytes empty_caches(Counter reason) {
+  Bytes released = 0;
+  for_each_pool([&](CudaPool& pool) { released += pool.pool().evict(Budget::kUnlimited, reason); });
+  return released;
+}
+
+}  // namespace cupool

@@ -1,0 +1,45 @@
+#include "shim/memory/submission_gate.h"
+
+#include <algorithm>
+
+#include "pool/spin_lock.h"
+
+namespace cupool {
+namespace {
+
+constinit std::atomic<std::uint64_t> slots_taken = 0;
+constinit thread_local bool holds_gate = false;
+
+}  // namespace
+
+void Submission::take_slot() { own_slot = static_cast<unsigned>(std::min<std::uint64_t>(slots_taken++, kSharedSlot)); }
+
+void Submission::wait_until_open() {
+  for (Backoff backoff; !holds_gate && closed.load(); ++slots[own_slot].calls) {
+    leave();
+    while (closed.load()) backoff.wait();
+  }
+}
+
+ClosedGate::ClosedGate(Nanoseconds deadline) {
+  Backoff backoff;
+  for (; Submission::closed.exchange(true); backoff.wait()) {
+    if (monotonic_now() > deadline) return;
+  }
+  closed_ = holds_gate = true;
+  const auto used = static_cast<unsigned>(std::min<std::uint64_t>(slots_taken.load(), Submission::kSlots));
+  for (unsigned slot = 0; slot < used; ++slot) {
+    for (; Submission::slots.at(slot).calls.load() != 0; backoff.wait()) {
+      if (monotonic_now() > deadline) return;
+    }
+  }
+  drained_ = true;
+}
+
+ClosedGate::~ClosedGate() {
+  if (!closed_) return;
+  holds_gate = false;
+  Submission::closed = false;
+}
+
+}  // namespace cupool

@@ -1,0 +1,67 @@
+// Holds back new GPU work while cupool gives memory back.
+//
+// The driver's free waits for all work and blocks every other thread's calls meanwhile. A kernel that waits
+// for the host, launched between cupool's check that the GPU is idle and that free, would hang the program.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "pool/clock.h"
+
+namespace cupool {
+
+// Marks a call that queues work.
+class Submission {
+ public:
+  Submission() {
+    if (own_slot == kNoSlot) take_slot();
+    ++slots[own_slot].calls;
+    if (closed.load()) wait_until_open();
+  }
+  ~Submission() { leave(); }
+  Submission(const Submission&) = delete;
+  Submission& operator=(const Submission&) = delete;
+
+ private:
+  friend class ClosedGate;
+  static constexpr unsigned kSlots = 256;
+  static constexpr unsigned kSharedSlot = kSlots - 1;
+  static constexpr unsigned kNoSlot = kSlots;
+  struct alignas(64) Slot {
+    std::atomic<unsigned> calls;
+  };
+
+  static void take_slot();
+  static void wait_until_open();
+  // A slot of one's own needs no second locked instruction.
+  static void leave() {
+    std::atomic<unsigned>& calls = slots[own_slot].calls;
+    if (own_slot == kSharedSlot) {
+      --calls;
+    } else {
+      calls.store(calls.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+    }
+  }
+
+  static inline constinit std::array<Slot, kSlots> slots{};
+  static inline constinit std::atomic<bool> closed = false;
+  static inline constinit thread_local unsigned own_slot = kNoSlot;
+};
+
+class ClosedGate {
+ public:
+  // Gives up at `deadline` if another thread holds the gate or a submission does not return.
+  explicit ClosedGate(Nanoseconds deadline);
+  ~ClosedGate();
+  ClosedGate(const ClosedGate&) = delete;
+  ClosedGate& operator=(const ClosedGate&) = delete;
+
+  explicit operator bool() const { return drained_; }
+
+ private:
+  bool closed_ = false;
+  bool drained_ = false;
+};
+
+}  // namespace cupool

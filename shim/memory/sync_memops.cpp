@@ -1,0 +1,54 @@
+#include "shim/memory/sync_memops.h"
+
+#include "shim/interpose/driver.h"
+
+namespace cupool {
+namespace {
+
+struct Flagged {
+  Range segment;
+  const CudaPool* pool = nullptr;
+};
+
+constinit std::mutex mutex;
+constinit std::map<Address, Flagged>* flagged_blocks = nullptr;
+
+CUresult set_in_driver(Address address, unsigned value) {
+  return driver::cuPointerSetAttribute(&value, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
+}
+
+void drop(Address block) {
+  const auto found = flagged_blocks->find(block);
+  if (found == flagged_blocks->end()) return;
+  const Range segment = found->second.segment;
+  flagged_blocks->erase(found);
+  const auto neighbour = flagged_blocks->lower_bound(segment.base);
+  if (neighbour == flagged_blocks->end() || neighbour->first >= segment.base + segment.size) set_in_driver(segment.base, 0);
+}
+
+}  // namespace
+
+CUresult set_sync_memops(CudaPool& pool, const BlockInfo& block, bool on) {
+  const std::scoped_lock lock(mutex);
+  if (flagged_blocks == nullptr) flagged_blocks = new std::map<Address, Flagged>;
+  if (on) {
+    if (const CUresult result = set_in_driver(block.address, 1); result != CUDA_SUCCESS) return result;
+    (*flagged_blocks)[block.address] = {block.segment, &pool};
+  } else {
+    drop(block.address);
+  }
+  pool.pool().set_flag(block.address, kSyncMemops, on);
+  return CUDA_SUCCESS;
+}
+
+void drop_sync_memops(Address block) {
+  const std::scoped_lock lock(mutex);
+  drop(block);
+}
+
+void forget_sync_memops(const CudaPool& pool) {
+  const std::scoped_lock lock(mutex);
+  if (flagged_blocks != nullptr) std::erase_if(*flagged_blocks, [&](const auto& entry) { return entry.second.pool == &pool; });
+}
+
+}  // namespace cupool
