@@ -130,12 +130,12 @@ Quota parse_quota(std::string_view text) {
   const Quantity quantity = parse_quantity(text);
   if (quantity.unit != "%") return {parse_size(text), std::nullopt};
   if (quantity.numerator > quantity.denominator * 100) throw BadValue("is over 100%");
-  return {0, static_cast<double>(quantity.times(1000, 100'000)) / 1000};
+  return {0, static_cast<double>(quantity.times(1'000'000, 100'000'000)) / 1e6};
 }
 
 std::string format_quota(const Quota& quota) {
   if (!quota.percent) return format_size(quota.bytes);
-  std::string digits = decimal(*quota.percent, 3);
+  std::string digits = decimal(*quota.percent, 6);
   digits.erase(digits.find_last_not_of('0') + 1);
   if (digits.ends_with('.')) digits.pop_back();
   return digits + '%';

@@ -3,3 +3,8 @@ add_library(cupool_pool STATIC
   pool.cpp pool_growth.cpp pool_release.cpp report.cpp spin_lock.cpp trace_format.cpp)
 target_link_libraries(cupool_pool PUBLIC cupool_config Threads::Threads)
 cupool_product_code(cupool_pool)
+
+# Reads what the library writes; never part of the library.
+add_library(cupool_readers STATIC csv_reader.cpp replay.cpp report_reader.cpp trace_reader.cpp)
+target_link_libraries(cupool_readers PUBLIC cupool_pool)
+cupool_product_code(cupool_readers)

@@ -89,6 +89,8 @@ class Pool {
   void cancel_free(const Claim& claim);
   // `waited` is the time for the GPU, or for the driver to free a direct block. Says whether to trim().
   bool finish_free(const Claim& claim, Nanoseconds waited);
+  // Finishes the free of a direct block by releasing it through the backend.
+  void give_back_direct(const Claim& claim);
   // Finishes a free whose block stays occupied until the lane passes the tick that this gives.
   Deferral defer_free(const Claim& claim, Lane lane);
   // Counts a free of an address where no block starts.

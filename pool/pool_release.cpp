@@ -55,6 +55,18 @@ Bytes Pool::release_each(const Picker& pick) {
   }
 }
 
+void Pool::give_back_direct(const Claim& claim) {
+  Range range;
+  {
+    const Locked locked(lock_);
+    if (claim.generation != generation_) return;
+    range = state_.arena.segment(state_.arena.blocks()[claim.block].segment).range;
+  }
+  const Nanoseconds start = monotonic_now();
+  backend_.release(range);
+  finish_free(claim, monotonic_now() - start);
+}
+
 void Pool::trim(Urgency urgency, Growth coming) {
   const auto pick = [this, coming]() CUPOOL_LOCKING(no_thread_safety_analysis) {
     return next_to_trim(coming);

@@ -16,16 +16,19 @@ target_link_libraries(cupool PRIVATE cupool_pool cuda_headers spdlog::spdlog_hea
 target_compile_definitions(cupool PRIVATE SPDLOG_NO_THREAD_ID SPDLOG_NO_TLS SPDLOG_DISABLE_DEFAULT_LOGGER)
 target_compile_options(cupool PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-ftls-model=initial-exec>")
 cupool_product_code(cupool)
+# A sanitizer's runtime calls dlsym before it is ready to check anything.
+set_source_files_properties(interpose/dlsym.cpp interpose/loader.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 # A good guest: only libc at load time, and no symbol but the hooks and the API.
 target_link_options(cupool PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
   LINKER:--as-needed,--gc-sections,-Bsymbolic,-z,nodelete)
 if(NOT CUPOOL_SANITIZE)
-  target_link_options(cupool PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined)
-endif()
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  target_link_options(cupool PRIVATE -flto=auto -Wno-stringop-overread)
+  # The C++ driver would add libm, which only discarded code refers to.
+  set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
+  set_target_properties(cupool PROPERTIES LINKER_LANGUAGE C)
+  target_link_libraries(cupool PRIVATE -l:libstdc++.a)
+  target_link_options(cupool PRIVATE -static-libgcc LINKER:--no-undefined)
 endif()
 set_target_properties(cupool PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"

@@ -17,6 +17,7 @@
 
 #include "config/path_pattern.h"
 #include "pool/spin_lock.h"
+#include "pool/system.h"
 
 namespace cupool {
 namespace {
@@ -63,10 +64,6 @@ int write_then_rename(const std::string& path, std::string_view text, Destinatio
 }
 
 }  // namespace
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
 
 int write_all(int descriptor, std::string_view text) noexcept {
   const int saved_errno = errno;

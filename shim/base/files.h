@@ -8,19 +8,6 @@
 
 namespace cupool {
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  ~Descriptor();
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  [[nodiscard]] int get() const { return number_; }
-  explicit operator bool() const { return number_ >= 0; }
-
- private:
-  int number_;
-};
-
 // Raises neither SIGPIPE nor SIGXFSZ.
 int write_all(int descriptor, std::string_view text) noexcept;
 int append_to_file(const std::string& path, std::string_view text);

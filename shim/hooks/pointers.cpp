@@ -10,8 +10,10 @@
 namespace cupool {
 namespace {
 
-// Far above the driver's own buffer ids, which count up from 1.
-constexpr std::uint64_t kFirstBufferId = std::uint64_t{1} << 62;
+// Far above the driver's own ids, which count up from 1. Serial numbers are unique within a kind.
+std::uint64_t buffer_id(const BlockInfo& block, MemoryKind kind) {
+  return (std::uint64_t{1} << 62) + 2 * block.serial + static_cast<std::uint64_t>(kind);
+}
 
 template <typename Value>
 void put(void* out, Value value) {
@@ -23,13 +25,13 @@ void correct_for_block(CUpointer_attribute attribute, void* out, const BlockInfo
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return put(out, block.address);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return put(out, block.requested);
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return put(out, kFirstBufferId + block.serial);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return put(out, buffer_id(block, pool.identity().kind));
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: return put(out, (block.flags & kSyncMemops) != 0 ? 1U : 0U);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: return put(out, block.address / kPage * kPage);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: return put(out, large ? round_up(block.requested, kPage) : kPage);
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
       // Small blocks share their page's id in the driver too.
-      if (large) put(out, kFirstBufferId + block.serial);
+      if (large) put(out, buffer_id(block, pool.identity().kind));
       return;
     case CU_POINTER_ATTRIBUTE_P2P_TOKENS: return pool.context().require_real_waits("memory was registered for RDMA");
     default: return;

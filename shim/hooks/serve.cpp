@@ -44,13 +44,8 @@ CUresult make_ready(CudaPool& pool, const Allocation& allocation, Bytes bytes, S
 void take_back(CudaPool& pool, Address address) {
   const Claim claim = pool.pool().begin_free(address);
   if (!claim) return;
-  if (!claim.direct) {
-    pool.pool().defer_free(claim, kContextLane);
-    return;
-  }
-  const bool device = pool.identity().kind == MemoryKind::device;
-  device ? driver::cuMemFree_v2(address) : driver::cuMemFreeHost(as_pointer(address));
-  pool.pool().finish_free(claim, 0);
+  if (claim.direct) return pool.pool().give_back_direct(claim);
+  pool.pool().defer_free(claim, kContextLane);
 }
 
 OpenFree open_direct_free(Address address) {

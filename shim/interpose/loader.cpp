@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <atomic>
-
 #include "cupool.h"
 
 namespace cupool {
@@ -17,19 +15,24 @@ constexpr const char* kFirstDlsymVersion = "GLIBC_2.17";
 #error "cupool supports x86-64 and aarch64"
 #endif
 
-constinit std::atomic<void*> found_in_libc = nullptr;
-constinit std::atomic<void*> found_next = nullptr;
+// Builtins, because the linker may pick a sanitized copy of std::atomic's functions.
+template <typename Find>
+Dlsym remembered(void*& slot, Find find) {
+  if (__atomic_load_n(&slot, __ATOMIC_RELAXED) == nullptr) __atomic_store_n(&slot, find(), __ATOMIC_RELAXED);
+  return reinterpret_cast<Dlsym>(__atomic_load_n(&slot, __ATOMIC_RELAXED));
+}
+
+constinit void* found_in_libc = nullptr;
+constinit void* found_next = nullptr;
 
 }  // namespace
 
 Dlsym libc_dlsym() {
-  if (found_in_libc == nullptr) found_in_libc = dlvsym(RTLD_NEXT, "dlsym", kFirstDlsymVersion);
-  return reinterpret_cast<Dlsym>(found_in_libc.load());
+  return remembered(found_in_libc, [] { return dlvsym(RTLD_NEXT, "dlsym", kFirstDlsymVersion); });
 }
 
 Dlsym next_dlsym() {
-  if (found_next == nullptr) found_next = symbol_after_cupool("dlsym");
-  return reinterpret_cast<Dlsym>(found_next.load());
+  return remembered(found_next, [] { return symbol_after_cupool("dlsym"); });
 }
 
 void* symbol_after_cupool(const char* name) {

@@ -8,6 +8,7 @@
 
 #include "config/options.h"
 #include "pool/control.h"
+#include "pool/system.h"
 #include "shim/base/files.h"
 #include "shim/life/releaser.h"
 #include "shim/life/reports.h"
@@ -16,9 +17,8 @@ namespace cupool {
 namespace {
 
 bool is_owner_or_root(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof(peer);
-  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && (peer.uid == geteuid() || peer.uid == 0);
+  const std::optional<ucred> peer = peer_of(socket);
+  return peer && (peer->uid == geteuid() || peer->uid == 0);
 }
 
 std::string answer_to(ControlRequest request) {

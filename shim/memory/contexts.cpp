@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "pool/from_settings.h"
 #include "shim/base/host_memory.h"
 #include "shim/base/process.h"
 
@@ -74,7 +75,7 @@ Device* device_at(int ordinal) {
   int alignment = 0;
   if (device == nullptr && driver::cuDeviceTotalMem_v2(&capacity, ordinal) == CUDA_SUCCESS &&
       driver::cuDeviceGetAttribute(&alignment, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, ordinal) == CUDA_SUCCESS) {
-    device = new Device{ordinal, Budget(capacity, settings().limit, settings().cache_limit), static_cast<Bytes>(alignment)};
+    device = new Device{ordinal, budget_for(settings(), MemoryKind::device, capacity), static_cast<Bytes>(alignment)};
   }
   return device;
 }
@@ -82,7 +83,7 @@ Device* device_at(int ordinal) {
 Budget& pinned_budget() {
   const std::scoped_lock lock(mutex);
   if (shared_pinned_budget == nullptr) {
-    shared_pinned_budget = new Budget(host_capacity(), settings().pinned_limit, settings().pinned_cache_limit);
+    shared_pinned_budget = new Budget(budget_for(settings(), MemoryKind::pinned, host_capacity()));
   }
   return *shared_pinned_budget;
 }

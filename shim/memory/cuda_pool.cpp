@@ -1,6 +1,7 @@
 #include "shim/memory/cuda_pool.h"
 
 #include "config/text.h"
+#include "pool/from_settings.h"
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/interpose/scopes.h"
@@ -15,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constinit std::atomic<CudaPool*> newest_pool = nullptr;
-constinit std::atomic<std::uint64_t> pools_made = 0;
+constinit std::array<std::atomic<std::uint64_t>, 2> pools_of_kind{};
 constinit std::atomic<bool> direct_blocks = false;
 constinit std::atomic<bool> pinned_preallocation_taken = false;
 constinit WarnOnce warn_of_device_preallocation;
@@ -28,18 +29,12 @@ void report_violations(const std::vector<std::string>& violations) {
   end_if_strict(kExitInconsistent);
 }
 
-PoolConfig config_for(MemoryKind kind) {
+PoolConfig config_of_new_pool(MemoryKind kind) {
   constexpr unsigned kSerialBitsPerPool = 48;
-  const bool device = kind == MemoryKind::device;
-  return {.segment_size = device ? settings().segment_size : settings().pinned_segment_size,
-          .carve = !device || settings().carve,
-          .idle_release = settings().idle_release,
-          .first_serial = pools_made++ << kSerialBitsPerPool,
-          .on_violation = settings().check == CheckMode::always ? &report_violations : nullptr};
-}
-
-const std::vector<BlockBatch>& preallocation_for(MemoryKind kind) {
-  return kind == MemoryKind::device ? settings().preallocate : settings().pinned_preallocate;
+  PoolConfig config = config_for(settings(), kind);
+  config.first_serial = pools_of_kind.at(static_cast<std::size_t>(kind))++ << kSerialBitsPerPool;
+  if (settings().check == CheckMode::always) config.on_violation = &report_violations;
+  return config;
 }
 
 }  // namespace
@@ -47,8 +42,8 @@ const std::vector<BlockBatch>& preallocation_for(MemoryKind kind) {
 CudaPool::CudaPool(Context& context, PoolIdentity identity, Budget& budget)
     : context_(context),
       identity_(identity),
-      preallocation_due_(!preallocation_for(identity.kind).empty()),
-      pool_(config_for(identity.kind), *this, budget),
+      preallocation_due_(!preallocation_for(settings(), identity.kind).empty()),
+      pool_(config_of_new_pool(identity.kind), *this, budget),
       pending_(pool_, context.barrier()) {
   pool_.advance_time(uptime());
 }
@@ -76,7 +71,7 @@ void CudaPool::preallocate() {
   if (!preallocation_due_.exchange(false)) return;
   const bool device = identity_.kind == MemoryKind::device;
   if (device ? !context_.take_device_preallocation() : pinned_preallocation_taken.exchange(true)) return;
-  const Bytes skipped = pool_.preallocate(preallocation_for(identity_.kind));
+  const Bytes skipped = pool_.preallocate(preallocation_for(settings(), identity_.kind));
   if (skipped == 0) return;
   (device ? warn_of_device_preallocation : warn_of_pinned_preallocation)(
       std::string(device ? "CUPOOL_PREALLOCATE: " : "CUPOOL_PINNED_PREALLOCATE: ") + human_bytes(skipped) +
@@ -111,7 +106,7 @@ void CudaPool::forget_all() {
   pending_.forget();
   pool_.forget();
   if (identity_.kind == MemoryKind::pinned && !preallocation_due_) pinned_preallocation_taken = false;
-  preallocation_due_ = !preallocation_for(identity_.kind).empty();
+  preallocation_due_ = !preallocation_for(settings(), identity_.kind).empty();
 }
 
 bool CudaPool::when_safe(Urgency urgency, const std::function<void()>& releases) {

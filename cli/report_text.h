@@ -1,0 +1,17 @@
+// The text views of reports.
+#pragma once
+
+#include <ostream>
+
+#include "cli/summary.h"
+
+namespace cupool::cli {
+
+std::string title_of(const Summary& summary);
+void print_pools(std::ostream& out, const Summary& summary);
+void print_summary(std::ostream& out, const Summary& summary);
+void print_difference(std::ostream& out, const Summary& before, const Summary& after);
+// One row per process, from its latest report.
+void print_ranks(std::ostream& out, const std::vector<Summary>& summaries);
+
+}  // namespace cupool::cli

@@ -1,0 +1,83 @@
+#include "cli/summary.h"
+
+#include <nlohmann/json.hpp>
+
+namespace cupool::cli {
+namespace {
+
+template <typename Value>
+Value field(const Json& object, const char* name, Value otherwise = {}) {
+  const auto found = object.find(name);
+  if (found == object.end() || found->is_null()) return otherwise;
+  const bool fits = std::is_same_v<Value, std::string> ? found->is_string()
+                    : std::is_unsigned_v<Value>        ? found->is_number_unsigned() || (found->is_number_integer() && *found >= 0)
+                                                       : found->is_number();
+  if (!fits) throw std::runtime_error(std::string("\"") + name + "\" has a value of the wrong type");
+  return found->template get<Value>();
+}
+
+const Json& part(const Json& object, const char* name, Json::value_t type) {
+  const auto found = object.find(name);
+  if (found == object.end() || found->type() != type) throw std::runtime_error(std::string("\"") + name + "\" is missing or of the wrong type");
+  return *found;
+}
+
+PoolFigures figures_of(const Json& entry) {
+  PoolFigures pool;
+  const auto kind = part(entry, "kind", Json::value_t::string).get<std::string>();
+  if (kind != "device" && kind != "pinned") throw std::runtime_error("a pool is of an unknown kind");
+  pool.kind = kind == "device" ? MemoryKind::device : MemoryKind::pinned;
+  pool.device = field<int>(entry, "device");
+#define CUPOOL_FIELD(name, help) pool.name = field<std::uint64_t>(entry, #name);
+  CUPOOL_COUNTERS(CUPOOL_FIELD)
+  CUPOOL_GAUGES(CUPOOL_FIELD)
+#undef CUPOOL_FIELD
+  pool.fragmentation = field<double>(entry, "fragmentation");
+  if (const auto limit = field<Bytes>(entry, "limit_bytes")) pool.limit = limit;
+  pool.waits_because = field<std::string>(entry, "waits_because");
+  return pool;
+}
+
+}  // namespace
+
+PoolFigures Summary::total(std::optional<MemoryKind> kind) const {
+  PoolFigures sum;
+  for (const PoolFigures& pool : pools) {
+    if (kind && pool.kind != kind) continue;
+#define CUPOOL_FIELD(name, help) sum.name += pool.name;
+    CUPOOL_COUNTERS(CUPOOL_FIELD)
+    CUPOOL_GAUGES(CUPOOL_FIELD)
+#undef CUPOOL_FIELD
+  }
+  return sum;
+}
+
+Summary summarise(const Json& report) {
+  Summary summary;
+  const Json& process = part(report, "process", Json::value_t::object);
+  const Json& settings = part(report, "settings", Json::value_t::object);
+  const Json& consistency = part(report, "consistency", Json::value_t::object);
+  summary.reason = field<std::string>(report, "reason");
+  summary.program = field<std::string>(process, "program");
+  summary.host = field<std::string>(process, "host");
+  summary.pid = field<long>(process, "pid");
+  if (const long rank = field<long>(process, "rank", -1); rank >= 0) summary.rank = rank;
+  summary.elapsed_ns = field<std::uint64_t>(process, "elapsed_ns");
+  summary.pool_mode = field<std::string>(settings, "pool", "on");
+  summary.free_mode = field<std::string>(settings, "free", "wait");
+  summary.pinned_backing = field<std::string>(settings, "pinned_backing", "driver");
+  summary.violations = part(consistency, "violations", Json::value_t::array).get<Strings>();
+  summary.consistent = part(consistency, "ok", Json::value_t::boolean).get<bool>() && summary.violations.empty();
+  for (const Json& entry : part(report, "pools", Json::value_t::array)) {
+    summary.pools.push_back(figures_of(entry));
+    for (const Json& event : entry.value("out_of_memory", Json::array())) {
+      summary.refusals.push_back({summary.pools.back().name(), field<std::uint64_t>(event, "time_ns"),
+                                  field<Bytes>(event, "requested_bytes"), field<Bytes>(event, "allocated_bytes"),
+                                  field<Bytes>(event, "stranded_bytes"), field<std::uint64_t>(event, "live_block_count"),
+                                  field<std::string>(event, "cause") == "limit"});
+    }
+  }
+  return summary;
+}
+
+}  // namespace cupool::cli

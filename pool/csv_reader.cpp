@@ -1,0 +1,126 @@
+#include "pool/csv_reader.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "config/text.h"
+
+namespace cupool {
+namespace {
+
+constexpr std::size_t kLongestLine = 1 << 16;
+constexpr std::size_t kReadSize = 1 << 16;
+
+std::optional<std::uint64_t> parse_digits(std::string_view text, int base = 10) {
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+std::optional<std::uint64_t> parse_grouped(std::string_view text, std::string_view separator) {
+  std::string digits;
+  for (std::size_t at = 0; (at = text.find(separator)) != std::string_view::npos;) {
+    if (at == 0 || at > 3 || (!digits.empty() && at != 3)) return std::nullopt;
+    digits += text.substr(0, at);
+    text.remove_prefix(at + separator.size());
+  }
+  return !digits.empty() && digits.front() != '0' && text.size() == 3 ? parse_digits(digits += text) : std::nullopt;
+}
+
+}  // namespace
+
+LineReader::LineReader(std::istream& input) : input_(input), buffer_(kLongestLine + kReadSize) {}
+
+// Every value that matters is ASCII, so UTF-16 is narrowed rather than converted.
+std::size_t LineReader::decode(char* data, std::size_t size) {
+  std::size_t from = 0;
+  if (encoding_ == Encoding::unknown) {
+    const std::string_view start(data, size);
+    encoding_ = start.starts_with("\xff\xfe")   ? Encoding::utf16_little
+                : start.starts_with("\xfe\xff") ? Encoding::utf16_big
+                                                : Encoding::bytes;
+    from = encoding_ != Encoding::bytes ? 2 : start.starts_with("\xef\xbb\xbf") ? 3 : 0;
+  }
+  if (encoding_ == Encoding::bytes) {
+    if (from != 0) std::memmove(data, data + from, size - from);
+    return size - from;
+  }
+  const std::size_t low = encoding_ == Encoding::utf16_little ? 0 : 1;
+  std::size_t length = 0;
+  for (; from + 1 < size; from += 2) data[length++] = data[from + 1 - low] == 0 ? data[from + low] : '?';
+  return length;
+}
+
+bool LineReader::refill() {
+  if (rest_.size() > kLongestLine) throw BadTrace(number_ + 1, "the line is longer than 64 KiB; is this a CSV file?");
+  const std::size_t kept = rest_.size();
+  if (kept != 0) std::memmove(buffer_.data(), rest_.data(), kept);
+  input_.read(buffer_.data() + kept, kReadSize);
+  if (input_.bad()) throw BadTrace(number_ + 1, "the file cannot be read");
+  const auto size = static_cast<std::size_t>(input_.gcount());
+  rest_ = {buffer_.data(), kept + decode(buffer_.data() + kept, size)};
+  const auto has = [this](char letter) { return rest_.find(letter) != std::string_view::npos; };
+  if (bytes_read_ == 0 && has('\r') && !has('\n')) line_end_ = '\r';
+  bytes_read_ += size;
+  return size != 0;
+}
+
+std::optional<std::string_view> LineReader::next() {
+  std::size_t end = 0;
+  while ((end = rest_.find(line_end_)) == std::string_view::npos) {
+    if (refill()) continue;
+    if (rest_.empty()) return std::nullopt;
+    unterminated_ = true;
+    end = rest_.size();
+    break;
+  }
+  const std::string_view line = rest_.substr(0, end);
+  rest_.remove_prefix(std::min(end + 1, rest_.size()));
+  ++number_;
+  return line;
+}
+
+void split_fields(std::string_view line, char delimiter, std::vector<std::string_view>& fields) {
+  fields.clear();
+  const char* start = line.begin();
+  bool quoted = false;
+  bool plain = true;
+  const auto add = [&](const char* end) {
+    fields.emplace_back(start, end);
+    if (!plain) fields.back() = unwrap(fields.back());
+    start = end + 1;
+    plain = true;
+  };
+  for (const char& letter : line) {
+    if (letter == delimiter && !quoted) {
+      add(&letter);
+    } else if (letter <= '\'') {
+      plain = false;
+      quoted = quoted != (letter == '"');
+    }
+  }
+  add(line.end());
+}
+
+std::optional<std::uint64_t> parse_whole_number(std::string_view text, char delimiter) {
+  if (const auto plain = parse_digits(text)) return plain;
+  if (text.starts_with("0x") || text.starts_with("0X")) return parse_digits(text.substr(2), 16);
+  const std::size_t mark = text.find_last_of(".,");
+  if (mark != std::string_view::npos && text.find_first_not_of('0', mark + 1) == std::string_view::npos) {
+    // "256.000" may be 256 or 256000, unless it is a comma in a file that commas delimit, or a second group.
+    const bool grouping = (text[mark] == ',' && delimiter == ',') || text.find(text[mark]) != mark;
+    if (text.size() - mark != 4) {
+      text = text.substr(0, mark);
+      if (const auto whole = parse_digits(text)) return whole;
+    } else if (!grouping) {
+      return std::nullopt;
+    }
+  }
+  for (const std::string_view separator : {",", ".", " ", "'", "\xc2\xa0", "\xe2\x80\xaf"}) {
+    if (const auto grouped = parse_grouped(text, separator)) return grouped;
+  }
+  return std::nullopt;
+}
+
+}  // namespace cupool

@@ -1,0 +1,52 @@
+// Reads delimited text as programs and spreadsheets write it, a line at a time and in fixed memory.
+#pragma once
+
+#include <cstdint>
+#include <istream>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cupool {
+
+// what() names the line and the cause.
+struct BadTrace : std::runtime_error {
+  BadTrace(std::uint64_t line, const std::string& cause)
+      : std::runtime_error("line " + std::to_string(line) + ": " + cause) {}
+};
+
+class LineReader {
+ public:
+  explicit LineReader(std::istream& input);
+
+  // The view lasts until the next call.
+  std::optional<std::string_view> next();
+  [[nodiscard]] std::uint64_t number() const { return number_; }
+  [[nodiscard]] std::uint64_t bytes_read() const { return bytes_read_; }
+  // Whether the file ended inside the last line.
+  [[nodiscard]] bool unterminated() const { return unterminated_; }
+
+ private:
+  enum class Encoding : std::uint8_t { unknown, bytes, utf16_little, utf16_big };
+  bool refill();
+  std::size_t decode(char* data, std::size_t size);
+
+  std::istream& input_;
+  std::vector<char> buffer_;
+  std::string_view rest_;
+  Encoding encoding_ = Encoding::unknown;
+  char line_end_ = '\n';
+  std::uint64_t number_ = 0;
+  std::uint64_t bytes_read_ = 0;
+  bool unterminated_ = false;
+};
+
+// Fields lose their quotes and padding.
+void split_fields(std::string_view line, char delimiter, std::vector<std::string_view>& fields);
+
+// Also takes 0x1f, 1024.0 and grouped digits. Gives nothing where the value is not certain.
+std::optional<std::uint64_t> parse_whole_number(std::string_view text, char delimiter);
+
+}  // namespace cupool

@@ -1,0 +1,113 @@
+#include "pool/trace_reader.h"
+
+#include <algorithm>
+
+#include "config/text.h"
+
+namespace cupool {
+namespace {
+
+constexpr std::uint64_t kLatestHeader = 100;
+constexpr std::uint64_t kLastDevice = 1023;
+
+bool is_word(std::string_view text, std::string_view lower_case) {
+  return text.size() == lower_case.size() && (text == lower_case || to_lower(text) == lower_case);
+}
+
+}  // namespace
+
+TraceReader::TraceReader(std::istream& input) : lines_(input) {
+  while (lines_.number() < kLatestHeader) {
+    const auto line = lines_.next();
+    if (!line) break;
+    if (take_as_header(*line)) return;
+  }
+  throw BadTrace(1, lines_.number() == 0 ? "the file is empty"
+                                         : "found no header such as kind,op,id,bytes or RMM's Action,Pointer,Size");
+}
+
+bool TraceReader::take_as_header(std::string_view line) {
+  const auto column = [this](std::string_view name, std::string_view rmm_name = "\n") {
+    const auto found = std::ranges::find_if(fields_, [&](auto text) { return is_word(text, name) || is_word(text, rmm_name); });
+    return found == fields_.end() ? kAbsent : static_cast<std::size_t>(found - fields_.begin());
+  };
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    split_fields(line, delimiter, fields_);
+    operation_ = column("op", "action");
+    id_ = column("id", "pointer");
+    bytes_ = column("bytes", "size");
+    if (operation_ == kAbsent || id_ == kAbsent || bytes_ == kAbsent) continue;
+    delimiter_ = delimiter;
+    while (fields_.back().empty()) fields_.pop_back();
+    columns_ = fields_.size();
+    kind_ = column("kind");
+    time_ = column("time_ns");
+    device_ = column("device");
+    version_ = column("version");
+    return true;
+  }
+  return false;
+}
+
+std::uint64_t TraceReader::number(std::size_t column, const char* name) const {
+  const std::string_view text = field(column);
+  if (const auto value = parse_whole_number(text, delimiter_)) return *value;
+  if (column == id_ && text == "(nil)") return 0;
+  throw BadTrace(lines_.number(), std::string(name) + (text.empty() ? " is missing" : ' ' + excerpt(text) + " is not a plain whole number"));
+}
+
+// False for a row that holds no event.
+bool TraceReader::parse_row(TraceEvent& event) const {
+  const std::string_view operation = field(operation_);
+  event.is_free = is_word(operation, "free");
+  if (!event.is_free && !is_word(operation, "alloc") && !is_word(operation, "allocate")) {
+    const bool blank = std::ranges::all_of(fields_, &std::string_view::empty);
+    const bool header_again = is_word(operation, "op") || is_word(operation, "action");
+    if (blank || header_again || fields_.front().starts_with('#') || is_word(operation, "allocate failure")) return false;
+    throw BadTrace(lines_.number(), "op " + excerpt(operation) + " is neither alloc nor free");
+  }
+  for (std::size_t extra = columns_; extra < fields_.size(); ++extra) {
+    if (!fields_[extra].empty()) throw BadTrace(lines_.number(), "the row has more fields than the header");
+  }
+  if (version_ != kAbsent && number(version_, "version") > kTraceVersion) {
+    throw BadTrace(lines_.number(), "the trace has a newer version than this cupool reads");
+  }
+  event.kind = is_word(field(kind_), "pinned") ? MemoryKind::pinned : MemoryKind::device;
+  if (kind_ != kAbsent && !is_word(field(kind_), name_of(event.kind))) {
+    throw BadTrace(lines_.number(), "kind " + excerpt(field(kind_)) + " is neither device nor pinned");
+  }
+  event.id = number(id_, "id");
+  event.bytes = event.is_free ? 0 : number(bytes_, "bytes");
+  event.time = field(time_).empty() ? 0 : number(time_, "time_ns");
+  const std::uint64_t device = field(device_).empty() ? 0 : number(device_, "device");
+  if (device > kLastDevice) throw BadTrace(lines_.number(), "device is out of range");
+  event.device = static_cast<std::uint16_t>(device);
+  return true;
+}
+
+bool TraceReader::next(TraceEvent& event) {
+  while (const auto line = lines_.next()) {
+    split_fields(*line, delimiter_, fields_);
+    if (!lines_.unterminated()) {
+      if (parse_row(event)) return true;
+      continue;
+    }
+    // Editors leave out the last line end, so a whole row counts.
+    const std::string where = "line " + std::to_string(lines_.number());
+    try {
+      const bool has_event = parse_row(event);
+      if (!has_event) return false;
+      if (fields_.size() >= columns_) {
+        const bool ends_in_value = columns_ == id_ + 1 || (columns_ == bytes_ + 1 && !event.is_free);
+        if (ends_in_value) cut_note_ = where + " has no line end: if the trace is cut off, its last number is too short";
+        return true;
+      }
+    } catch (const BadTrace&) {
+      cut_note_.clear();
+    }
+    cut_note_ = "the trace is cut off in " + where + "; replayed up to there";
+  }
+  return false;
+}
+
+}  // namespace cupool

@@ -1,0 +1,6 @@
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(bench_core core.cpp)
+  target_link_libraries(bench_core PRIVATE cupool_readers benchmark::benchmark)
+  cupool_product_code(bench_core)
+endif()

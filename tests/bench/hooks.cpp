@@ -1,0 +1,48 @@
+// What the preload adds to a launch and to a process start. Run it on the simulated driver, whose launch of a
+// null kernel returns at once: bench_hooks LIBRARY.
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "tests/support/gpu.h"
+
+namespace {
+
+template <typename Operation>
+double median_ns(int batch, Operation operation) {
+  std::vector<double> times(301);
+  for (double& time : times) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int repeat = 0; repeat < batch; ++repeat) operation();
+    time = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / batch;
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+void run(std::string program) {
+  const std::array<char*, 2> arguments{program.data(), nullptr};
+  pid_t child = 0;
+  OK(posix_spawn(&child, program.c_str(), nullptr, nullptr, arguments.data(), environ));
+  waitpid(child, nullptr, 0);
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  if (count == 1) {
+    const auto launch = [] { cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr); };
+    std::printf("launch %.1f ns\n", median_ns(10'000, launch));
+    return 0;
+  }
+  for (const std::string preload : {"", static_cast<const char*>(arguments[1])}) {
+    setenv("LD_PRELOAD", preload.c_str(), 1);
+    std::printf("%s: start %.3f ms, ", preload.empty() ? "bare" : "preloaded", median_ns(1, [&] { run("/bin/true"); }) / 1e6);
+    std::fflush(stdout);
+    run(arguments[0]);
+  }
+}

@@ -1,0 +1,118 @@
+"""What the benchmark runs, and the ratio that each comparison should reach."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Contender:
+    argument: str
+    preloaded: bool = False
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Workers that start together and then take turns on the GPU."""
+
+    python: bool
+    contenders: dict[str, Contender]
+    loads: dict[str, list[str]]  # Load -> contenders.
+    rounds: int
+
+
+@dataclass(frozen=True)
+class Target:
+    load: str
+    contender: str
+    rivals: list[str]  # The fastest one counts.
+    speedup: float
+    rival_load: str = ""
+
+
+PEERS = ["cudaMallocAsync", "CUB", "RMM"]
+MODES = ["wait", "fence", "defer"]
+NO_TORCH_CACHE = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+# Loads that can run only once in a process.
+ONCE = {"pin-4G"}
+
+
+def bare_and_modes(argument: str, environment: dict[str, str]) -> dict[str, Contender]:
+    modes = {mode: Contender(argument, True, environment | {"CUPOOL_FREE": mode}) for mode in MODES}
+    return {"bare": Contender(argument, False, environment)} | modes
+
+
+GROUPS = {
+    "native": Group(
+        python=False,
+        contenders=bare_and_modes("plain", {})
+        | {
+            "async": Contender("plain", True, {"CUPOOL_ASYNC": "on"}),
+            "traced": Contender("plain", True, {"CUPOOL_FREE": "defer", "CUPOOL_TRACE": "trace.csv"}),
+            "stacks": Contender("plain", True, {"CUPOOL_FREE": "defer", "CUPOOL_STACKS": "on"}),
+            "huge": Contender("plain", True, {"CUPOOL_PINNED_BACKING": "huge"}),
+            "cudaMallocAsync": Contender("async"),
+            "CUB": Contender("cub"),
+            "RMM": Contender("rmm"),
+        },
+        loads={
+            "pair-4K": ["bare", *MODES, *PEERS, "traced", "stacks"],
+            "pair-4K-16-threads": ["bare", *MODES, *PEERS],
+            "pair-16M": ["bare", *MODES, *PEERS],
+            "pinned-pair-16M": ["bare", *MODES],
+            "thrust": ["bare", *MODES],
+            "8-streams": ["bare", *MODES],
+            "8-streams-no-allocation": ["bare"],
+            "async-64M": ["bare", "async"],
+            "allocate-once": ["bare", "wait"],
+            "pin-4G": ["bare", "huge"],
+            "pinned-copy": ["bare", "huge"],
+            "churn": ["bare", *MODES, *PEERS],
+        },
+        rounds=3,
+    ),
+    "torch": Group(
+        python=True,
+        contenders=bare_and_modes("torch", NO_TORCH_CACHE)
+        | {"own cache": Contender("torch"), "own cache + wait": Contender("torch", True)},
+        loads={load: ["bare", *MODES, "own cache", "own cache + wait"] for load in ("resnet", "transformer")},
+        rounds=7,
+    ),
+    "cupy": Group(
+        python=True,
+        contenders=bare_and_modes("cupy", {}) | {"own pools": Contender("cupy-pools")},
+        loads={"cupy": ["bare", *MODES, "own pools"]},
+        rounds=5,
+    ),
+    "ctypes": Group(
+        python=True,
+        contenders={"bare": Contender("ctypes"), "wait": Contender("ctypes", True)},
+        loads={"ctypes-copy": ["bare", "wait"]},
+        rounds=5,
+    ),
+}
+
+TARGETS = [
+    Target("pair-16M", "wait", ["bare"], 100),
+    Target("pinned-pair-16M", "wait", ["bare"], 5000),
+    Target("thrust", "wait", ["bare"], 1),
+    Target("resnet", "wait", ["bare"], 2.2),
+    Target("transformer", "wait", ["bare"], 2.2),
+    Target("cupy", "wait", ["bare"], 2.2),
+    Target("ctypes-copy", "wait", ["bare"], 0.95),
+    Target("pair-4K", "wait", PEERS, 1),
+    Target("churn", "wait", PEERS, 2),
+    Target("pair-4K-16-threads", "wait", PEERS, 3),
+    Target("resnet", "fence", ["own cache"], 1 / 1.10),
+    Target("transformer", "fence", ["own cache"], 1 / 1.10),
+    Target("cupy", "fence", ["own pools"], 1 / 1.25),
+    Target("pin-4G", "huge", ["bare"], 5),
+    Target("pinned-copy", "huge", ["bare"], 0.97),
+    Target("allocate-once", "wait", ["bare"], 0.99),
+    Target("resnet", "own cache + wait", ["own cache"], 0.99),
+    Target("transformer", "own cache + wait", ["own cache"], 0.99),
+    Target("pair-4K", "defer", PEERS, 2.5),
+    Target("pair-4K-16-threads", "defer", PEERS, 10),
+    Target("8-streams", "defer", ["bare"], 5),
+    Target("8-streams", "defer", ["bare"], 1 / 1.15, rival_load="8-streams-no-allocation"),
+    Target("async-64M", "async", ["bare"], 10),
+]

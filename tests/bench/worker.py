@@ -1,0 +1,126 @@
+"""The benchmark's Python loads. The protocol is that of loads.cu.
+
+worker.py torch|cupy|ctypes
+"""
+
+import ctypes
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+Load = Callable[[], dict[str, Any]]
+
+
+def timed(step: Callable[[int], Any], finish: Callable[[], None], steps: int) -> Load:
+    """One sample is the mean of `steps` steps, so the host may run ahead inside it."""
+
+    def load() -> dict[str, Any]:
+        finish()
+        start = time.perf_counter()
+        results = [step(number) for number in range(steps)]
+        finish()
+        microseconds = (time.perf_counter() - start) * 1e6 / steps
+        return {"samples": [microseconds], "result": [float(result) for result in results]}
+
+    return load
+
+
+def torch_loads() -> dict[str, Load]:
+    import torch
+    import torchvision
+
+    torch.manual_seed(0)
+    torch.use_deterministic_algorithms(True)
+    torch.utils.deterministic.fill_uninitialized_memory = False
+
+    def trainer(model: Any, batch: Callable[[int], tuple[Any, Any]]) -> Callable[[int], Any]:
+        optimiser = torch.optim.SGD(model.cuda().parameters(), lr=0.01, momentum=0.9)
+
+        def step(number: int) -> Any:
+            inputs, labels = batch(number)
+            with torch.autocast("cuda", dtype=torch.bfloat16):
+                loss = torch.nn.functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten())
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            return loss.detach()
+
+        return step
+
+    images = torch.randn(64, 3, 224, 224).cuda(), torch.randint(1000, (64,)).cuda()
+    tokens = torch.randint(32000, (16, 512)).cuda()
+    lengths = [384, 512, 200, 448, 300, 256, 480, 340]
+    layer = torch.nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True)
+    transformer = torch.nn.Sequential(
+        torch.nn.Embedding(32000, 768), torch.nn.TransformerEncoder(layer, 8), torch.nn.Linear(768, 32000)
+    )
+    resnet_step = trainer(torchvision.models.resnet50(), lambda _: images)
+    transformer_step = trainer(transformer, lambda step: (tokens[:, : lengths[step]], tokens[:, : lengths[step]]))
+    return {
+        "resnet": timed(resnet_step, torch.cuda.synchronize, 4),
+        "transformer": timed(transformer_step, torch.cuda.synchronize, len(lengths)),
+    }
+
+
+def cupy_loads(pools: bool) -> dict[str, Load]:
+    import cupy
+
+    if not pools:
+        cupy.cuda.set_allocator(None)
+        cupy.cuda.set_pinned_memory_allocator(None)
+    values = cupy.arange(4_000_000, dtype=cupy.int64) * 2654435761 % 1_000_003
+
+    def step(number: int) -> Any:
+        part = values[: 100_000 + number * 7919 * 131 % 3_900_000].astype(cupy.float32)
+        mixed = cupy.sqrt(part * part + 1) - part / 3
+        return (cupy.sort(mixed)[::7] * 2).max()
+
+    return {"cupy": timed(step, cupy.cuda.runtime.deviceSynchronize, 100)}
+
+
+def ctypes_loads() -> dict[str, Load]:
+    runtime = ctypes.CDLL("libcudart.so.13")
+    size = ctypes.c_size_t(256 << 20)
+
+    def call(name: str, *arguments: Any) -> None:
+        if error := getattr(runtime, name)(*arguments):
+            raise RuntimeError(f"{name} gave {error}")
+
+    def load() -> dict[str, Any]:
+        host, device = ctypes.c_void_p(), ctypes.c_void_p()
+        call("cudaMallocHost", ctypes.byref(host), size)
+        call("cudaMalloc", ctypes.byref(device), size)
+        ctypes.memset(host, 7, size.value)
+
+        def copy(_: int) -> int:
+            call("cudaMemcpy", device, host, size, 1)
+            call("cudaMemcpy", host, device, size, 2)
+            return ctypes.string_at(host, 1)[0]
+
+        answer = timed(copy, lambda: None, 4)()
+        call("cudaFree", device)
+        call("cudaFreeHost", host)
+        return answer
+
+    return {"ctypes-copy": load}
+
+
+def main() -> None:
+    makers: dict[str, Callable[[], dict[str, Load]]] = {
+        "torch": torch_loads,
+        "cupy": lambda: cupy_loads(pools=False),
+        "cupy-pools": lambda: cupy_loads(pools=True),
+        "ctypes": ctypes_loads,
+    }
+    loads = makers[sys.argv[1]]()
+    for load in loads.values():
+        load()
+    print("{}", flush=True)
+    for name in sys.stdin:
+        print(json.dumps(loads[name.strip()]()), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+// The conformance program prints what it observes, one line each, with no address or time in it. Its output
+// must be the same bare and preloaded, and on the GPU and the simulated driver.
+#pragma once
+
+#include <iostream>
+#include <string>
+
+#include "tests/support/gpu.h"
+
+template <typename... Values>
+void observe(const std::string& what, const Values&... values) {
+  std::cout << what << ':';
+  ((std::cout << ' ' << values), ...);
+  std::cout << std::endl;
+}
+
+inline std::string name_of(Memory kind) { return kind == Memory::device ? "device" : "pinned"; }
+
+inline bool is_allocated(CUdeviceptr address) { return cuMemGetAddressRange(nullptr, nullptr, address) == CUDA_SUCCESS; }
+
+// Long enough that a call which does not wait returns well before it ends.
+inline constexpr std::chrono::milliseconds kLongKernel(150);
+
+void observe_errors();
+void observe_waits();
+void observe_stream_frees();
+void observe_queries();
+void observe_captures();
+void observe_sharing();
+void observe_contexts();
+void observe_fault();
+int import_blocks(int count, char** handles);

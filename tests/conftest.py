@@ -1,0 +1,93 @@
+"""Runs programs under the real library. BUILD_DIR names the build, and SANITIZER_RUNTIME what must load first."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
+LIBRARY = str(BUILD / "libcupool.so")
+COMMAND = str(BUILD / "cupool")
+DATA = ROOT / "tests/data"
+SANITIZER = os.environ.get("SANITIZER_RUNTIME", "")
+MIB = 1 << 20
+
+unsanitized = pytest.mark.skipif(bool(SANITIZER), reason="does not work under a sanitizer")
+
+
+def program(name):
+    return str(BUILD / "tests" / name)
+
+
+def device_pool(report):
+    return next(pool for pool in report["pools"] if pool["kind"] == "device")
+
+
+class Runner:
+    """Keyword arguments in lower case are CUPOOL_ settings; those in upper case are other variables."""
+
+    def __init__(self, folder, driver):
+        self.folder = folder
+        self.driver = driver
+
+    def environment(self, preload, variables):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("CUPOOL_")}
+        if self.driver:
+            inherited["LD_LIBRARY_PATH"] = program(self.driver)
+        if preload:
+            inherited["LD_PRELOAD"] = " ".join(filter(None, [SANITIZER, *preload]))
+        named = {f"CUPOOL_{key.rstrip('_').upper()}" if key.islower() else key: key for key in variables}
+        return inherited | {name: str(variables[key]) for name, key in named.items()}
+
+    def __call__(self, *command, preload=(LIBRARY,), status=0, timeout=120, **variables):
+        result = subprocess.run(
+            [str(word) for word in command],
+            env=self.environment(preload, variables),
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            stdin=subprocess.DEVNULL,
+        )
+        assert status is None or result.returncode == status, result.stdout[-2000:] + result.stderr[-3000:]
+        return result
+
+    def bare(self, *command, **variables):
+        return self(*command, preload=(), **variables)
+
+    def cupool(self, *arguments, **variables):
+        return self.bare(COMMAND, *arguments, **variables)
+
+    def scenario(self, name, **variables):
+        """The exit report, which must be consistent, with the program's stderr added."""
+        result = self(program("scenarios"), name, **{"report": "report.json", "strict": "on", **variables})
+        report = self.read("report.json")
+        assert report["consistency"] == {"ok": True, "violations": []}
+        return report | {"stderr": result.stderr}
+
+    def stay(self, **variables):
+        process = subprocess.Popen(
+            [program("scenarios"), "stay"],
+            env=self.environment([LIBRARY], variables),
+            cwd=self.folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        assert process.stdout.readline() == b"ready\n"
+        return process
+
+    def read(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    def files(self):
+        return sorted(path.name for path in self.folder.iterdir())
+
+
+@pytest.fixture
+def run(tmp_path):
+    """On the simulated driver."""
+    return Runner(tmp_path, "sim")

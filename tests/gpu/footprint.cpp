@@ -1,0 +1,42 @@
+// Plays a four-column trace against the driver and prints the peak of device memory by the driver's own count.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <sstream>
+#include <string>
+
+#include "tests/support/gpu.h"
+
+int main(int count, char** arguments) {
+  EXPECT(count == 2);
+  use_primary_context();
+  // dlvsym finds the dlsym of libc, and through it the driver's own function.
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  const auto unhooked = reinterpret_cast<decltype(&cuMemGetInfo)>(
+      reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"))(driver, "cuMemGetInfo_v2"));
+  const auto free_bytes = [&] {
+    std::size_t available = 0;
+    std::size_t total = 0;
+    OK(unhooked(&available, &total));
+    return available;
+  };
+  const std::size_t before = free_bytes();
+  std::size_t least = before;
+  std::map<std::string, CUdeviceptr> blocks;
+  std::ifstream trace(arguments[1]);
+  for (std::string line; std::getline(trace, line);) {
+    std::ranges::replace(line, ',', ' ');
+    std::string kind;
+    std::string operation;
+    std::string id;
+    std::size_t bytes = 0;
+    std::istringstream(line) >> kind >> operation >> id >> bytes;
+    if (kind != "device") continue;
+    if (operation == "free") OK(cuMemFree(blocks.at(id)));
+    if (operation == "alloc") blocks[id] = allocate(bytes);
+    least = std::min(least, free_bytes());
+  }
+  std::printf("%zu\n", before - least);
+}

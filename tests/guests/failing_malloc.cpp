@@ -1,0 +1,34 @@
+// Fails the FAIL_MALLOC_AT'th host allocation that libcupool.so makes.
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void* __libc_malloc(std::size_t);
+extern "C" void* __libc_memalign(std::size_t, std::size_t);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+namespace {
+
+std::atomic<long> seen = 0;
+
+bool should_fail(const void* caller) {
+  Dl_info library{};
+  if (dladdr(caller, &library) == 0 || std::strstr(library.dli_fname, "libcupool") == nullptr) return false;
+  const char* wanted = std::getenv("FAIL_MALLOC_AT");
+  return ++seen == (wanted != nullptr ? std::strtol(wanted, nullptr, 10) : 0);
+}
+
+}  // namespace
+
+extern "C" {
+void* malloc(std::size_t size) noexcept { return should_fail(__builtin_return_address(0)) ? nullptr : __libc_malloc(size); }
+
+void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
+  return should_fail(__builtin_return_address(0)) ? nullptr : __libc_memalign(alignment, size);
+}
+
+long host_allocations_by_cupool() { return seen; }
+}

@@ -1,0 +1,40 @@
+import pytest
+from conftest import DATA, LIBRARY, device_pool, program, unsanitized
+
+RECORDED = DATA / "conformance.txt"
+
+
+@unsanitized
+def test_simulated_driver_matches_the_gpu(run):
+    assert run.bare(program("conformance")).stdout.splitlines() == RECORDED.read_text().splitlines()
+
+
+@unsanitized
+@pytest.mark.parametrize(
+    "settings", [{}, {"pool": "observe"}, {"pool": "off"}, {"preallocate": "1G"}, {"fill": "poison"}, {"trace": "on"}]
+)
+def test_preloaded_matches_the_gpu(run, settings):
+    result = run(program("conformance"), strict="on", check="always", **settings)
+    assert result.stdout.splitlines() == RECORDED.read_text().splitlines()
+
+
+@pytest.mark.parametrize("driver", ["sim", "old_sim"])
+@pytest.mark.parametrize("option", ["plain", "async", "capture"])
+@pytest.mark.parametrize("free", ["wait", "fence", "defer"])
+def test_frees_while_work_runs(run, free, option, driver):
+    run.driver = driver
+    settings = {"free": free, "async_": "on", "strict": "on", "idle_release": "20ms", "report_every": "20ms"}
+    result = run(program("stress"), 6, 6000, option, report="report.json", trace="on", **settings)
+    assert "corrupt_words 0" in result.stdout
+    assert device_pool(run.read("report.json"))["allocated_bytes"] == 0
+
+
+def test_soak_in_small(run):
+    assert "corrupt_words 0" in run(program("stress"), 4, 8000, "soak", "async", free="defer", strict="on").stdout
+    assert all(run.read(name)["consistency"]["ok"] for name in run.files() if name.endswith(".json"))
+
+
+@unsanitized
+def test_stress_fails_without_the_barrier(run):
+    result = run(program("stress"), 4, 2000, preload=[LIBRARY, program("libno_barrier.so")], status=2)
+    assert "corrupt_words 0" not in result.stdout

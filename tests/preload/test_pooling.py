@@ -1,0 +1,140 @@
+import pytest
+from conftest import LIBRARY, MIB, device_pool, program, unsanitized
+
+
+def fields(pool, *names):
+    return tuple(pool[name] for name in names)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("c_api", {}),
+        ("misaligned_memory_is_not_carved", {"SIM_MISALIGN": 1}),
+        ("contents", {"fill": "zero", "WANTED_BYTE": 0}),
+        ("contents", {"fill": "poison", "WANTED_BYTE": 255}),
+        ("contents", {"WANTED_BYTE": 7}),
+        ("exported_memory_is_never_reused", {}),
+        ("export_is_refused_or_exact", {"SIM_IPC_LAYOUT": 1, "carve": "off"}),
+        ("cache_never_causes_a_failure", {"check": "report"}),
+        ("cache_never_causes_a_failure", {"check": "report", "free": "defer"}),
+        ("threads_race_at_the_limit", {"limit": "64M", "carve": "off"}),
+        ("threads_exceed_the_limit", {"limit": "64M"}),
+        ("cache_limit_of_40m", {"cache_limit": "40M", "pinned_cache_limit": "40M"}),
+        ("pinned_memory_is_not_rounded_up", {}),
+        ("idle_memory_goes_back", {"idle_release": "150ms"}),
+        ("preallocation_yields_to_need", {"preallocate": "2G"}),
+        ("kernel_waits_for_an_allocation", {}),
+        ("release_races_with_launches", {}),
+        ("pinned_reuse_respects_node_and_flags", {}),
+        ("retain_and_release_beside_allocations", {"cache_limit": 0}),
+        ("free_waits_for_a_peer", {}),
+        ("fence_orders_the_device_only", {"free": "fence"}),
+        ("defer_calls_no_driver", {"free": "defer"}),
+        ("default_streams_are_told_apart", {"async_": "on"}),
+        ("some_async_calls_stay_with_the_driver", {"async_": "on"}),
+        ("stream_free_in_another_context", {}),
+        ("huge_pages_look_pinned", {"pinned_backing": "huge"}),
+    ],
+)
+def test_scenario(run, name, settings):
+    assert run.scenario(name, **{"check": "always", **settings})["pools"]
+
+
+def test_hits_are_counted_by_size(run):
+    report = run.scenario("hits_reach_no_driver")
+    device, pinned = report["pools"]
+    assert fields(device, "allocations", "frees", "hits", "misses", "segments") == (11, 10, 9, 2, 2)
+    assert fields(device, "allocated_bytes", "peak_allocated_bytes", "reserved_bytes") == (1000, 16 * MIB, 34 * MIB)
+    assert device["sizes"] == [
+        {"up_to_bytes": 1024, "hits": 0, "misses": 1},
+        {"up_to_bytes": 16 * MIB, "hits": 9, "misses": 1},
+    ]
+    assert [block["bytes"] for block in device["live_blocks"]] == [1000]
+    assert [[0, 1024, "live"], [1024, 2 * MIB - 1024, "free"]] in [part["runs"] for part in device["segment_map"]]
+    assert device["largest_free_bytes"] == 32 * MIB
+    assert fields(pinned, "kind", "hits", "reserved_bytes") == ("pinned", 9, 2 * MIB)
+    assert report["stderr"] == ""
+
+
+def test_observe_counts_and_forwards(run):
+    pool = device_pool(run.scenario("everything_reaches_the_driver", pool="observe"))
+    assert fields(pool, "allocations", "hits", "driver_frees", "allocated_bytes") == (11, 0, 10, 1000)
+    assert pool["driver_allocation_ns"] > 0
+
+
+def test_misuse_is_counted(run):
+    pool = device_pool(run.scenario("misuse", check="always"))
+    assert fields(pool, "double_frees", "interior_frees", "wrong_kind_frees", "frees") == (1, 2, 3, 2)
+
+
+def test_unknown_ipc_layout_names_the_setting(run):
+    assert run.scenario("export_is_refused_or_exact", SIM_IPC_LAYOUT=1)["stderr"].count("CUPOOL_CARVE=off") == 1
+
+
+@pytest.mark.parametrize("limit", ["64M", "1.5625%"])
+def test_limits_evict_then_refuse(run, limit):
+    report = run.scenario("limit_of_64m", limit=limit, pinned_limit="64M")
+    device_line, pinned_line = report["stderr"].splitlines()
+    assert "CUPOOL_LIMIT" in device_line
+    assert "CUPOOL_PINNED_LIMIT" in pinned_line
+    assert fields(device_pool(report), "failed_allocations", "limit_bytes", "limit_used") == (3, 64 * MIB, 1.0)
+
+
+def test_out_of_memory_writes_one_report_at_that_moment(run):
+    run.scenario("real_out_of_memory")
+    assert run.files() == ["report.json", "report.out-of-memory-1.json"]
+    (event,) = device_pool(run.read("report.out-of-memory-1.json"))["out_of_memory"]
+    assert fields(event, "requested_bytes", "allocated_bytes", "stranded_bytes") == (2048 * MIB, 3072 * MIB, 0)
+
+
+@pytest.mark.parametrize("blocks", ["130M", "8x16M,64x4K"])
+def test_preallocation_serves_the_first_allocations(run, blocks):
+    report = run.scenario("preallocated_memory", preallocate=blocks, pinned_preallocate="8M", idle_release="20ms")
+    assert device_pool(report)["reserved_bytes"] == 130 * MIB
+
+
+def test_preallocation_that_does_not_fit_warns_once(run):
+    report = run.scenario("preallocation_yields_to_need", preallocate="6x1G,100G")
+    assert report["stderr"] == "cupool: warning: CUPOOL_PREALLOCATE: 102.0 GiB did not fit and was skipped\n"
+
+
+def test_totals_survive_a_reset(run):
+    pool = device_pool(run.scenario("reset_forgets_memory", trace="trace.csv"))
+    assert fields(pool, "allocations", "resets", "blocks_lost_to_reset", "reserved_bytes") == (6, 3, 3, 0)
+    assert (run.folder / "trace.csv").read_text().count("device,free") == 6
+
+
+def test_dead_contexts_leave_no_pools_behind(run):
+    report = run.scenario("devices_and_contexts_keep_apart")
+    assert sorted((pool["device"], pool["allocations"]) for pool in report["pools"]) == [(0, 1), (0, 50), (1, 1)]
+
+
+def test_pending_memory_is_bounded(run):
+    pool = device_pool(run.scenario("defer_fences_rather_than_grow", free="defer"))
+    assert pool["peak_reserved_bytes"] < 120 * MIB
+
+
+@pytest.mark.parametrize("free", ["fence", "defer"])
+@pytest.mark.parametrize("how", ["IPC", "dma-buf", "RDMA", "several contexts"])
+def test_shared_memory_makes_frees_wait(run, free, how):
+    pool = device_pool(run.scenario("frees_wait_once_memory_is_shared", free=free, SHARED_BY=how))
+    assert how in pool["waits_because"]
+    assert pool["free_wait_ns"] > 0
+
+
+def test_old_driver_waits_and_warns_once(run):
+    run.driver = "old_sim"
+    report = run.scenario("frees_wait_once_memory_is_shared", free="fence", SHARED_BY="nothing")
+    assert report["stderr"].count("12.5") == 1
+
+
+def test_reuse_is_counted_by_kind(run):
+    pool = device_pool(run.scenario("stream_ordered_reuse", async_="on", check="always"))
+    assert fields(pool, "local_reuses", "cross_stream_reuses", "global_reuses", "pending_bytes") == (1, 1, 1, 0)
+
+
+@unsanitized
+def test_hits_use_no_heap(run):
+    preload = [LIBRARY, program("libfailing_malloc.so")]
+    assert run.scenario("hits_use_no_heap", preload=preload, signal="off")["pools"]

@@ -1,0 +1,118 @@
+import json
+import os
+import signal
+import time
+
+import pytest
+from conftest import MIB, device_pool, program, unsanitized
+
+SCENARIOS = program("scenarios")
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_default_report_name(run):
+    assert run(SCENARIOS, "ten_pairs_and_a_leak").stdout == ""
+    (name,) = run.files()
+    report = run.read(name)
+    assert name == f"cupool-scenarios-{os.uname().nodename}-{report['process']['pid']}.json"
+    assert (report["schema"], report["reason"]) == (1, "exit")
+
+
+def test_report_destinations(run):
+    assert json.loads(run(SCENARIOS, "misuse", report="STDERR").stderr)["pools"]
+    assert json.loads(run(SCENARIOS, "misuse", report="/dev/stdout").stdout)["pools"]
+    run(SCENARIOS, "misuse", report="off")
+    assert run.files() == []
+    (run.folder / "link.json").symlink_to("job-7-3%.json")
+    run(SCENARIOS, "misuse", report="job-%q{JOB}-%r%%.json", JOB=7, SLURM_PROCID=3)
+    run(SCENARIOS, "exec_another", report="link.json")
+    assert run.files() == ["job-7-3%.json", "link.json"]
+    assert device_pool(run.read("job-7-3%.json"))["allocations"] == 11
+
+
+def test_unwritable_report_warns_once(run):
+    result = run(SCENARIOS, "real_out_of_memory", report="missing/report.json", report_every="1ms")
+    assert result.stderr.count("\n") == 1
+    assert "No such file or directory" in result.stderr
+
+
+def test_a_full_disk_costs_one_warning_each(run):
+    lines = run(SCENARIOS, "files_cannot_grow", trace="trace.csv").stderr.splitlines()
+    assert [("trace" in line, "report" in line) for line in lines] == [(True, False), (False, True)]
+    assert run.files() == ["trace.csv"]
+    assert run(SCENARIOS, "misuse", trace="/dev/full", report="off").stderr.count("No space left") == 1
+
+
+def test_bad_setting_falls_back_or_ends_the_process(run):
+    report = run.scenario("misuse", strict="off", segment_size="1,5G", limt="1G")
+    assert report["settings"]["segment_size"] == 32 * MIB
+    assert sorted(line.split()[2] for line in report["stderr"].splitlines()) == ["CUPOOL_LIMT", "CUPOOL_SEGMENT_SIZE:"]
+    assert "CUPOOL_LIMIT" in run(SCENARIOS, "misuse", limit="lots", strict="on", status=78).stderr
+
+
+@pytest.mark.parametrize(("settings", "number"), [({}, signal.SIGRTMIN + 9), ({"signal": "usr1"}, signal.SIGUSR1)])
+def test_signal_reports_overwrite_nothing(run, settings, number):
+    with run.stay(report="r.json", **settings) as process:
+        for count in (1, 2):
+            process.send_signal(number)
+            wait_for((run.folder / f"r.signal-{count}.json").exists)
+    assert process.returncode == 0
+    assert [run.read(name)["reason"] for name in run.files()] == ["exit", "signal", "signal"]
+    assert run.read("r.json")["process"]["signal"] == number
+
+
+def test_a_named_signal_is_harmless_from_the_start(run):
+    assert run.scenario("early_signal", signal="SIGUSR1")["pools"]
+
+
+def test_other_signals_are_left_alone(run):
+    assert run.scenario("other_signals_are_left_alone")["process"]["signal"] is None
+
+
+def test_a_killed_process_leaves_a_whole_report(run):
+    with run.stay(report="r.json", report_every="20ms") as process:
+        wait_for(lambda: (run.folder / "r.json").exists() and device_pool(run.read("r.json"))["frees"] == 1)
+        process.kill()
+    assert run.read("r.json")["reason"] == "periodic"
+
+
+def test_processes_that_share_a_path_get_a_file_each(run):
+    processes = [run.stay(report="r.json", trace="t.csv") for _ in range(4)]
+    for process in processes:
+        process.stdin.close()
+    assert [process.wait() for process in processes] == [0] * 4
+    pids = {run.read(name)["process"]["pid"] for name in run.files() if name.endswith(".json")}
+    assert pids == {process.pid for process in processes}
+
+
+def test_children_forked_before_cuda_pool_on_their_own(run):
+    run(SCENARIOS, "early_fork", report="r.json", trace="t.csv")
+    assert [device_pool(run.read(name))["allocations"] for name in run.files() if name.endswith("json")] == [1] * 3
+    assert [(run.folder / name).read_text().count("\n") for name in run.files() if name.endswith("csv")] == [3] * 3
+
+
+@unsanitized
+def test_children_forked_after_cuda_write_nothing(run):
+    run.scenario("fork_beside_allocations", report_every="5ms")
+    assert run.files() == ["report.json"]
+
+
+def test_frees_from_exit_handlers_and_destructors(run):
+    assert device_pool(run.scenario("frees_at_exit", status=3))["frees"] == 2
+
+
+@pytest.mark.parametrize("free", ["wait", "defer"])
+def test_exit_while_threads_allocate(run, free):
+    for _ in range(5):
+        assert run.scenario("exit_beside_allocations", free=free, trace="t.csv", idle_release="1ms")["pools"]
+
+
+@unsanitized
+def test_directory_and_descriptors_may_change(run):
+    assert device_pool(run.scenario("changes_directory_and_descriptors", trace="t.csv"))["frees"] == 20001

@@ -1,0 +1,75 @@
+// Several contexts, devices and NUMA nodes.
+#include "tests/scenarios/scenario.h"
+
+namespace {
+thread_local unsigned pretended_node = 0;
+}
+
+// The library finds this before libc's.
+extern "C" int getcpu(unsigned* core, unsigned* node) noexcept {
+  *core = 0;
+  *node = pretended_node;
+  return 0;
+}
+
+SCENARIO(pinned_reuse_respects_node_and_flags) {
+  const CUdeviceptr first = allocate(kMiB, Memory::pinned);
+  pretended_node = 1;
+  OK(release(first, Memory::pinned));
+  EXPECT(allocate(kMiB, Memory::pinned) != first);
+  pretended_node = 0;
+  void* combined = nullptr;
+  OK(cuMemHostAlloc(&combined, kMiB, CU_MEMHOSTALLOC_WRITECOMBINED));
+  EXPECT(address_of(combined) != first);
+  EXPECT_EQ(allocate(kMiB, Memory::pinned), first);
+}
+
+SCENARIO(devices_and_contexts_keep_apart) {
+  const CUdeviceptr on_first = allocate(kMiB);
+  OK(cuMemFree(on_first));
+  use_primary_context(1);
+  EXPECT(allocate(kMiB) != on_first);
+  EXPECT_EQ(sim_used(1), 2 * kMiB);
+  for (int round = 0; round < 50; ++round) {
+    CUcontext context = create_context(0);
+    EXPECT(allocate(kMiB) != on_first);
+    OK(cuCtxDestroy(context));
+  }
+}
+
+SCENARIO(reset_forgets_memory) {
+  for (int round = 0; round < 3; ++round) {
+    allocate(3 * kMiB);
+    cache(kKiB);
+    cache(kKiB, Memory::pinned);
+    OK(cuDevicePrimaryCtxReset(0));
+    use_primary_context();
+  }
+  EXPECT_EQ(sim_calls("cuMemFree_v2") + sim_calls("cuMemFreeHost"), 0);
+}
+
+SCENARIO(retain_and_release_beside_allocations) {
+  in_threads(4, [](int number) {
+    CUcontext context = nullptr;
+    for (int round = 0; round < 300; ++round) {
+      if (number != 0) cache(5 * kMiB);
+      if (number == 0) OK(cuDevicePrimaryCtxRetain(&context, 0) + cuDevicePrimaryCtxRelease(0));
+    }
+  });
+}
+
+SCENARIO(free_waits_for_a_peer) {
+  CUcontext owner = use_primary_context(0);
+  cache(kMiB);
+  const std::array blocks{allocate(kMiB), allocate(kMiB)};
+  use_primary_context(1);
+  const HeldStream peer;
+  OK(cuCtxEnablePeerAccess(owner, 0));
+  peer.kernels.delay(peer.stream, 50ms);
+  OK(cuMemFree(blocks[0]));
+  EXPECT(!peer.busy());
+  OK(cuCtxDisablePeerAccess(owner));
+  peer.hold();
+  OK(cuMemFree(blocks[1]));
+  peer.let_go();
+}

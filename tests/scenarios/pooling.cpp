@@ -1,0 +1,133 @@
+// Reuse, misuse, contents and the C API.
+#include <algorithm>
+#include <cstring>
+
+#include "tests/scenarios/scenario.h"
+
+SCENARIO(ten_pairs_and_a_leak) {
+  for (int round = 0; round < 10; ++round) {
+    cache(16 * kMiB);
+    cache(4 * kKiB, Memory::pinned);
+  }
+  allocate(1000);
+}
+
+SCENARIO(hits_reach_no_driver) {
+  ten_pairs_and_a_leak();
+  EXPECT_EQ(sim_calls("cuMemAlloc_v2"), 2);
+  EXPECT_EQ(sim_calls("cuMemHostAlloc"), 1);
+  EXPECT_EQ(sim_calls("cuMemFree_v2") + sim_calls("cuMemFreeHost"), 0);
+}
+
+SCENARIO(everything_reaches_the_driver) {
+  ten_pairs_and_a_leak();
+  EXPECT_EQ(sim_calls("cuMemAlloc_v2"), 11);
+  EXPECT_EQ(sim_calls("cuMemFree_v2"), 10);
+  EXPECT_EQ(sim_calls("cuMemAllocHost_v2"), 10);
+  EXPECT_EQ(sim_calls("verdict"), 0);
+}
+
+SCENARIO(misuse) {
+  const CUdeviceptr first = allocate(4 * kKiB);
+  const CUdeviceptr second = allocate(4 * kKiB);
+  OK(cuMemFree(first));
+  EXPECT_EQ(cuMemFree(first), CUDA_ERROR_INVALID_VALUE);
+  for (int round = 0; round < 2; ++round) EXPECT_EQ(cuMemFree(second + 512), CUDA_ERROR_INVALID_VALUE);
+  for (int round = 0; round < 3; ++round) EXPECT_EQ(release(second, Memory::pinned), CUDA_ERROR_INVALID_VALUE);
+  OK(cuMemsetD8(second, 1, 4 * kKiB));
+  OK(cuMemFree(second));
+  CUdeviceptr foreign = 0;
+  OK(cuMemAllocManaged(&foreign, 8 * kMiB, CU_MEM_ATTACH_GLOBAL));
+  OK(cuMemFree(foreign));
+  EXPECT_EQ(sim_used(0), 2 * kMiB);
+}
+
+SCENARIO(misaligned_memory_is_not_carved) {
+  for (int round = 0; round < 3; ++round) {
+    const std::array blocks{allocate(4 * kKiB), allocate(3 * kMiB)};
+    for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+  }
+  EXPECT_EQ(sim_used(0), 0);
+}
+
+SCENARIO(contents) {
+  const auto wanted = static_cast<char>(std::stoi(std::getenv("WANTED_BYTE")));
+  for (const Memory kind : kBothKinds) {
+    for (const std::size_t bytes : {1000UL, 3 * kMiB}) {
+      CUdeviceptr block = allocate(bytes, kind);
+      std::memset(pointer_to(block), 7, bytes);
+      OK(release(block, kind));
+      block = allocate(bytes, kind);
+      EXPECT_EQ(std::count(pointer_to(block), pointer_to(block) + bytes, wanted), bytes);
+    }
+  }
+}
+
+SCENARIO(c_api) {
+  const CUdeviceptr block = allocate(1000);
+  cache(64 * kMiB);
+  cache(kKiB, Memory::pinned);
+  const cupool_stats stats = stats_of();
+  EXPECT_EQ(stats.allocated_bytes, 1000);
+  EXPECT_EQ(stats.reserved_bytes, 66 * kMiB);
+  EXPECT_EQ(stats.cached_bytes, 64 * kMiB);
+  EXPECT_EQ(stats.allocations, 2);
+  EXPECT_EQ(stats_of(Memory::device, 1).allocations, 0);
+
+  cupool_stats older{};
+  older.reserved_bytes = 5;
+  OK(API(cupool_get_stats)(CUPOOL_DEVICE, 0, &older, sizeof(older.allocated_bytes)));
+  EXPECT(older.allocated_bytes == 1000 && older.reserved_bytes == 5);
+  EXPECT_EQ(API(cupool_get_stats)(9, 0, &older, sizeof(older)), CUPOOL_INVALID_ARGUMENT);
+
+  std::uint64_t released = 0;
+  OK(API(cupool_empty_cache)(&released));
+  EXPECT_EQ(released, 66 * kMiB);
+  OK(cuMemFree(block));
+  OK(API(cupool_check)());
+  OK(API(cupool_write_report)("asked-%%.json"));
+  EXPECT_EQ(API(cupool_write_report)("no/such/folder.json"), CUPOOL_FAILED);
+}
+
+SCENARIO(export_is_refused_or_exact) {
+  allocate(4 * kMiB);
+  CUipcMemHandle handle{};
+  for (const std::size_t bytes : {4 * kMiB, 4 * kKiB}) {
+    const bool carving = std::getenv("CUPOOL_CARVE") == nullptr;
+    EXPECT_EQ(cuIpcGetMemHandle(&handle, allocate(bytes)), carving ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS);
+  }
+}
+
+SCENARIO(exported_memory_is_never_reused) {
+  const CUdeviceptr neighbour = allocate(4 * kMiB);
+  const CUdeviceptr exported = allocate(4 * kMiB);
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, exported));
+  OK(cuMemFree(exported));
+  const CUdeviceptr next = allocate(4 * kMiB);
+  EXPECT(next != exported);
+  OK(cuMemFree(next));
+  OK(cuMemFree(neighbour));
+  EXPECT_EQ(stats_of().reserved_bytes, 0);
+}
+
+// The call-site tests look for these two by name.
+void leak_one_block() { OK(cuMemsetD8(allocate(3 * kMiB), 0, 1)); }
+
+void make_the_peak() {
+  std::array<CUdeviceptr, 4> blocks{};
+  for (CUdeviceptr& block : blocks) block = allocate(50 * kMiB);
+  for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+}
+
+SCENARIO(call_sites) {
+  make_the_peak();
+  leak_one_block();
+  cache(kKiB);
+}
+
+SCENARIO(many_live_blocks) {
+  std::vector<CUdeviceptr> blocks(200'000);
+  for (CUdeviceptr& block : blocks) block = allocate(2000);
+  for (std::size_t at = 0; at < blocks.size(); at += 2) OK(cuMemFree(blocks[at]));
+}

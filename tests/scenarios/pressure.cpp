@@ -1,0 +1,180 @@
+// Limits, running out, and giving memory back. The device has 4 GiB.
+#include <random>
+
+#include "tests/scenarios/scenario.h"
+
+namespace {
+
+CUresult try_device(std::size_t bytes) {
+  CUdeviceptr block = 0;
+  return cuMemAlloc(&block, bytes);
+}
+
+std::size_t free_bytes() {
+  std::size_t available = 0;
+  OK(cuMemGetInfo(&available, nullptr));
+  return available;
+}
+
+void fill_the_cache() {
+  std::vector<CUdeviceptr> blocks(free_bytes() / (2 * kMiB));
+  for (CUdeviceptr& block : blocks) block = allocate(2 * kMiB);
+  for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+  EXPECT_EQ(sim_used(0), 4 * kGiB);
+}
+
+}  // namespace
+
+SCENARIO(cache_never_causes_a_failure) {
+  fill_the_cache();
+  EXPECT_EQ(free_bytes(), 4 * kGiB);
+  cache(4 * kGiB);
+  fill_the_cache();
+  CUmodule module = nullptr;
+  OK(cuModuleLoadData(&module, kTestKernels));
+
+  fill_the_cache();
+  CUfunction kernel = nullptr;
+  std::uint64_t nanoseconds = 0;
+  void* arguments = &nanoseconds;
+  OK(cuModuleGetFunction(&kernel, module, "delay"));
+  OK(cuLaunchKernel(kernel, 100, 1, 1, 1, 1, 1, 0, nullptr, &arguments, nullptr));
+
+  fill_the_cache();
+  CUdeviceptr ordered = 0;
+  OK(cuMemAllocAsync(&ordered, kGiB, nullptr));
+  OK(cuMemFree(ordered));
+
+  fill_the_cache();
+  create_context();
+  allocate(3 * kGiB);
+}
+
+SCENARIO(real_out_of_memory) {
+  allocate(3 * kGiB);
+  for (int round = 0; round < 20; ++round) EXPECT_EQ(try_device(2 * kGiB), CUDA_ERROR_OUT_OF_MEMORY);
+  allocate(kGiB);
+}
+
+SCENARIO(limit_of_64m) {
+  for (const Memory kind : kBothKinds) {
+    cache(40 * kMiB, kind);
+    allocate(60 * kMiB, kind);
+    CUdeviceptr refused = 0;
+    for (int round = 0; round < 3; ++round) EXPECT_EQ(try_allocate(kind, 6 * kMiB, refused), CUDA_ERROR_OUT_OF_MEMORY);
+    if (kind == Memory::device) EXPECT_EQ(free_bytes(), 4 * kMiB);
+    allocate(4 * kMiB, kind);
+  }
+  use_primary_context(1);
+  allocate(64 * kMiB);
+}
+
+// Eight threads of at most 8 MiB each always fit in 64 MiB, so none may be refused.
+SCENARIO(threads_race_at_the_limit) {
+  in_threads(8, [](int number) {
+    std::minstd_rand random(static_cast<unsigned>(number) + 1);
+    for (int round = 0; round < 300; ++round) {
+      const CUdeviceptr block = allocate(2 * kMiB * (1 + random() % 4));
+      EXPECT(sim_used(0) <= 64 * kMiB);
+      OK(cuMemFree(block));
+    }
+  });
+}
+
+SCENARIO(threads_exceed_the_limit) {
+  std::atomic<int> granted = 0;
+  in_threads(8, [&](int) {
+    while (try_device(2 * kMiB) == CUDA_SUCCESS) ++granted;
+  });
+  EXPECT_EQ(granted, 32);
+  EXPECT_EQ(sim_used(0), 64 * kMiB);
+}
+
+SCENARIO(cache_limit_of_40m) {
+  for (const Memory kind : kBothKinds) {
+    const std::array blocks{allocate(32 * kMiB, kind), allocate(32 * kMiB, kind), allocate(32 * kMiB, kind)};
+    for (const CUdeviceptr block : blocks) OK(release(block, kind));
+    EXPECT_EQ(sim_used(kind == Memory::device ? 0 : -1), 32 * kMiB);
+  }
+}
+
+SCENARIO(pinned_memory_is_not_rounded_up) {
+  allocate(2089 * kMiB + 1, Memory::pinned);
+  EXPECT_EQ(sim_used(-1), 2090 * kMiB);
+}
+
+SCENARIO(idle_memory_goes_back) {
+  const HeldStream held;
+  const CUdeviceptr kept = allocate(64 * kMiB);
+  cache(64 * kMiB);
+  eventually([] { return sim_used(0) == 64 * kMiB; });
+
+  // Neither beside a kernel that waits for the host, nor during a capture.
+  OK(cuMemFree(kept));
+  held.hold();
+  const std::size_t before = sim_used(0);
+  sleep_ms(400);
+  EXPECT_EQ(sim_used(0), before);
+  CUstream capturing = create_stream();
+  OK(cuStreamBeginCapture(capturing, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  held.let_go();
+  sleep_ms(400);
+  CUgraph graph = nullptr;
+  OK(cuStreamEndCapture(capturing, &graph));
+  eventually([] { return sim_used(0) == 0; });
+}
+
+SCENARIO(preallocated_memory) {
+  for (int block = 0; block < 64; ++block) allocate(4 * kKiB);
+  std::array<CUdeviceptr, 8> blocks{};
+  for (CUdeviceptr& block : blocks) block = allocate(16 * kMiB);
+  for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+  cache(kMiB, Memory::pinned);
+  EXPECT_EQ(stats_of().misses + stats_of(Memory::pinned).misses, 0);
+  const std::size_t held = sim_used(0);
+  sleep_ms(300);
+  EXPECT_EQ(sim_used(0), held);
+}
+
+SCENARIO(preallocation_yields_to_need) {
+  cache(kKiB);
+  EXPECT(sim_used(0) >= 2 * kGiB);
+  allocate(4 * kGiB);
+}
+
+// The cache is over its bound at each allocation, and giving it back would wait for the kernel.
+SCENARIO(kernel_waits_for_an_allocation) {
+  const HeldStream held;
+  const CUdeviceptr other = allocate(kKiB);
+  cache(500 * kMiB);
+  held.hold();
+  std::thread blocked = in_thread([&] { OK(cuMemFree(other)); });
+  allocate(900 * kMiB);
+  held.let_go();
+  blocked.join();
+  eventually([] { return sim_used(0) < 1000 * kMiB; });
+}
+
+// One thread keeps launching kernels that wait for the other, whose allocations keep releasing segments.
+SCENARIO(release_races_with_launches) {
+  const HeldStream held;
+  std::atomic<int> launched = 0;
+  std::atomic<int> allocated = 0;
+  std::thread launcher = in_thread([&] {
+    for (int round = 1; round <= 100; ++round) {
+      std::this_thread::sleep_for(std::chrono::microseconds(round * 7 % 150));
+      held.hold();
+      launched = round;
+      while (allocated != round) std::this_thread::yield();
+    }
+  });
+  CUdeviceptr block = 0;
+  for (int round = 1; round <= 100; ++round) {
+    block = allocate((100 + 30 * static_cast<std::size_t>(round)) * kMiB / 2);
+    while (launched != round) std::this_thread::yield();
+    held.let_go();
+    OK(cuMemFree(block));
+    allocated = round;
+  }
+  launcher.join();
+}

@@ -1,0 +1,175 @@
+// Allocation and free.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tests/sim/model.h"
+
+using namespace sim;
+
+namespace {
+
+constexpr std::size_t kHostCapacity = std::size_t{16} << 30;
+
+std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
+
+void take_time(const Mapping& mapping, Kind kind) {
+  static const bool slow = setting("SIM_LATENCY", 0) != 0;
+  const std::chrono::microseconds length(kind == Kind::pinned ? 300 * (mapping.size >> 20) : 40);
+  for (const auto end = std::chrono::steady_clock::now() + length; slow && std::chrono::steady_clock::now() < end;) {
+  }
+}
+
+CUresult free_now(Call& call, CUdeviceptr address, bool on_host) {
+  if (address == 0) return CUDA_SUCCESS;
+  const auto found = world().allocations.find(address);
+  if (found == world().allocations.end() || found->second.on_host() != on_host || found->second.kind == Kind::registered) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const Allocation allocation = found->second;
+  ++world().frees_waiting;
+  const CUresult result = allocation.kind == Kind::stream_ordered ? CUDA_SUCCESS : call.wait_for(allocation.context);
+  --world().frees_waiting;
+  if (result == CUDA_SUCCESS) world().allocations.erase(address);
+  if (allocation.mapping.use_count() == 1) take_time(*allocation.mapping, allocation.kind);
+  return result;
+}
+
+CUresult allocate_pinned(const char* name, void** out, std::size_t size, unsigned flags) {
+  if (out != nullptr) *out = nullptr;
+  const Call call(name, kAllocating);
+  if (call.refusal() != CUDA_SUCCESS) return call.refusal();
+  if (out == nullptr || flags > 7) return CUDA_ERROR_INVALID_VALUE;
+  CUdeviceptr address = 0;
+  const CUresult result = size == 0 ? CUDA_SUCCESS : allocate(Kind::pinned, size, flags, &address);
+  *out = pointer_to(address);
+  return result;
+}
+
+CUresult allocate_on_device(const char* name, Kind kind, CUdeviceptr* out, std::size_t size) {
+  if (out != nullptr) *out = 0;
+  const Call call(name, kAllocating);
+  if (call.refusal() != CUDA_SUCCESS) return call.refusal();
+  return out == nullptr || size == 0 ? CUDA_ERROR_INVALID_VALUE : allocate(kind, size, 0, out);
+}
+
+}  // namespace
+
+Mapping::Mapping(std::size_t bytes, std::size_t& used_bytes, bool shared) : size(bytes), used(used_bytes), id(world().next_id++) {
+  char* area = static_cast<char*>(mmap(nullptr, size + kPage, PROT_READ | PROT_WRITE,
+                                       (shared ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  base = pointer_to(round_up(reinterpret_cast<CUdeviceptr>(area), kPage));
+  if (base != area) munmap(area, static_cast<std::size_t>(base - area));
+  munmap(base + size, kPage - static_cast<std::size_t>(base - area));
+  used += size;
+}
+
+Mapping::~Mapping() {
+  munmap(base, size);
+  if (file >= 0) close(file);
+  used -= size;
+}
+
+Allocations::iterator sim::allocation_at(CUdeviceptr address) {
+  auto after = world().allocations.upper_bound(address);
+  if (after == world().allocations.begin()) return world().allocations.end();
+  --after;
+  return address - after->first < after->second.size ? after : world().allocations.end();
+}
+
+CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out) {
+  Context* context = current_owner();
+  std::size_t& used = kind == Kind::pinned ? world().pinned_used : world().devices.at(static_cast<std::size_t>(context->device)).used;
+  const std::size_t capacity = kind == Kind::pinned ? kHostCapacity : world().capacity;
+  if (size > capacity) return CUDA_ERROR_OUT_OF_MEMORY;
+  const bool small = size <= kPage / 2;
+  const std::size_t lead = !small && setting("SIM_MISALIGN", 0) != 0 ? 512 : 0;
+  std::shared_ptr<Mapping> mapping = small ? world().open_pages[{context, kind, flags}].lock() : nullptr;
+  if (mapping == nullptr || mapping->filled + size > kPage) {
+    if (round_up(lead + size, kPage) > capacity - used) return CUDA_ERROR_OUT_OF_MEMORY;
+    mapping = std::make_shared<Mapping>(round_up(lead + size, kPage), used, kind == Kind::pinned);
+    if (small) world().open_pages[{context, kind, flags}] = mapping;
+    take_time(*mapping, kind);
+  }
+  *out = reinterpret_cast<CUdeviceptr>(mapping->base + mapping->filled + lead);
+  mapping->filled += round_up(size, 512);
+  world().allocations[*out] = {kind, size, context, flags, 0, world().next_id++, mapping};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* out, std::size_t size) { return allocate_on_device(__func__, Kind::device, out, size); }
+CUresult cuMemAllocManaged(CUdeviceptr* out, std::size_t size, unsigned /*flags*/) {
+  return allocate_on_device(__func__, Kind::managed, out, size);
+}
+CUresult cuMemAllocAsync(CUdeviceptr* out, std::size_t size, CUstream /*stream*/) {
+  return allocate_on_device(__func__, Kind::stream_ordered, out, size);
+}
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* out, std::size_t size, CUmemoryPool /*pool*/, CUstream /*stream*/) {
+  return allocate_on_device(__func__, Kind::stream_ordered, out, size);
+}
+CUresult cuMemHostAlloc(void** out, std::size_t size, unsigned flags) { return allocate_pinned(__func__, out, size, flags); }
+CUresult cuMemAllocHost(void** out, std::size_t size) { return allocate_pinned(__func__, out, size, 0); }
+
+CUresult cuMemAllocPitch(CUdeviceptr* out, std::size_t* pitch, std::size_t width, std::size_t height, unsigned element) {
+  if (out == nullptr || pitch == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *out = *pitch = 0;
+  if (width == 0 || height == 0 || (element != 4 && element != 8 && element != 16)) return CUDA_ERROR_INVALID_VALUE;
+  *pitch = round_up(width, 512);
+  return allocate_on_device(__func__, Kind::device, out, *pitch * height);
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  Call call(address != 0 ? __func__ : "verdict", kHealth | kNoCapture);
+  return call.refusal() != CUDA_SUCCESS ? call.refusal() : free_now(call, address, false);
+}
+
+CUresult cuMemFreeHost(void* pointer) {
+  SIM_ENTER(kHealth | kNoCapture);
+  return free_now(call, reinterpret_cast<CUdeviceptr>(pointer), true);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  {
+    SIM_ENTER(kHealth);
+    SIM_QUEUE(stream);
+    if (queue->capture) return CUDA_ERROR_INVALID_VALUE;
+  }
+  const Call call("stream free", kNoCapture);
+  if (call.refusal() != CUDA_SUCCESS) return call.refusal();
+  const auto found = world().allocations.find(address);
+  if (found == world().allocations.end() || found->second.on_host()) return CUDA_ERROR_INVALID_VALUE;
+  enqueue(queue_of(stream), [address] { return world().allocations.erase(address) <= 1; });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostRegister(void* pointer, std::size_t size, unsigned flags) {
+  SIM_ENTER(kAllocating);
+  const auto found = allocation_at(reinterpret_cast<CUdeviceptr>(pointer));
+  if (found != world().allocations.end()) {
+    return found->second.kind == Kind::registered ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED : CUDA_ERROR_INVALID_VALUE;
+  }
+  world().allocations[reinterpret_cast<CUdeviceptr>(pointer)] = {Kind::registered, size, current_owner(), flags, 0, world().next_id++, {}};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void* pointer) {
+  SIM_ENTER(kHealth | kNoCapture);
+  const auto found = allocation_at(reinterpret_cast<CUdeviceptr>(pointer));
+  if (found == world().allocations.end()) return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+  if (found->second.kind != Kind::registered) return CUDA_ERROR_INVALID_VALUE;
+  world().allocations.erase(found);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(std::size_t* free_bytes, std::size_t* total) {
+  SIM_ENTER(kContext | kHealth);
+  if (free_bytes != nullptr) *free_bytes = world().capacity - world().devices.at(static_cast<std::size_t>(current_owner()->device)).used;
+  if (total != nullptr) *total = world().capacity;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
+  *pool = handle_for<CUmemoryPool>(static_cast<unsigned>(device) + 1);
+  return Call(__func__, kNothing).refusal();
+}
+
+CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) { return cuDeviceGetDefaultMemPool(pool, device); }

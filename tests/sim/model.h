@@ -1,0 +1,187 @@
+// A simulated libcuda.so.1: devices with a capacity, contexts, work that stays pending, and injected failures.
+//
+// Device memory is host memory. Queued work runs when any thread next enters the driver, once what it waits
+// for has happened. tests/data/conformance.txt, recorded on a GPU, keeps the model honest.
+#pragma once
+
+#define CUDA_ENABLE_DEPRECATED
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#define SIM_EXPORT extern "C" [[gnu::visibility("default")]]
+
+namespace sim {
+
+inline constexpr std::size_t kPage = 2 << 20;
+
+struct Queue;
+// A place in a stream's work.
+using Point = std::pair<std::shared_ptr<Queue>, std::uint64_t>;
+using Points = std::vector<Point>;
+// Says whether the work is done.
+using Work = std::function<bool()>;
+
+struct Context {
+  int device = 0;
+  bool primary = false;
+  bool alive = false;
+  int references = 0;
+  unsigned long long id = 0;
+  CUresult fault = CUDA_SUCCESS;
+  Context* green_parent = nullptr;
+  Points fence;
+  std::uint64_t fences = 0;
+
+  Context* owner() { return green_parent != nullptr ? green_parent : this; }
+};
+
+struct Capture {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::thread::id thread;
+  bool invalidated = false;
+};
+
+struct Queue {
+  Context* context = nullptr;
+  unsigned long long id = 0;
+  std::deque<Work> work;
+  std::uint64_t done = 0;
+  std::uint64_t fences_seen = 0;
+  std::optional<Capture> capture;
+};
+
+// One mapping of the driver's: a large allocation, or a page of small ones.
+struct Mapping {
+  Mapping(std::size_t bytes, std::size_t& used_bytes, bool shared);
+  ~Mapping();
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+
+  char* base = nullptr;
+  std::size_t size;
+  std::size_t filled = 0;
+  std::size_t& used;
+  unsigned long long id;
+  int file = -1;  // Once exported.
+};
+
+enum class Kind : std::uint8_t { device, pinned, registered, managed, stream_ordered, imported };
+
+struct Allocation {
+  Kind kind = Kind::device;
+  std::size_t size = 0;
+  Context* context = nullptr;
+  unsigned flags = 0;
+  unsigned sync_memops = 0;
+  unsigned long long id = 0;
+  std::shared_ptr<Mapping> mapping;
+
+  [[nodiscard]] bool on_host() const { return kind == Kind::pinned || kind == Kind::registered; }
+};
+using Allocations = std::map<CUdeviceptr, Allocation>;
+
+struct Device {
+  Context primary;
+  std::size_t used = 0;
+};
+
+struct World {
+  World();
+  std::mutex mutex;
+  int process = 0;  // That called cuInit.
+  std::size_t capacity;
+  std::size_t pinned_used = 0;
+  std::vector<Device> devices;
+  std::deque<Context> contexts;
+  Allocations allocations;
+  std::map<std::tuple<Context*, Kind, unsigned>, std::weak_ptr<Mapping>> open_pages;
+  std::vector<std::shared_ptr<Queue>> busy;
+  std::map<CUstream, std::shared_ptr<Queue>> streams;
+  std::map<std::pair<Context*, std::thread::id>, std::shared_ptr<Queue>> default_streams;
+  std::vector<std::shared_ptr<Queue>> capturing;
+  std::map<CUevent, std::pair<Context*, Points>> events;
+  std::map<std::string, long> calls;
+  unsigned long long next_id = 1;
+  int frees_waiting = 0;
+};
+
+World& world();
+long setting(const char* variable, long otherwise);
+inline char* pointer_to(CUdeviceptr address) { return reinterpret_cast<char*>(address); }  // NOLINT(performance-no-int-to-ptr)
+template <typename Handle>
+Handle handle_for(unsigned long long number) {
+  return reinterpret_cast<Handle>(pointer_to(number));
+}
+
+struct Thread {
+  std::array<Context*, 16> stack{};
+  std::size_t depth = 0;
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  bool in_callback = false;
+
+  [[nodiscard]] Context* current() const { return depth != 0 ? stack.at(depth - 1) : nullptr; }
+};
+inline thread_local Thread this_thread;
+
+// What a call checks before it looks at its arguments.
+enum Needs : unsigned {
+  kNothing = 0,
+  kContext = 1,
+  kHealth = 2,         // Fails after a kernel fault or a reset.
+  kNoCapture = 4,      // Is unsafe during a capture.
+  kNoFreeWaiting = 8,  // Blocks while another thread's free waits for the GPU.
+  kAllocating = kContext | kHealth | kNoCapture | kNoFreeWaiting
+};
+
+// One entry into the driver. Holds the lock, except while it waits.
+class Call {
+ public:
+  Call(const char* name, unsigned needs);
+  [[nodiscard]] CUresult refusal() const { return refusal_; }
+  void wait_until(const std::function<bool()>& done);
+  CUresult wait_for(Context* context);
+
+ private:
+  CUresult admit(const char* name, unsigned needs);
+  std::unique_lock<std::mutex> lock_;
+  CUresult refusal_;
+};
+
+#define SIM_ENTER(needs)            \
+  sim::Call call(__func__, needs); \
+  if (call.refusal() != CUDA_SUCCESS) return call.refusal()
+
+#define SIM_QUEUE(stream)                \
+  const auto queue = queue_of(stream); \
+  if (queue == nullptr) return CUDA_ERROR_INVALID_HANDLE
+
+inline Context* current_owner() { return this_thread.current()->owner(); }
+CUresult health_of(Context* context);
+// Invalidates the captures that `affects`, and says whether there were any.
+bool invalidate_captures(const std::function<bool(const Queue&)>& affects);
+
+std::shared_ptr<Queue> queue_of(CUstream stream);
+void enqueue(const std::shared_ptr<Queue>& queue, Work work);
+void run_ready_work();
+Points end_of(Context* context);
+bool reached(const Points& points);
+
+Allocations::iterator allocation_at(CUdeviceptr address);
+CUresult allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out);
+void destroy_context(Context* context);
+
+}  // namespace sim

@@ -1,0 +1,122 @@
+// Kernels, copies and callbacks. The kernels are host versions of those in tests/support/kernels.h.
+#include <atomic>
+#include <cstring>
+
+#include "tests/sim/model.h"
+
+using namespace sim;
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::array<std::string_view, 4> kKernels{"spin", "delay", "fault", "verify"};
+// What a module needs on the device while it loads.
+constexpr std::size_t kModuleBytes = 8 << 20;
+
+std::atomic_ref<std::uint32_t> word_at(CUdeviceptr address) {
+  return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(pointer_to(address)));
+}
+
+bool is_allocated(CUdeviceptr address, std::size_t size) {
+  const auto found = allocation_at(address);
+  return found != world().allocations.end() && address + size <= found->first + found->second.size;
+}
+
+// Memory that has gone by the time the work runs is a fault, as on a GPU.
+Work touching(Context* context, CUdeviceptr address, std::size_t size, std::function<void()> action) {
+  return [=, action = std::move(action)] {
+    if (is_allocated(address, size)) action();
+    if (!is_allocated(address, size)) context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    return true;
+  };
+}
+
+Work kernel_work(std::string_view name, Context* context, void** arguments) {
+  const auto argument = [&](int at) { return *static_cast<std::uint64_t*>(arguments[at]); };
+  if (name == "spin") return [flag = argument(0)] { return word_at(flag).load() != 0; };
+  if (name == "delay") {
+    return [length = std::chrono::nanoseconds(argument(0)), end = std::optional<Clock::time_point>()]() mutable {
+      if (!end) end = Clock::now() + length;
+      return Clock::now() >= *end;
+    };
+  }
+  if (name == "fault") return [context] { return (context->fault = CUDA_ERROR_LAUNCH_FAILED) != CUDA_SUCCESS; };
+  return touching(context, argument(0), argument(1) * 4, [data = argument(0), words = argument(1), value = argument(2), errors = argument(3)] {
+    const auto* first = reinterpret_cast<const std::uint32_t*>(pointer_to(data));
+    word_at(errors) += static_cast<std::uint32_t>(static_cast<std::ptrdiff_t>(words) - std::count(first, first + words, value));
+  });
+}
+
+CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, std::size_t size, std::function<void()> action, bool wait) {
+  Call call(name, kContext | kHealth);
+  if (call.refusal() != CUDA_SUCCESS) return call.refusal();
+  SIM_QUEUE(stream);
+  if (!is_allocated(address, size)) return CUDA_ERROR_INVALID_VALUE;
+  enqueue(queue, touching(queue->context, address, size, std::move(action)));
+  if (wait) call.wait_until([&] { return queue->work.empty(); });
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
+  SIM_ENTER(kContext | kHealth);
+  *module = handle_for<CUmodule>(1);
+  const std::size_t used = world().devices.at(static_cast<std::size_t>(current_owner()->device)).used;
+  return used + kModuleBytes <= world().capacity ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
+  *function = reinterpret_cast<CUfunction>(const_cast<std::string_view*>(std::ranges::find(kKernels, name)));
+  return CUDA_SUCCESS;
+}
+
+// The grid's width stands for the MiB of local memory that the launch needs, beyond the first.
+CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned /*y*/, unsigned /*z*/, unsigned /*threads_x*/,
+                        unsigned /*threads_y*/, unsigned /*threads_z*/, unsigned /*shared*/, CUstream stream,
+                        void** arguments, void** /*extra*/) {
+  if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  SIM_ENTER(kHealth | kNoFreeWaiting);
+  SIM_QUEUE(stream);
+  const std::size_t used = world().devices.at(static_cast<std::size_t>(queue->context->device)).used;
+  if (used + (std::size_t{width - 1} << 20) > world().capacity) return CUDA_ERROR_OUT_OF_MEMORY;
+  enqueue(queue, kernel_work(*reinterpret_cast<std::string_view*>(function), queue->context, arguments));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
+  SIM_ENTER(kHealth);
+  SIM_QUEUE(stream);
+  enqueue(queue, [=] {
+    std::thread([=] {
+      this_thread.in_callback = true;
+      function(argument);
+    }).join();
+    return true;
+  });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, std::size_t size, CUstream stream) {
+  return queue_access(__func__, stream, address, size, [=] { std::memset(pointer_to(address), value, size); }, false);
+}
+
+CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, std::size_t size) { return cuMemsetD8Async(address, value, size, nullptr); }
+
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, std::size_t words, CUstream stream) {
+  const auto fill = [=] { std::fill_n(reinterpret_cast<std::uint32_t*>(pointer_to(address)), words, value); };
+  return queue_access(__func__, stream, address, words * 4, fill, false);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t size, CUstream stream) {
+  return queue_access(__func__, stream, to, size, [=] { std::memcpy(pointer_to(to), from, size); }, false);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, std::size_t size) {
+  return queue_access(__func__, nullptr, to, size, [=] { std::memcpy(pointer_to(to), from, size); }, true);
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t size) {
+  return queue_access(__func__, nullptr, from, size, [=] { std::memcpy(to, pointer_to(from), size); }, true);
+}

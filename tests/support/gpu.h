@@ -1,0 +1,159 @@
+// Helpers for test programs that use the driver API, on a GPU or on the simulated driver.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+#include "tests/support/kernels.h"
+
+inline constexpr std::size_t kKiB = 1024;
+inline constexpr std::size_t kMiB = 1024 * kKiB;
+inline constexpr std::size_t kGiB = 1024 * kMiB;
+inline constexpr int kExitSkipped = 77;
+
+inline void expect_equal(long long got, long long wanted, const char* what, const char* file, int line) {
+  if (got == wanted) return;
+  std::fprintf(stderr, "%s:%d: %s gave %lld, not %lld\n", file, line, what, got, wanted);
+  std::fflush(nullptr);
+  std::_Exit(1);
+}
+#define EXPECT_EQ(got, wanted) \
+  expect_equal(static_cast<long long>(got), static_cast<long long>(wanted), #got, __FILE__, __LINE__)
+#define EXPECT(condition) EXPECT_EQ(static_cast<bool>(condition), true)
+#define OK(call) EXPECT_EQ(call, 0)
+
+inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+inline char* pointer_to(CUdeviceptr address) {
+  return reinterpret_cast<char*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+inline void sleep_ms(int milliseconds) { std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds)); }
+
+inline CUcontext use_primary_context(CUdevice device = 0) {
+  if (cuInit(0) == CUDA_ERROR_NO_DEVICE) std::exit(kExitSkipped);
+  CUcontext context = nullptr;
+  OK(cuDevicePrimaryCtxRetain(&context, device));
+  OK(cuCtxSetCurrent(context));
+  return context;
+}
+
+inline CUcontext create_context(CUdevice device = 0) {
+  CUcontext context = nullptr;
+  OK(cuCtxCreate(&context, nullptr, 0, device));
+  return context;
+}
+
+inline CUstream create_stream() {
+  CUstream stream = nullptr;
+  OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  return stream;
+}
+
+inline CUevent create_event() {
+  CUevent event = nullptr;
+  OK(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+  return event;
+}
+
+enum class Memory : std::uint8_t { device, pinned };
+inline constexpr std::array kBothKinds{Memory::device, Memory::pinned};
+
+inline CUresult try_allocate(Memory kind, std::size_t bytes, CUdeviceptr& address) {
+  if (kind == Memory::device) return cuMemAlloc(&address, bytes);
+  void* pointer = pointer_to(address);
+  const CUresult result = cuMemAllocHost(&pointer, bytes);
+  address = address_of(pointer);
+  return result;
+}
+
+inline CUdeviceptr allocate(std::size_t bytes, Memory kind = Memory::device) {
+  CUdeviceptr address = 0;
+  OK(try_allocate(kind, bytes, address));
+  return address;
+}
+
+inline CUresult release(CUdeviceptr address, Memory kind = Memory::device) {
+  return kind == Memory::device ? cuMemFree(address) : cuMemFreeHost(pointer_to(address));
+}
+
+// Runs `body` on a new thread with the caller's context current.
+template <typename Body>
+std::thread in_thread(Body body) {
+  CUcontext context = nullptr;
+  OK(cuCtxGetCurrent(&context));
+  return std::thread([context, body]() mutable {
+    OK(cuCtxSetCurrent(context));
+    body();
+  });
+}
+
+// The test kernels, loaded into the current context.
+class Kernels {
+ public:
+  Kernels() {
+    CUmodule module = nullptr;
+    OK(cuModuleLoadData(&module, kTestKernels));
+    OK(cuModuleGetFunction(&spin_, module, "spin"));
+    OK(cuModuleGetFunction(&delay_, module, "delay"));
+    OK(cuModuleGetFunction(&fault_, module, "fault"));
+    OK(cuModuleGetFunction(&verify_, module, "verify"));
+  }
+
+  void spin(CUstream stream, CUdeviceptr flag) const { launch(spin_, 1, stream, {flag}); }
+  void delay(CUstream stream, std::chrono::nanoseconds time) const {
+    launch(delay_, 1, stream, {static_cast<std::uint64_t>(time.count())});
+  }
+  void fault(CUstream stream) const { launch(fault_, 1, stream, {}); }
+  void verify(CUstream stream, CUdeviceptr data, std::size_t words, std::uint32_t value, CUdeviceptr errors) const {
+    launch(verify_, 256, stream, {data, words, value, errors});
+  }
+
+ private:
+  static void launch(CUfunction kernel, unsigned threads, CUstream stream, std::array<std::uint64_t, 4> values) {
+    std::array<void*, 4> arguments{values.data(), &values[1], &values[2], &values[3]};
+    OK(cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, stream, arguments.data(), nullptr));
+  }
+
+  CUfunction spin_ = nullptr;
+  CUfunction delay_ = nullptr;
+  CUfunction fault_ = nullptr;
+  CUfunction verify_ = nullptr;
+};
+
+// A word of pinned memory that the host and kernels share. It is never freed, since that would wait.
+class SharedWord {
+ public:
+  SharedWord() : address_(allocate(sizeof(std::uint32_t), Memory::pinned)) { set(0); }
+  void set(std::uint32_t value) const { word().store(value); }
+  [[nodiscard]] std::uint32_t get() const { return word().load(); }
+  [[nodiscard]] CUdeviceptr address() const { return address_; }
+
+ private:
+  [[nodiscard]] std::atomic_ref<std::uint32_t> word() const {
+    return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(pointer_to(address_)));
+  }
+  CUdeviceptr address_;
+};
+
+struct GreenContext {
+  GreenContext() {
+    CUdevResource all{};
+    CUdevResource part{};
+    unsigned parts = 1;
+    CUdevResourceDesc description = nullptr;
+    OK(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM));
+    OK(cuDevSmResourceSplitByCount(&part, &parts, &all, nullptr, 0, 16));
+    OK(cuDevResourceGenerateDesc(&description, &part, 1));
+    OK(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    OK(cuCtxFromGreenCtx(&context, green));
+  }
+  CUgreenCtx green = nullptr;
+  CUcontext context = nullptr;
+};

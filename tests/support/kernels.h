@@ -1,0 +1,56 @@
+// The kernels of the driver-API test programs. The simulated driver has a host version of each, by name.
+#pragma once
+
+inline constexpr const char* kTestKernels = R"(
+.version 7.0
+.target sm_70
+.address_size 64
+
+// Runs until the host sets a flag.
+.visible .entry spin(.param .u64 flag) {
+  .reg .u64 %at; .reg .u32 %seen; .reg .pred %unset;
+  ld.param.u64 %at, [flag];
+again:
+  ld.volatile.u32 %seen, [%at];
+  setp.eq.u32 %unset, %seen, 0;
+  @%unset bra again;
+  ret;
+}
+
+.visible .entry delay(.param .u64 nanoseconds) {
+  .reg .u64 %until, %now; .reg .pred %early;
+  ld.param.u64 %until, [nanoseconds];
+  mov.u64 %now, %globaltimer;
+  add.u64 %until, %until, %now;
+again:
+  mov.u64 %now, %globaltimer;
+  setp.lt.u64 %early, %now, %until;
+  @%early bra again;
+  ret;
+}
+
+.visible .entry fault() { trap; }
+
+// Adds the number of words that differ from `value` to *errors. Runs as one block.
+.visible .entry verify(.param .u64 data, .param .u64 words, .param .u64 value, .param .u64 errors) {
+  .reg .u64 %data, %words, %wide, %errors, %index, %step, %at; .reg .u32 %value, %seen, %part; .reg .pred %test;
+  ld.param.u64 %data, [data];
+  ld.param.u64 %words, [words];
+  ld.param.u64 %wide, [value];
+  ld.param.u64 %errors, [errors];
+  cvt.u32.u64 %value, %wide;
+  mov.u32 %part, %tid.x;
+  cvt.u64.u32 %index, %part;
+  mov.u32 %part, %ntid.x;
+  cvt.u64.u32 %step, %part;
+again:
+  setp.ge.u64 %test, %index, %words;
+  @%test ret;
+  mad.lo.u64 %at, %index, 4, %data;
+  ld.volatile.u32 %seen, [%at];
+  setp.ne.u32 %test, %seen, %value;
+  @%test red.add.u32 [%errors], 1;
+  add.u64 %index, %index, %step;
+  bra again;
+}
+)";

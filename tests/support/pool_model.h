@@ -1,0 +1,209 @@
+// Drives a pool with arbitrary operations and checks it against an independent model after each one.
+//
+// Happens-before is kept as plain sets of the frees that each stream is ordered after, which shares nothing
+// with the pool's ticks and marks. Violations throw std::logic_error.
+#pragma once
+
+#include <array>
+#include <set>
+
+#include "tests/support/fake_pool.h"
+
+namespace cupool {
+
+class PoolModel {
+ public:
+  // `choose(n)` gives a number below n.
+  using Choose = std::function<std::uint64_t(std::uint64_t)>;
+
+  explicit PoolModel(Choose choose) : choose_(std::move(choose)), fake_(random_setup()) {
+    for (Stream& stream : streams_) stream.lane = next_lane_++;
+    fake_.backend.on_settle = [this](Effort effort) {
+      if (effort != Effort::poll) synchronize_all();
+    };
+    fake_.backend.on_release = [this](Range range) {
+      require_unoccupied(range, {});
+      std::erase_if(exported_, [&](Range block) { return overlap(block, range); });
+      for (const auto& [address, size] : live_) require(!overlap({address, size}, range), "released a live block");
+    };
+    if (choose_(4) == 0) fake_.pool.preallocate({{1, 40 * kMiB}, {3, 6 * kMiB, true}, {100, 4 * kKiB, true}});
+  }
+
+  void step() {
+    Stream& stream = streams_.at(choose_(streams_.size()));
+    Event& event = events_.at(choose_(events_.size()));
+    switch (choose_(24)) {
+      case 0: case 1: case 2: case 3: allocate(nullptr); break;
+      case 4: case 5: case 6: case 7: case 8: allocate(&stream); break;
+      case 9: case 10: free_now(); break;
+      case 11: case 12: case 13: case 14: case 15: free_later(&stream); break;
+      case 16: free_later(nullptr); break;
+      case 17: case 18: event = {stream.after, fake_.pool.mark(stream.lane)}; break;
+      case 19: case 20:
+        stream.after.insert(event.after.begin(), event.after.end());
+        fake_.pool.follow(stream.lane, event.mark);
+        break;
+      case 21: choose_(2) == 0 ? complete(event) : complete({stream.after, fake_.pool.mark(stream.lane)}); break;
+      case 22: misuse(); break;
+      default: rare_step(stream);
+    }
+    fake_.check();
+    require(fake_.pool.totals().live_blocks == live_.size(), "the live blocks differ");
+    require(fake_.backend.held() == fake_.budget.held() && fake_.backend.peak() <= fake_.budget.limit(), "the budget is off");
+  }
+
+  [[nodiscard]] Counters counters() const { return fake_.pool.counters(); }
+
+ private:
+  using Frees = std::set<std::uint64_t>;
+  struct Stream {
+    Lane lane = 0;
+    Frees after;
+  };
+  struct Event {
+    Frees after;
+    Mark mark;
+  };
+
+  static bool overlap(Range left, Range right) { return left.base < right.base + right.size && right.base < left.base + left.size; }
+
+  FakeSetup random_setup() {
+    FakeSetup setup{choose_(2) == 0 ? 300 * kMiB : 20 * kGiB};
+    if (choose_(3) == 0) setup.limit = Quota{200 * kMiB, {}};
+    if (choose_(3) == 0) setup.cache_limit = Quota{choose_(64) * kMiB, {}};
+    setup.config = {kPage << choose_(7), choose_(8) != 0, std::chrono::milliseconds(5)};
+    return setup;
+  }
+
+  Bytes random_size() {
+    constexpr std::array kLargest{kUnit, 8 * kKiB, kMiB, kMiB, 4 * kMiB, 12 * kMiB, 64 * kMiB, 64 * kMiB};
+    return choose_(200) == 0 ? 4 * kGiB + choose_(kGiB) : 1 + choose_(kLargest.at(choose_(kLargest.size())));
+  }
+
+  void require_unoccupied(Range range, const Frees& ordered_after) const {
+    for (const auto& [number, freed] : occupied_) {
+      require(!overlap(range, freed) || ordered_after.contains(number), "earlier work can still touch the block");
+    }
+  }
+
+  void allocate(const Stream* stream) {
+    const Bytes bytes = random_size();
+    const Allocation got = fake_.pool.allocate({bytes, static_cast<SiteId>(choose_(3)), stream != nullptr ? stream->lane : kContextLane});
+    if (got.outcome != Outcome::ok) return;
+    const Range range{got.address, bytes};
+    require(got.address % (bytes > kLargestSmall ? kPage : kUnit) == 0, "the block is misaligned");
+    require(fake_.backend.covers(got.address, bytes), "the block is outside its segment");
+    for (const auto& [address, size] : live_) require(!overlap(range, {address, size}), "two live blocks overlap");
+    for (const Range block : exported_) require(!overlap(range, block), "an exported block was reused");
+    require_unoccupied(range, stream != nullptr ? stream->after : Frees());
+    live_[got.address] = bytes;
+    if (stream != nullptr) allocated_on_[got.address] = stream->after;
+    const auto found = fake_.pool.describe(got.address + choose_(bytes));
+    require(found && found->address == got.address && found->requested == bytes, "an interior pointer is misdescribed");
+  }
+
+  // A correct program orders a block's free after its allocation.
+  std::optional<std::pair<Range, Claim>> begin_any_free(Frees& after) {
+    if (live_.empty()) return std::nullopt;
+    const auto chosen = std::next(live_.begin(), static_cast<std::ptrdiff_t>(choose_(live_.size())));
+    const Range range{chosen->first, chosen->second};
+    const Claim claim = fake_.pool.begin_free(range.base);
+    require(claim && !fake_.pool.begin_free(range.base), "a block must be claimed exactly once");
+    if (choose_(16) == 0) {
+      fake_.pool.cancel_free(claim);
+      return std::nullopt;
+    }
+    live_.erase(chosen);
+    after.merge(allocated_on_[range.base]);
+    allocated_on_.erase(range.base);
+    if (!claim.direct) return std::pair(range, claim);
+    fake_.pool.give_back_direct(claim);
+    return std::nullopt;
+  }
+
+  void free_now() {
+    Frees waited_for;
+    auto begun = begin_any_free(waited_for);
+    if (!begun) return;
+    auto& [range, claim] = *begun;
+    for (const std::uint64_t number : waited_for) forget_part(number, range);
+    if (choose_(20) == 0) {
+      claim.flags |= kExported;
+      exported_.push_back(range);
+    }
+    if (fake_.pool.finish_free(claim, 0)) fake_.pool.trim(Urgency::if_idle);
+  }
+
+  void free_later(Stream* stream) {
+    Frees earlier;
+    const auto begun = begin_any_free(earlier);
+    if (!begun) return;
+    // This free now stands for the earlier ones on the same bytes, which it comes after.
+    for (const std::uint64_t number : earlier) forget_part(number, begun->first);
+    const std::uint64_t number = next_free_++;
+    occupied_.emplace(number, Range{begun->first.base, block_size_for(begun->first.size)});
+    if (stream != nullptr) stream->after.insert(number);
+    fake_.pool.defer_free(begun->second, stream != nullptr ? stream->lane : kContextLane);
+  }
+
+  void forget_part(std::uint64_t number, Range part) {
+    const Address part_end = part.base + block_size_for(part.size);
+    std::vector<Range> rest;
+    const auto [first, last] = occupied_.equal_range(number);
+    for (auto piece = first; piece != last; ++piece) {
+      const auto [base, size] = piece->second;
+      if (base < part.base) rest.push_back({base, std::min(size, part.base - base)});
+      if (base + size > part_end) rest.push_back({std::max(base, part_end), base + size - std::max(base, part_end)});
+    }
+    occupied_.erase(number);
+    for (const Range piece : rest) occupied_.emplace(number, piece);
+  }
+
+  void complete(const Event& event) {
+    for (const std::uint64_t number : event.after) occupied_.erase(number);
+    for (const auto& [lane, tick] : event.mark) fake_.pool.pass({lane, tick});
+  }
+
+  void synchronize_all() {
+    occupied_.clear();
+    for (Stream& stream : streams_) stream.after.clear();
+    fake_.pool.pass({kContextLane, fake_.pool.now()});
+    for (Lane lane = 0; lane < next_lane_; ++lane) fake_.pool.pass({lane, fake_.pool.now()});
+  }
+
+  void misuse() {
+    const Address address = (live_.empty() ? kPage : live_.begin()->first) + 8;
+    require(!fake_.pool.begin_free(address), "an interior pointer was freed");
+    fake_.pool.count_bad_free(address);
+  }
+
+  void rare_step(Stream& stream) {
+    const std::uint64_t choice = choose_(40);
+    if (choice < 10) stream = {next_lane_++, {}};
+    if (choice >= 10 && choice < 14) synchronize_all();
+    if (choice == 14) fake_.pool.evict(Budget::kUnlimited, nullptr);
+    if (choice == 15) {
+      fake_.pool.forget();
+      live_.clear();
+      allocated_on_.clear();
+      exported_.clear();
+      occupied_.clear();
+    }
+    fake_.pool.advance_time(time_ += choose_(4'000'000));
+    fake_.pool.trim(Urgency::if_idle);
+  }
+
+  Choose choose_;
+  FakePool fake_;
+  std::map<Address, Bytes> live_;
+  std::map<Address, Frees> allocated_on_;
+  std::multimap<std::uint64_t, Range> occupied_;
+  std::vector<Range> exported_;
+  std::array<Stream, 4> streams_;
+  std::array<Event, 3> events_;
+  Lane next_lane_ = 0;
+  std::uint64_t next_free_ = 0;
+  Nanoseconds time_ = 0;
+};
+
+}  // namespace cupool

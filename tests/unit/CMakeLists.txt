@@ -1,0 +1,13 @@
+find_package(Catch2 REQUIRED)
+add_executable(unit_tests
+  checker_test.cpp config_test.cpp footprint_test.cpp model_test.cpp pool_test.cpp
+  "${PROJECT_SOURCE_DIR}/shim/base/files.cpp" "${PROJECT_SOURCE_DIR}/shim/base/host_memory.cpp")
+target_link_libraries(unit_tests PRIVATE cupool_pool)
+if(Catch2_VERSION VERSION_LESS 3)
+  target_sources(unit_tests PRIVATE catch_main.cpp)
+  set_source_files_properties(catch_main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  target_link_libraries(unit_tests PRIVATE Catch2::Catch2)
+else()
+  target_link_libraries(unit_tests PRIVATE Catch2::Catch2WithMain)
+endif()
+add_test(NAME unit COMMAND unit_tests)

@@ -1,0 +1,108 @@
+// Loads that the policy was not fitted to. Run with -s to see the figures.
+#include <cmath>
+#include <random>
+
+#include "tests/support/fake_pool.h"
+#include "tests/unit/catch.h"
+
+using namespace cupool;
+
+namespace {
+
+struct Load {
+  FakePool fake;
+  std::mt19937_64 random{7};
+  std::vector<bool> missed;
+
+  Address allocate(Bytes bytes) {
+    const std::uint64_t before = fake.pool.counters().misses;
+    const Address address = fake.allocate(bytes);
+    missed.push_back(fake.pool.counters().misses != before);
+    return address;
+  }
+  void replace(Address& slot, Bytes bytes) {
+    const Address old = std::exchange(slot, allocate(bytes));
+    if (old != 0) fake.free(old);
+  }
+  void together(const std::vector<Bytes>& sizes) {
+    std::vector<Address> blocks(sizes.size());
+    std::ranges::transform(sizes, blocks.begin(), [this](Bytes size) { return allocate(size); });
+    for (const Address block : blocks) fake.free(block);
+  }
+  Bytes between(double low, double high) {
+    return static_cast<Bytes>(low * std::pow(high / low, static_cast<double>(random() % 10'000) / 10'000));
+  }
+
+  void check(double most_footprint = 1.2, double most_misses = 0.01) {
+    const auto footprint = static_cast<double>(fake.backend.peak() - 32 * kMiB) / static_cast<double>(fake.pool.counters().peak_occupied_bytes);
+    const auto half = static_cast<std::ptrdiff_t>(missed.size() / 2);
+    const auto misses = static_cast<double>(std::count(missed.end() - half, missed.end(), true)) / static_cast<double>(half);
+    CHECK(footprint <= most_footprint);
+    CHECK(misses < most_misses);
+  }
+};
+
+}  // namespace
+
+TEST_CASE("footprint: a buffer that grows", "[footprint]") {
+  Load load;
+  Address buffer = 0;
+  for (Bytes step = 0; step < 5000; ++step) load.replace(buffer, 16 * kMiB + step * 300 * kKiB);
+  load.check();
+}
+
+TEST_CASE("footprint: phases with other sizes", "[footprint]") {
+  Load load;
+  for (const Bytes size : {5 * kMiB, 300 * kMiB, 100 * kKiB, 22 * kMiB, 900 * kMiB, 50 * kMiB}) {
+    for (int round = 0; round < 100; ++round) load.together(std::vector(std::min<Bytes>(3 * kGiB / size, 1000), size));
+  }
+  load.check();
+}
+
+TEST_CASE("footprint: long-lived small blocks among large ones", "[footprint]") {
+  for (const Bytes kept : {2 * kKiB, 3 * kMiB}) {
+    Load load;
+    for (int round = 0; round < 4000; ++round) {
+      std::array<Address, 4> large{};
+      for (Address& block : large) block = load.allocate(load.between(3e7, 5e8));
+      if (round % 10 == 0) load.allocate(kept);
+      for (const Address block : large) load.fake.free(block);
+    }
+    load.check();
+  }
+}
+
+TEST_CASE("footprint: temporaries of a varying size", "[footprint]") {
+  Load load;
+  for (int round = 0; round < 1000; ++round) {
+    const Bytes size = load.between(1e6, 3e8);
+    load.together({size, size, 2 * size, size / 2, size});
+  }
+  load.check();
+}
+
+TEST_CASE("footprint: random churn", "[footprint]") {
+  for (const auto& [count, low, high] : {std::tuple(1000U, 1e3, 6e7), {20'000U, 200.0, 1e6}, {200U, 2e6, 3e7}, {300U, 1e6, 2e8}}) {
+    Load load;
+    std::vector<Address> live(count);
+    for (int step = 0; step < 100'000; ++step) load.replace(live[load.random() % count], load.between(low, high));
+    load.check();
+  }
+}
+
+// The known limits in docs/memory.md.
+TEST_CASE("footprint: a few large blocks with random lives", "[footprint]") {
+  Load load;
+  std::vector<Address> live(20);
+  for (int step = 0; step < 100'000; ++step) load.replace(live[load.random() % live.size()], load.between(1e6, 5e8));
+  load.check(1.35);
+}
+
+TEST_CASE("footprint: many buffers that all grow at every step", "[footprint]") {
+  Load load;
+  std::array<Address, 24> buffers{};
+  for (Bytes step = 0; step < 500; ++step) {
+    for (Bytes at = 0; at < buffers.size(); ++at) load.replace(buffers.at(at), (4 * kMiB + step * 128 * kKiB) * (1 + at % 3));
+  }
+  load.check(1.25, 0.12);
+}
