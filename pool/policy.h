@@ -5,6 +5,9 @@
 
 namespace cupool {
 
+// How far a request may reach. The wider ones are for when memory has run out.
+enum class Reach : std::uint8_t { by_policy, any_hole, anything };
+
 class Policy {
  public:
   Policy(Bytes segment_size, bool carve, Bytes room) : segment_size_(segment_size), room_(room), carve_(carve) {}
@@ -19,14 +22,13 @@ class Policy {
     return peak_occupied + peak_occupied / 100 * slack_percent_ + segment_size_ + totals.preallocated;
   }
 
-  [[nodiscard]] FitRules rules_for(Bytes size, const ArenaTotals& totals) const {
-    if (size < kPage) return {kPage, kPage};
+  [[nodiscard]] FitRules rules_for(Bytes size, const ArenaTotals& totals, Reach reach) const {
     if (!carve_) return {0, size};
+    if (reach != Reach::by_policy) return {kMaxCarvedSegment, reach == Reach::anything ? ~Bytes{0} : round_up(size, kPage)};
+    if (size < kPage) return {kPage, kPage};
     const Bytes largest = std::max(segment_size_, size * kSegmentPerBlock);
     return {largest, std::min(largest, size + may_strand(size, totals))};
   }
-  // For when memory has run out.
-  [[nodiscard]] FitRules any_fit() const { return carve_ ? FitRules{kMaxCarvedSegment, ~Bytes{0}} : FitRules(); }
 
   // An empty segment of at least this size, yet too small, shows that sizes are creeping up.
   static Bytes nearly(Bytes size) { return round_up(size - size / 8, kPage); }

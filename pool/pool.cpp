@@ -22,18 +22,18 @@ Pool::Pool(PoolConfig config, Backend& backend, Budget& budget)
 }
 
 Allocation Pool::allocate(const Request& request) {
-  const std::optional<Allocation> hit = request.bytes <= budget_.capacity() ? take_cached(request, false) : std::nullopt;
+  const std::optional<Allocation> hit = request.bytes <= budget_.capacity() ? take_cached(request, Reach::by_policy) : std::nullopt;
   return hit ? *hit : allocate_on_miss(request);
 }
 
-std::optional<Allocation> Pool::take_cached(const Request& request, bool anywhere) {
+std::optional<Allocation> Pool::take_cached(const Request& request, Reach reach) {
   const Bytes size = block_size_for(request.bytes);
   const Locked locked(lock_);
   if (!config_.carve && size < kPage) return std::nullopt;
   Arena& arena = state_.arena;
   arena.blocks().reserve();
   if (request.site != 0) state_.sites.make_room(request.site);
-  const FitRules rules = anywhere ? policy_.any_fit() : policy_.rules_for(size, arena.totals());
+  const FitRules rules = policy_.rules_for(size, arena.totals(), reach);
   const bool on_stream = request.lane != kContextLane;
   Allocation reused;
   if (on_stream && take_pending(request, rules, true, reused)) return reused;
@@ -82,6 +82,7 @@ Claim Pool::begin_free(Address address) {
   if (id == kNone) return {};
   Block& block = blocks[id];
   block.state = BlockState::freeing;
+  ++frees_under_way_;
   // The neighbours load while the caller waits for the GPU.
   __builtin_prefetch(&blocks[block.below], 1);
   __builtin_prefetch(&blocks[block.above], 1);
@@ -91,11 +92,13 @@ Claim Pool::begin_free(Address address) {
 void Pool::cancel_free(const Claim& claim) {
   const Locked locked(lock_);
   if (claim.generation != generation_) return;
+  --frees_under_way_;
   state_.arena.blocks()[claim.block].state = BlockState::live;
   state_.arena.blocks().index(claim.block);
 }
 
 void Pool::count_free(const Block& block) {
+  --frees_under_way_;
   ++state_.counters.frees;
   if (block.site != 0) state_.sites.remove(block.site, block.requested);
 }
@@ -212,9 +215,9 @@ void Pool::check_now() {
 
 void Pool::advance_time(Nanoseconds now) {
   const Locked locked(lock_);
-  now_ = now;
-  state_.arena.set_time(now);
-  state_.timeline.advance(now, state_.arena.totals().allocated, state_.arena.totals().reserved);
+  now_ = std::max(now_, now);
+  state_.arena.set_time(now_);
+  state_.timeline.advance(now_, state_.arena.totals().allocated, state_.arena.totals().reserved);
 }
 
 PoolState Pool::snapshot() const {

@@ -129,7 +129,7 @@ class Pool {
  private:
   using Picker = std::function<std::pair<SegmentId, Counter>()>;
 
-  std::optional<Allocation> take_cached(const Request& request, bool anywhere);
+  std::optional<Allocation> take_cached(const Request& request, Reach reach);
   bool take_pending(const Request& request, FitRules rules, bool own, Allocation& allocation) CUPOOL_REQUIRES(lock_);
   Allocation hand_out(BlockId id, const Request& request, bool hit) CUPOOL_REQUIRES(lock_);
   void count_free(const Block& block) CUPOOL_REQUIRES(lock_);
@@ -139,6 +139,8 @@ class Pool {
   Allocation allocate_on_miss(const Request& request);
   std::optional<Allocation> take_after(Effort effort, const Request& request);
   Allocation recover(const Request& request, Bytes size, SegmentKind kind);
+  // What may yet make room: frees that other threads have begun, and segments on their way in or out.
+  std::pair<bool, std::uint64_t> movement() const;
   Allocation grow(const Request& request, Bytes size, SegmentKind kind);
   BlockId install(Range range, SegmentKind kind) CUPOOL_REQUIRES(lock_);
 
@@ -149,6 +151,7 @@ class Pool {
   alignas(64) mutable SpinLock lock_;
   alignas(64) Policy policy_ CUPOOL_GUARDED_BY(lock_);
   std::uint32_t generation_ CUPOOL_GUARDED_BY(lock_) = 0;
+  std::uint32_t frees_under_way_ CUPOOL_GUARDED_BY(lock_) = 0;
   Bytes published_cached_ CUPOOL_GUARDED_BY(lock_) = 0;
   Nanoseconds now_ CUPOOL_GUARDED_BY(lock_) = 0;
   PoolState state_ CUPOOL_GUARDED_BY(lock_);

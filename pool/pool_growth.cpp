@@ -22,7 +22,7 @@ BlockBatch segments_for(const BlockBatch& batch) {
 std::optional<Allocation> Pool::take_after(Effort effort, const Request& request) {
   if (!any_pending()) return std::nullopt;
   backend_.settle(effort);
-  return take_cached(request, false);
+  return take_cached(request, Reach::by_policy);
 }
 
 Allocation Pool::allocate_on_miss(const Request& request) {
@@ -62,27 +62,30 @@ Allocation Pool::allocate_on_miss(const Request& request) {
   return lacks_memory(allocation) ? recover(request, least, kind) : allocation;
 }
 
-// The out-of-memory ladder: the exact size, then pending blocks, then other cached memory, then any hole.
+std::pair<bool, std::uint64_t> Pool::movement() const {
+  const bool in_transit = budget_.in_transit_.load() != 0;
+  const Locked locked(lock_);
+  return {in_transit || frees_under_way_ != 0, budget_.arrivals_.load() + state_.counters.frees};
+}
+
+// The out-of-memory ladder: any hole, the exact size, pending blocks, other cached memory, then anything.
 Allocation Pool::recover(const Request& request, Bytes size, SegmentKind kind) {
   constexpr int kMostRaces = 200;
-  Backoff backoff;
   for (int races = 0;;) {
-    const std::uint64_t arrivals = budget_.arrivals_.load();
-    if (const auto hit = take_cached(request, false)) return *hit;
+    const std::uint64_t moves = movement().second;
+    if (const auto hit = take_cached(request, Reach::any_hole)) return *hit;
     const Allocation allocation = grow(request, size, kind);
     if (!lacks_memory(allocation)) return allocation;
     if (const auto hit = take_after(Effort::wait, request)) return *hit;
     const Bytes obtainable = std::min(backend_.available(), budget_.headroom());
-    if (size <= budget_.limit() && budget_.evict(obtainable < size ? size - obtainable : size, &Counters::evictions) != 0) {
-      continue;
-    }
-    if (const auto hit = take_cached(request, true)) return *hit;
+    const Bytes lacking = obtainable < size ? size - obtainable : size;
+    if (size <= budget_.limit() && budget_.evict(lacking, &Counters::evictions) != 0) continue;
+    if (const auto hit = take_cached(request, Reach::anything)) return *hit;
 
-    // Memory that another thread is moving may yet serve this request.
     const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::seconds(5));
-    const auto unchanged = [&] { return budget_.arrivals_.load() == arrivals; };
-    while (budget_.in_transit_.load() != 0 && unchanged() && monotonic_now() < give_up) backoff.wait();
-    if (unchanged() || ++races == kMostRaces) {
+    for (Backoff backoff; movement() == std::pair(true, moves) && monotonic_now() < give_up;) backoff.wait();
+    const bool refunded = allocation.outcome == Outcome::over_limit && size <= budget_.headroom();
+    if ((movement().second == moves && !refunded) || ++races == kMostRaces) {
       record_failure(request, allocation.outcome);
       return allocation;
     }
@@ -94,16 +97,19 @@ Allocation Pool::grow(const Request& request, Bytes size, SegmentKind kind) {
   if (size > budget_.headroom()) return failure(Outcome::over_limit);
   Budget::Transit transit(budget_);
   if (!budget_.charge(size)) return failure(Outcome::over_limit);
+  const std::uint64_t resets = counters().resets;
   const Nanoseconds start = monotonic_now();
   const Acquired acquired = backend_.acquire(size, kind);
   const Nanoseconds time = monotonic_now() - start;
   // The pool's geometry needs aligned pages. Memory without them serves one block.
   const bool aligned = acquired.base % kPage == 0;
+  bool outlived_context = false;
   try {
     const Locked locked(lock_);
     ++state_.counters.driver_allocations;
     state_.counters.driver_allocation_ns += time;
-    if (acquired.outcome == Outcome::ok && (aligned || request.bytes != 0)) {
+    outlived_context = state_.counters.resets != resets;
+    if (acquired.outcome == Outcome::ok && !outlived_context && (aligned || request.bytes != 0)) {
       if (request.site != 0) state_.sites.make_room(request.site);
       const BlockId run = install({acquired.base, size}, aligned ? kind : SegmentKind::direct);
       transit.arrived();
@@ -115,7 +121,9 @@ Allocation Pool::grow(const Request& request, Bytes size, SegmentKind kind) {
     budget_.refund(size);
     throw;
   }
-  if (acquired.outcome == Outcome::ok) backend_.release({acquired.base, size});
+  if (acquired.outcome == Outcome::ok) {
+    outlived_context ? backend_.forget({acquired.base, size}) : backend_.release({acquired.base, size});
+  }
   budget_.refund(size);
   return failure(acquired.outcome == Outcome::ok ? Outcome::out_of_memory : acquired.outcome, acquired.error);
 }

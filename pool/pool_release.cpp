@@ -108,6 +108,7 @@ void Pool::forget() {
     state_.occupancy.clear();
     state_.sites.remove_all();
     ++generation_;
+    frees_under_way_ = 0;
     ++state_.counters.resets;
     state_.counters.blocks_lost_to_reset += dead.totals().live_blocks;
     operation_done();

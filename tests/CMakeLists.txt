@@ -41,6 +41,7 @@ set_source_files_properties(scenarios/pooling.cpp PROPERTIES COMPILE_OPTIONS "-g
 
 add_executable(lookups guests/lookups.cpp)
 add_library(other_interposer MODULE guests/other_interposer.cpp)
+add_library(lazy_stub MODULE guests/lazy_stub.cpp)
 add_library(failing_malloc MODULE guests/failing_malloc.cpp)
 add_library(no_barrier MODULE guests/no_barrier.cpp)
 foreach(target lookups other_interposer no_barrier)

@@ -25,8 +25,10 @@ CUresult end_capture(Next<driver::cuStreamEndCapture> next, CUstream stream, CUg
 }
 
 CUresult stream_destroy(Next<driver::cuStreamDestroy_v2> next, CUstream stream) {
+  // Asked first, since afterwards the handle may be another capturing stream's.
+  const bool capturing = is_capturing(stream);
   const CUresult result = next(stream);
-  if (result == CUDA_SUCCESS) remove_capture(stream);
+  if (result == CUDA_SUCCESS && capturing) remove_capture(stream);
   return result;
 }
 

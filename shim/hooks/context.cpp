@@ -8,9 +8,19 @@
 namespace cupool {
 namespace {
 
+// Only one call that may destroy a context runs at a time.
+constinit std::mutex closing_mutex;
+// Retains of each primary context that cupool has seen and that are not yet released.
+constinit std::array<std::atomic<int>, 256> retains{};
+
+std::atomic<int>* retains_of(CUdevice device) {
+  return static_cast<std::size_t>(device) < retains.size() ? &retains.at(static_cast<std::size_t>(device)) : nullptr;
+}
+
 // Makes a call while the contexts that it `may_end` are closed to use, and forgets those that `died`.
 template <typename MayEnd, typename Call, typename Died>
 CUresult closing(MayEnd may_end, Call call, Died died) {
+  const std::scoped_lock lock(closing_mutex);
   std::vector<Context*> closed;
   for_each_context([&](Context& context) {
     if (context.handle() != nullptr && may_end(context)) closed.push_back(&context);
@@ -43,9 +53,33 @@ CUresult ctx_detach(Next<driver::cuCtxDetach> next, CUcontext handle) {
                  });
 }
 
-CUresult primary_ctx_end(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevice device) {
+CUresult primary_ctx_reset(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevice device) {
   return closing([&](const Context& context) { return context.device().ordinal == device; },
                  [&] { return next(device); }, was_reset);
+}
+
+CUresult primary_ctx_retain(Next<driver::cuDevicePrimaryCtxRetain> next, CUcontext* context, CUdevice device) {
+  const CUresult result = retry(next, context, device);
+  if (result == CUDA_SUCCESS && retains_of(device) != nullptr) ++*retains_of(device);
+  return result;
+}
+
+// Libraries retain and release beside other threads' work, so a release that is not the last stalls no one.
+CUresult primary_ctx_release(Next<driver::cuDevicePrimaryCtxRelease_v2> next, CUdevice device) {
+  std::atomic<int>* count = retains_of(device);
+  std::optional<CUresult> result;
+  {
+    const std::scoped_lock lock(closing_mutex);
+    if (count != nullptr && *count > 0 && --*count > 0) {
+      result = next(device);
+      // Something may have released the others unseen.
+      bool reset = false;
+      for_each_context([&](Context& context) { reset = reset || (context.handle() != nullptr && context.was_reset()); });
+      if (!reset) return *result;
+    }
+  }
+  return closing([&](const Context& context) { return context.device().ordinal == device; },
+                 [&] { return result ? *result : next(device); }, was_reset);
 }
 
 CUresult green_ctx_destroy(Next<driver::cuGreenCtxDestroy> next, CUgreenCtx green) {

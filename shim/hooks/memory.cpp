@@ -1,4 +1,5 @@
 // Synchronous allocation and free. Arguments that the driver would reject go to it as they are.
+#include "shim/hooks/retry.h"
 #include "shim/hooks/serve.h"
 #include "shim/interpose/define_hook.h"
 
@@ -14,7 +15,7 @@ template <typename Out, typename ChoosePool, typename Forward>
 CUresult allocate(Out* out, Bytes bytes, ChoosePool choose_pool, Forward forward) {
   const Admission admission = out != nullptr && bytes != 0 ? admit() : Admission();
   if (admission.context == nullptr) {
-    if (admission.refusal == CUDA_SUCCESS) return forward();
+    if (admission.refusal == CUDA_SUCCESS) return retry(forward);
     store(out, 0);
     return admission.refusal;
   }
@@ -71,7 +72,7 @@ CUresult free_block(Address address, MemoryKind kind, Forward forward) {
   if (!open.claim) return forward(never_a_base(address));
   if (open.claim.direct) return free_direct(open, [&] { return forward(address); });
   const CUresult result = open.pool->free(open.claim);
-  if (result == CUDA_SUCCESS) trace_free(open.pool->identity(), open.claim.serial, 0);
+  if (result == CUDA_SUCCESS) note_freed(open, address, 0);
   return result;
 }
 

@@ -20,7 +20,14 @@ void put(void* out, Value value) {
   std::memcpy(out, &value, sizeof(value));
 }
 
+// Communication libraries set this before they register memory with a network card.
+CUresult note_sync_memops(CudaPool& pool, const BlockInfo& block, bool on) {
+  if (on) pool.context().require_real_waits("memory was registered for RDMA");
+  return set_sync_memops(pool, block, on);
+}
+
 void correct_for_block(CUpointer_attribute attribute, void* out, const BlockInfo& block, CudaPool& pool) {
+  const bool stream_ordered = (block.flags & kStreamOrdered) != 0;
   const bool large = block.size >= kPage;
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return put(out, block.address);
@@ -33,7 +40,16 @@ void correct_for_block(CUpointer_attribute attribute, void* out, const BlockInfo
       // Small blocks share their page's id in the driver too.
       if (large) put(out, buffer_id(block, pool.identity().kind));
       return;
-    case CU_POINTER_ATTRIBUTE_P2P_TOKENS: return pool.context().require_real_waits("memory was registered for RDMA");
+    case CU_POINTER_ATTRIBUTE_P2P_TOKENS:
+      // The driver turns SYNC_MEMOPS on with this query.
+      note_sync_memops(pool, block, true);
+      return;
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      if (stream_ordered) put(out, 0U);
+      return;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+      if (stream_ordered) driver::cuDeviceGetDefaultMemPool(static_cast<CUmemoryPool*>(out), pool.identity().device);
+      return;
     default: return;
   }
 }
@@ -67,9 +83,7 @@ CUresult pointer_set_attribute(Next<driver::cuPointerSetAttribute> next, const v
   }
   unsigned on = 0;
   std::memcpy(&on, value, sizeof(on));
-  // Communication libraries set this before they register memory with a network card.
-  if (on != 0) view.pool->context().require_real_waits("memory was registered for RDMA");
-  return set_sync_memops(*view.pool, *view.block, on != 0);
+  return note_sync_memops(*view.pool, *view.block, on != 0);
 }
 
 CUresult mem_get_address_range(Next<driver::cuMemGetAddressRange_v2> next, CUdeviceptr* base, std::size_t* size,

@@ -9,12 +9,11 @@ template <typename Function, typename... Args>
 CUresult retry(Function call, Args... args) {
   // Other threads may fill the cache again in between.
   constexpr int kMostRetries = 3;
-  CUresult result = call(args...);
-  for (int retries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && retries < kMostRetries; ++retries) {
-    if (empty_caches(&Counters::evictions) == 0) break;
-    result = call(args...);
+  for (int retries = 0;; ++retries) {
+    const std::uint64_t releases = releases_so_far();
+    const CUresult result = call(args...);
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || retries == kMostRetries || !make_room_since(releases)) return result;
   }
-  return result;
 }
 
 }  // namespace cupool

@@ -7,7 +7,6 @@
 #include "shim/life/call_stacks.h"
 #include "shim/life/reports.h"
 #include "shim/life/services.h"
-#include "shim/memory/sync_memops.h"
 
 namespace cupool {
 namespace {
@@ -113,7 +112,6 @@ OpenFree open_free(Address address, MemoryKind kind) {
   }
   const Claim claim = pool->pool().begin_free(address);
   if (!claim) pool->pool().count_bad_free(address);
-  if ((claim.flags & kSyncMemops) != 0) drop_sync_memops(address);
   return {pool, claim};
 }
 

@@ -6,6 +6,7 @@
 #include "shim/life/trace_recorder.h"
 #include "shim/memory/address_map.h"
 #include "shim/memory/contexts.h"
+#include "shim/memory/sync_memops.h"
 
 namespace cupool {
 
@@ -33,6 +34,11 @@ struct OpenFree {
   Claim claim;  // Empty if the free is a misuse, which has been counted.
 };
 OpenFree open_free(Address address, MemoryKind kind);
+
+inline void note_freed(const OpenFree& open, Address address, Lane stream) {
+  if ((open.claim.flags & kSyncMemops) != 0) drop_sync_memops(address, open.claim.serial);
+  trace_free(open.pool->identity(), open.claim.serial, stream);
+}
 
 // The driver rejects this as it would the program's bad pointer, and cannot take it for a segment.
 constexpr Address never_a_base(Address address) { return address | 1; }

@@ -90,7 +90,7 @@ CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, 
                         open.pool->pending().free_on_stream(open.claim, *stream);
   if (result == CUDA_SUCCESS && !by_event) result = free_in_callback(open, handle);
   if (result == CUDA_SUCCESS) {
-    trace_free(open.pool->identity(), open.claim.serial, stream ? stream->lane : 0);
+    note_freed(open, pointer, stream ? stream->lane : 0);
   } else {
     open.pool->pool().cancel_free(open.claim);
   }
@@ -100,7 +100,14 @@ CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, 
 CUresult mem_pool_set_access(Next<driver::cuMemPoolSetAccess> next, CUmemoryPool pool, const CUmemAccessDesc* map,
                              std::size_t count) {
   const CUresult result = retry(next, pool, map, count);
-  if (result == CUDA_SUCCESS) pool_access_changed = true;
+  int devices = 0;
+  if (result != CUDA_SUCCESS || !serves_async() || driver::cuDeviceGetCount(&devices) != CUDA_SUCCESS) return result;
+  for (CUdevice device = 0; device < devices; ++device) {
+    if (is_default_pool(device, pool) && !pool_access_changed.exchange(true)) {
+      log(LogLevel::warn, "the program shares the default memory pool, so CUPOOL_ASYNC ends here; "
+                          "blocks that it has served are not shared");
+    }
+  }
   return result;
 }
 

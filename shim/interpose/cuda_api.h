@@ -18,6 +18,7 @@ static_assert(CUDA_VERSION >= 13000, "cupool builds with the CUDA 13 headers; it
 #undef cuStreamBatchMemOp
 #undef cuIpcOpenMemHandle
 #undef cuGraphAddKernelNode
+#undef cuGraphKernelNodeSetParams
 #undef cuGraphAddNode
 #undef cuGraphInstantiate
 #undef cuGraphExecUpdate

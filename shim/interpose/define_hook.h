@@ -13,10 +13,17 @@ namespace cupool {
 template <auto& Function>
 using Next = std::remove_cvref_t<decltype(Function)>;
 
+template <typename Function, typename... Args>
+[[gnu::cold, gnu::noinline]] CUresult forward_without_driver(Function next, const void* caller, Args... args) {
+  const auto stand_in = reinterpret_cast<CUresult (*)(Args...)>(stand_in_for_driver(next.symbol, caller));
+  return stand_in != nullptr ? stand_in(args...) : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+// Inlined, so that the return address is the program's.
 template <typename Function, typename Handler, typename... Args>
-CUresult enter_hook(Function next, Handler handler, Args... args) {
+[[gnu::always_inline]] inline CUresult enter_hook(Function next, Handler handler, Args... args) {
   if (detail::forwarding == next.symbol) return next.past_other_interposers(args...);
-  if (!driver_bound()) return CUDA_ERROR_NOT_INITIALIZED;
+  if (!driver_bound()) return forward_without_driver(next, __builtin_return_address(0), args...);
   if (!active()) return next(args...);
   try {
     return handler(next, args...);

@@ -8,17 +8,6 @@
 namespace cupool {
 namespace {
 
-// A library loaded with RTLD_LOCAL sees its own dependencies after the global scope.
-void* in_scope_of(const void* caller, const char* name) {
-  Dl_info library{};
-  if (dladdr(caller, &library) == 0) return nullptr;
-  void* handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  if (handle == nullptr) return nullptr;
-  void* address = libc_dlsym()(handle, name);
-  dlclose(handle);
-  return address;
-}
-
 // The last loader call on each path is the one whose dlerror() the program should see.
 void* look_up_hooked_name(void* handle, const char* name) {
   const Symbol symbol = hooked_symbol(name).value_or(Symbol::none);
@@ -27,7 +16,7 @@ void* look_up_hooked_name(void* handle, const char* name) {
   void* const found = libc_dlsym()(handle, name);
   if (found == hook_of(symbol)) {
     // The search met cupool's export. The name must not appear where the program would not have seen it.
-    void* local = handle == RTLD_DEFAULT ? in_scope_of(__builtin_return_address(0), name) : nullptr;
+    void* local = handle == RTLD_DEFAULT ? symbol_in_scope_of(__builtin_return_address(0), name) : nullptr;
     if (symbol_after_cupool(name) != nullptr) return found;
     if (local == nullptr || local == found) return nullptr;
     dlerror();

@@ -20,18 +20,25 @@ constexpr std::array kNames{CUPOOL_HOOKS(CUPOOL_NAME) CUPOOL_UNHOOKED(CUPOOL_NAM
 bool detail::bind() {
   // The reference is kept, so the addresses stay good if the program closes the driver.
   void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  const bool found = library != nullptr || symbol_after_cupool("cuInit") != nullptr;
-  for (std::size_t at = 0; found && at < kNames.size(); ++at) {
+  for (std::size_t at = 0; library != nullptr && at < kNames.size(); ++at) {
+    void* own = libc_dlsym()(library, kNames.at(at).data());
     void* next = symbol_after_cupool(kNames.at(at).data());
-    void* own = library != nullptr ? libc_dlsym()(library, kNames.at(at).data()) : next;
     void* unset = nullptr;
     bindings.at(at).driver = own;
-    bindings.at(at).next.compare_exchange_strong(unset, next != nullptr && own != nullptr ? next : own);
+    bindings.at(at).next.compare_exchange_strong(unset, own != nullptr && next != own && is_function(next) ? next : own);
   }
-  if (found && another_copy_comes_first()) go_passive();
+  if (library != nullptr && another_copy_comes_first()) go_passive();
   dlerror();
-  if (found) bound.store(true, std::memory_order_release);
-  return found;
+  if (library != nullptr) bound.store(true, std::memory_order_release);
+  return library != nullptr;
+}
+
+void* stand_in_for_driver(Symbol symbol, const void* caller) {
+  const char* name = kNames.at(static_cast<std::size_t>(symbol)).data();
+  void* found = symbol_after_cupool(name);
+  if (found == nullptr) found = symbol_in_scope_of(caller, name);
+  dlerror();
+  return found != hook_of(symbol) && is_function(found) ? found : nullptr;
 }
 
 std::optional<Symbol> hooked_symbol(std::string_view name) {

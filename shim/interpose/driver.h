@@ -37,6 +37,8 @@ inline Binding& binding_of(Symbol symbol) { return detail::bindings[static_cast<
 std::optional<Symbol> hooked_symbol(std::string_view name);
 // The hooked version of `base_name` that the driver has at `address`.
 std::optional<Symbol> hooked_symbol_at(std::string_view base_name, const void* address);
+// What the caller would have reached while no driver is loaded, such as a stub that loads it on demand.
+void* stand_in_for_driver(Symbol symbol, const void* caller);
 void* hook_of(Symbol symbol);
 // Gives the hook to hand out in place of `answer`, and forwards to `answer` from now on.
 void* interpose(Symbol symbol, void* answer);

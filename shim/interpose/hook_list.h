@@ -70,15 +70,16 @@
   X(cuStreamDestroy, CUPOOL_AS(cuStreamDestroy_v2), 1, stream_destroy) \
   X(cuStreamDestroy_v2, CUPOOL_AS(cuStreamDestroy_v2), 1, stream_destroy)
 
-// The five ways a context dies, and peer access.
+// The life of a context, with the five ways it dies, and peer access.
 #define CUPOOL_CONTEXT_HOOKS(X) \
   X(cuCtxDestroy, CUPOOL_AS(cuCtxDestroy_v2), 1, ctx_destroy) \
   X(cuCtxDestroy_v2, CUPOOL_AS(cuCtxDestroy_v2), 1, ctx_destroy) \
   X(cuCtxDetach, CUPOOL_AS(cuCtxDetach), 1, ctx_detach) \
-  X(cuDevicePrimaryCtxReset, CUPOOL_AS(cuDevicePrimaryCtxReset_v2), 1, primary_ctx_end) \
-  X(cuDevicePrimaryCtxReset_v2, CUPOOL_AS(cuDevicePrimaryCtxReset_v2), 1, primary_ctx_end) \
-  X(cuDevicePrimaryCtxRelease, CUPOOL_AS(cuDevicePrimaryCtxRelease_v2), 1, primary_ctx_end) \
-  X(cuDevicePrimaryCtxRelease_v2, CUPOOL_AS(cuDevicePrimaryCtxRelease_v2), 1, primary_ctx_end) \
+  X(cuDevicePrimaryCtxReset, CUPOOL_AS(cuDevicePrimaryCtxReset_v2), 1, primary_ctx_reset) \
+  X(cuDevicePrimaryCtxReset_v2, CUPOOL_AS(cuDevicePrimaryCtxReset_v2), 1, primary_ctx_reset) \
+  X(cuDevicePrimaryCtxRetain, CUPOOL_AS(cuDevicePrimaryCtxRetain), 2, primary_ctx_retain) \
+  X(cuDevicePrimaryCtxRelease, CUPOOL_AS(cuDevicePrimaryCtxRelease_v2), 1, primary_ctx_release) \
+  X(cuDevicePrimaryCtxRelease_v2, CUPOOL_AS(cuDevicePrimaryCtxRelease_v2), 1, primary_ctx_release) \
   X(cuGreenCtxDestroy, CUPOOL_AS(cuGreenCtxDestroy), 1, green_ctx_destroy) \
   X(cuCtxEnablePeerAccess, CUPOOL_AS(cuCtxEnablePeerAccess), 2, enable_peer_access) \
   X(cuCtxDisablePeerAccess, CUPOOL_AS(cuCtxDisablePeerAccess), 1, disable_peer_access)
@@ -115,12 +116,13 @@
   X(cuStreamBatchMemOp_v2_ptsz, CUPOOL_AS(cuStreamBatchMemOp_v2), 4, submit) \
   X(cuWaitExternalSemaphoresAsync, CUPOOL_AS(cuWaitExternalSemaphoresAsync), 4, submit) \
   X(cuWaitExternalSemaphoresAsync_ptsz, CUPOOL_AS(cuWaitExternalSemaphoresAsync), 4, submit) \
+  X(cuGraphicsMapResources, CUPOOL_AS(cuGraphicsMapResources), 3, submit) \
+  X(cuGraphicsMapResources_ptsz, CUPOOL_AS(cuGraphicsMapResources), 3, submit) \
   X(cuCtxWaitEvent, CUPOOL_AS(cuCtxWaitEvent), 2, submit) \
   X(cuGreenCtxWaitEvent, CUPOOL_AS(cuGreenCtxWaitEvent), 2, submit)
 
 // Other calls that can need memory which the cache holds.
 #define CUPOOL_RETRY_HOOKS(X) \
-  X(cuDevicePrimaryCtxRetain, CUPOOL_AS(cuDevicePrimaryCtxRetain), 2, retry) \
   X(cuCtxCreate_v2, PFN_cuCtxCreate_v3020, 3, retry) \
   X(cuCtxCreate_v3, PFN_cuCtxCreate_v11040, 5, retry) \
   X(cuCtxCreate_v4, CUPOOL_AS(cuCtxCreate_v4), 4, retry) \
@@ -148,6 +150,14 @@
   X(cuKernelSetCacheConfig, CUPOOL_AS(cuKernelSetCacheConfig), 3, retry) \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor, CUPOOL_AS(cuOccupancyMaxActiveBlocksPerMultiprocessor), 4, retry) \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, CUPOOL_AS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags), 5, retry) \
+  X(cuOccupancyMaxPotentialBlockSize, CUPOOL_AS(cuOccupancyMaxPotentialBlockSize), 6, retry) \
+  X(cuOccupancyMaxPotentialBlockSizeWithFlags, CUPOOL_AS(cuOccupancyMaxPotentialBlockSizeWithFlags), 7, retry) \
+  X(cuOccupancyAvailableDynamicSMemPerBlock, CUPOOL_AS(cuOccupancyAvailableDynamicSMemPerBlock), 4, retry) \
+  X(cuOccupancyMaxActiveClusters, CUPOOL_AS(cuOccupancyMaxActiveClusters), 3, retry) \
+  X(cuOccupancyMaxPotentialClusterSize, CUPOOL_AS(cuOccupancyMaxPotentialClusterSize), 3, retry) \
+  X(cuFuncSetCacheConfig, CUPOOL_AS(cuFuncSetCacheConfig), 2, retry) \
+  X(cuModuleEnumerateFunctions, CUPOOL_AS(cuModuleEnumerateFunctions), 3, retry) \
+  X(cuLibraryGetUnifiedFunction, CUPOOL_AS(cuLibraryGetUnifiedFunction), 3, retry) \
   X(cuMemAllocManaged, CUPOOL_AS(cuMemAllocManaged), 3, retry) \
   X(cuArrayCreate_v2, CUPOOL_AS(cuArrayCreate_v2), 2, retry) \
   X(cuArray3DCreate_v2, CUPOOL_AS(cuArray3DCreate_v2), 2, retry) \
@@ -159,6 +169,15 @@
   X(cuMemSetAccess, CUPOOL_AS(cuMemSetAccess), 4, retry) \
   X(cuMemPoolCreate, CUPOOL_AS(cuMemPoolCreate), 2, retry) \
   X(cuMemPoolImportPointer, CUPOOL_AS(cuMemPoolImportPointer), 3, retry) \
+  X(cuMemPoolImportFromShareableHandle, CUPOOL_AS(cuMemPoolImportFromShareableHandle), 4, retry) \
+  X(cuMemPoolExportPointer, CUPOOL_AS(cuMemPoolExportPointer), 2, retry) \
+  X(cuMemPoolExportToShareableHandle, CUPOOL_AS(cuMemPoolExportToShareableHandle), 4, retry) \
+  X(cuMemAddressReserve, CUPOOL_AS(cuMemAddressReserve), 5, retry) \
+  X(cuMemImportFromShareableHandle, CUPOOL_AS(cuMemImportFromShareableHandle), 3, retry) \
+  X(cuMemMapArrayAsync, CUPOOL_AS(cuMemMapArrayAsync), 3, retry) \
+  X(cuMemMapArrayAsync_ptsz, CUPOOL_AS(cuMemMapArrayAsync), 3, retry) \
+  X(cuExternalMemoryGetMappedMipmappedArray, CUPOOL_AS(cuExternalMemoryGetMappedMipmappedArray), 3, retry) \
+  X(cuIpcOpenEventHandle, CUPOOL_AS(cuIpcOpenEventHandle), 2, retry) \
   X(cuMulticastCreate, CUPOOL_AS(cuMulticastCreate), 2, retry) \
   X(cuMulticastAddDevice, CUPOOL_AS(cuMulticastAddDevice), 2, retry) \
   X(cuMulticastBindMem, CUPOOL_AS(cuMulticastBindMem), 6, retry) \
@@ -168,13 +187,17 @@
   X(cuIpcGetEventHandle, CUPOOL_AS(cuIpcGetEventHandle), 2, retry) \
   X(cuImportExternalMemory, CUPOOL_AS(cuImportExternalMemory), 2, retry) \
   X(cuExternalMemoryGetMappedBuffer, CUPOOL_AS(cuExternalMemoryGetMappedBuffer), 3, retry) \
-  X(cuGraphicsMapResources, CUPOOL_AS(cuGraphicsMapResources), 3, retry) \
-  X(cuGraphicsMapResources_ptsz, CUPOOL_AS(cuGraphicsMapResources), 3, retry) \
   X(cuStreamCreate, CUPOOL_AS(cuStreamCreate), 2, retry) \
   X(cuStreamCreateWithPriority, CUPOOL_AS(cuStreamCreateWithPriority), 3, retry) \
   X(cuEventCreate, CUPOOL_AS(cuEventCreate), 2, retry) \
   X(cuGraphAddKernelNode, PFN_cuGraphAddKernelNode_v10000, 5, retry) \
   X(cuGraphAddKernelNode_v2, CUPOOL_AS(cuGraphAddKernelNode_v2), 5, retry) \
+  X(cuGraphClone, CUPOOL_AS(cuGraphClone), 2, retry) \
+  X(cuGraphNodeSetParams, CUPOOL_AS(cuGraphNodeSetParams), 2, retry) \
+  X(cuGraphExecNodeSetParams, CUPOOL_AS(cuGraphExecNodeSetParams), 3, retry) \
+  X(cuGraphExecChildGraphNodeSetParams, CUPOOL_AS(cuGraphExecChildGraphNodeSetParams), 3, retry) \
+  X(cuGraphKernelNodeSetParams, PFN_cuGraphKernelNodeSetParams_v10000, 2, retry) \
+  X(cuGraphKernelNodeSetParams_v2, CUPOOL_AS(cuGraphKernelNodeSetParams_v2), 2, retry) \
   X(cuGraphAddMemAllocNode, CUPOOL_AS(cuGraphAddMemAllocNode), 5, retry) \
   X(cuGraphAddNode, PFN_cuGraphAddNode_v12020, 5, retry) \
   X(cuGraphAddNode_v2, CUPOOL_AS(cuGraphAddNode_v2), 6, retry) \
@@ -211,6 +234,7 @@
   X(cuCtxPushCurrent_v2, CUPOOL_AS(cuCtxPushCurrent_v2), 1, none) \
   X(cuCtxPopCurrent_v2, CUPOOL_AS(cuCtxPopCurrent_v2), 1, none) \
   X(cuCtxRecordEvent, CUPOOL_AS(cuCtxRecordEvent), 2, none) \
+  X(cuDeviceGetCount, CUPOOL_AS(cuDeviceGetCount), 1, none) \
   X(cuDeviceGetAttribute, CUPOOL_AS(cuDeviceGetAttribute), 3, none) \
   X(cuDeviceTotalMem_v2, CUPOOL_AS(cuDeviceTotalMem_v2), 2, none) \
   X(cuDeviceGetMemPool, CUPOOL_AS(cuDeviceGetMemPool), 2, none) \

@@ -1,6 +1,7 @@
 #include "shim/interpose/loader.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 
 #include "cupool.h"
 
@@ -40,6 +41,23 @@ void* symbol_after_cupool(const char* name) {
   // RTLD_NEXT is relative to the return address, so this must not become a tail call.
   asm volatile("" : "+r"(address));
   return address;
+}
+
+void* symbol_in_scope_of(const void* caller, const char* name) {
+  Dl_info library{};
+  if (dladdr(caller, &library) == 0) return nullptr;
+  void* handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) return nullptr;
+  void* address = libc_dlsym()(handle, name);
+  dlclose(handle);
+  return address;
+}
+
+bool is_function(const void* address) {
+  Dl_info library{};
+  void* entry = nullptr;
+  if (address == nullptr || dladdr1(address, &library, &entry, RTLD_DL_SYMENT) == 0) return false;
+  return entry == nullptr || ELF64_ST_TYPE(static_cast<const Elf64_Sym*>(entry)->st_info) != STT_OBJECT;
 }
 
 bool another_copy_comes_first() {

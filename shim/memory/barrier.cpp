@@ -12,17 +12,30 @@ bool no_event_barrier(CUresult result) {
          result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
 }
 
+// Bounded, because the counted threads may be waiting for a kernel that waits for this one.
+void wait_for_zero(const std::atomic<unsigned>& count, std::chrono::milliseconds patience) {
+  const Nanoseconds give_up = monotonic_now() + in_nanoseconds(patience);
+  for (Backoff backoff; count.load() != 0 && monotonic_now() < give_up;) backoff.wait();
+}
+
 }  // namespace
 
 bool Barrier::has_context_events() { return driver::cuCtxRecordEvent.exists() && driver::cuCtxWaitEvent.exists(); }
 
-void Barrier::attach(CUcontext context) {
-  const Locked locked(turn_);
-  context_ = context;
-  ++attachment_;
-  events_.clear();
-  events_created_ = 0;
-  idle_probe_ = nullptr;
+void Barrier::suspend() CUPOOL_LOCKING(no_thread_safety_analysis) {
+  turn_.lock();
+  wait_for_zero(waiting_, std::chrono::seconds(1));
+}
+
+void Barrier::resume(bool context_died) CUPOOL_LOCKING(no_thread_safety_analysis) {
+  if (context_died) {
+    context_ = nullptr;
+    ++attachment_;
+    events_.clear();
+    events_created_ = 0;
+    idle_probe_ = nullptr;
+  }
+  turn_.unlock();
 }
 
 CUresult Barrier::create_event(CUevent* event) {
@@ -77,6 +90,7 @@ Waited Barrier::wait() {
   CUevent event = events_.back();
   events_.pop_back();
   const std::uint64_t attachment = attachment_;
+  ++waiting_;
   turn_.unlock();
   return wait_for_event(event, attachment);
 }
@@ -85,6 +99,7 @@ Waited Barrier::wait_for_event(CUevent event, std::uint64_t attachment) {
   const Nanoseconds start = monotonic_now();
   const RelaxedCapture relaxed;
   const Waited waited{driver::cuEventSynchronize(event), monotonic_now() - start};
+  --waiting_;
   const Locked locked(turn_);
   if (attachment == attachment_) events_.push_back(event);
   return waited;
@@ -129,14 +144,14 @@ bool Barrier::record(CUevent event) {
 bool Barrier::worth_waiting_for_idle() {
   const Locked locked(turn_);
   if (capture_under_way() || !has_context_events()) return false;
-  return idle_probe_ != nullptr ? driver::cuEventQuery(idle_probe_) == CUDA_SUCCESS
-                                : create_event(&idle_probe_) == CUDA_SUCCESS;
+  return idle_probe_ == nullptr || driver::cuEventQuery(idle_probe_) == CUDA_SUCCESS;
 }
 
 bool Barrier::becomes_idle(Nanoseconds deadline) {
   CUevent probe = nullptr;
   {
     const Locked locked(turn_);
+    if (idle_probe_ == nullptr && create_event(&idle_probe_) != CUDA_SUCCESS) return false;
     probe = idle_probe_;
   }
   if (!record(probe)) return false;
@@ -149,9 +164,8 @@ bool Barrier::becomes_idle(Nanoseconds deadline) {
 
 void Barrier::let_capture_begin() {
   { const Locked passing_through(turn_); }
-  // cuCtxSynchronize harms a capture only as it starts, and may then wait for what this thread does next.
-  const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::milliseconds(100));
-  for (Backoff backoff; synchronizing_.load() != 0 && monotonic_now() < give_up;) backoff.wait();
+  // cuCtxSynchronize harms a capture only as it starts.
+  wait_for_zero(synchronizing_, std::chrono::milliseconds(100));
 }
 
 }  // namespace cupool

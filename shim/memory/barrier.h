@@ -22,8 +22,10 @@ class Barrier {
  public:
   static bool has_context_events();
 
-  // Starts on a context. With null, forgets the events, which died with the last one.
-  void attach(CUcontext context);
+  void attach(CUcontext context) { context_ = context; }
+  // These two keep the events out of use during a call that may destroy them with their context.
+  void suspend();
+  void resume(bool context_died);
 
   // The host waits for all work queued before the call.
   Waited wait();
@@ -56,6 +58,7 @@ class Barrier {
   Sequence waits_;
   Sequence fences_;
   std::atomic<CUcontext> context_ = nullptr;
+  std::atomic<unsigned> waiting_ = 0;
   std::atomic<unsigned> synchronizing_ = 0;
   std::uint64_t attachment_ CUPOOL_GUARDED_BY(turn_) = 0;
   std::vector<CUevent> events_ CUPOOL_GUARDED_BY(turn_);

@@ -15,6 +15,7 @@ inline bool capture_under_way() { return detail::captures.load() != 0; }
 
 // `stream` is never null; see DriverFunction::explicit_stream.
 void add_capture(CUstream stream);
+bool is_capturing(CUstream stream);
 void remove_capture(CUstream stream);
 void remove_captures_of(CUcontext context);
 

@@ -46,13 +46,14 @@ void Context::open(CUcontext handle) {
 void Context::begin_closing() {
   ++closing_;
   for (Backoff backoff; users_.load() != 0;) backoff.wait();
+  barrier_.suspend();
 }
 
 void Context::end_closing(bool died) {
   CUcontext dead = died ? handle() : nullptr;
+  barrier_.resume(dead != nullptr);
   if (dead != nullptr) {
     remove_captures_of(dead);
-    barrier_.attach(nullptr);
     for_each_pool([this](CudaPool& pool) {
       if (&pool.context() != this) return;
       forget_sync_memops(pool);
@@ -125,17 +126,23 @@ void Context::set_peer(Context& peer, bool has_access) {
   has_peers_ = !peers_.empty();
 }
 
-// A peer's own errors are not this free's to report.
-Nanoseconds Context::wait_for_each_peer() {
-  Nanoseconds time = 0;
+void Context::for_each_peer(const std::function<void(Barrier&)>& visit) {
+  if (!has_peers_.load()) return;
   for_each_context([&](Context& other) {
     {
       const std::scoped_lock lock(mutex_);
       if (std::ranges::find(peers_, &other) == peers_.end()) return;
     }
-    const Use use(other, true);
-    if (use) time += other.barrier().wait().time;
+    // Waiting out a closing could deadlock while this context is in use, and a closing context is not at work.
+    const Use use(other, false);
+    if (use) visit(other.barrier());
   });
+}
+
+// A peer's own errors are not this free's to report.
+Nanoseconds Context::wait_for_each_peer() {
+  Nanoseconds time = 0;
+  for_each_peer([&](Barrier& peer) { time += peer.wait().time; });
   return time;
 }
 

@@ -31,7 +31,7 @@ std::pair<Context*, bool> open_context(CUcontext handle, Device& device) {
   Context* unused = nullptr;
   for_each_context([&](Context& context) {
     if (context.handle() == handle) same = &context;
-    if (context.handle() == nullptr && &context.device() == &device) unused = &context;
+    if (context.vacant() && &context.device() == &device) unused = &context;
   });
   if (same != nullptr) return {same, false};
   if (unused == nullptr) {

@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 
 constinit std::atomic<CudaPool*> newest_pool = nullptr;
 constinit std::array<std::atomic<std::uint64_t>, 2> pools_of_kind{};
+constinit std::atomic<std::uint64_t> releases_begun = 0;
 constinit std::atomic<bool> direct_blocks = false;
 constinit std::atomic<bool> pinned_preallocation_taken = false;
 constinit WarnOnce warn_of_device_preallocation;
@@ -97,7 +98,11 @@ Acquired CudaPool::acquire(Bytes size, SegmentKind kind) {
 void CudaPool::release(Range range) {
   address_map.remove(range, this);
   const RelaxedCapture relaxed;
-  free_to_driver(range);
+  const CurrentContext current(context_.handle());
+  ++releases_begun;
+  // This fails only in a context that is beyond use, whose memory goes with it.
+  if (free_to_driver(range) != CUDA_SUCCESS) log(LogLevel::info, "the driver refused to take a segment back");
+  ++detail::releases_done;
 }
 
 void CudaPool::forget(Range range) { address_map.remove(range, this); }
@@ -109,24 +114,42 @@ void CudaPool::forget_all() {
   preallocation_due_ = !preallocation_for(settings(), identity_.kind).empty();
 }
 
+bool CudaPool::release_once_idle(Nanoseconds patience, const std::function<void()>& releases) {
+  const Nanoseconds deadline = monotonic_now() + patience;
+  const ClosedGate gate(deadline);
+  if (!gate || !context_.barrier().becomes_idle(deadline)) return false;
+  bool peers_idle = true;
+  context_.for_each_peer([&](Barrier& peer) { peers_idle = peers_idle && peer.becomes_idle(deadline); });
+  if (peers_idle) releases();
+  return peers_idle;
+}
+
+// Waits with the gate open, where a real free would block the threads that the GPU may be waiting for.
+void CudaPool::release_after_waiting(const std::function<void()>& releases) {
+  constexpr int kMostRounds = 12;
+  Nanoseconds patience = in_nanoseconds(10ms);
+  for (int round = 0; round < kMostRounds && Barrier::has_context_events() && !capture_under_way(); ++round) {
+    if (release_once_idle(patience, releases)) return;
+    const Waited waited = context_.barrier().wait();
+    if (waited.result != CUDA_SUCCESS) break;
+    context_.wait_for_peers();
+    patience *= 2;
+  }
+  releases();
+}
+
 bool CudaPool::when_safe(Urgency urgency, const std::function<void()>& releases) {
   const Context::Use use(context_, urgency == Urgency::now);
   if (!use) return false;
   if (urgency == Urgency::now) {
-    releases();
+    release_after_waiting(releases);
     return true;
   }
-  const Nanoseconds now = monotonic_now();
   const bool patient = urgency == Urgency::if_soon_idle;
-  if ((!patient && now < next_idle_attempt_) || !context_.barrier().worth_waiting_for_idle()) return false;
-  const Nanoseconds deadline = now + in_nanoseconds(patient ? 10'000us : 200us);
-  const ClosedGate gate(deadline);
-  if (!gate || !context_.barrier().becomes_idle(deadline)) {
-    next_idle_attempt_ = deadline + in_nanoseconds(20ms);
-    return false;
-  }
-  releases();
-  return true;
+  if ((!patient && monotonic_now() < next_idle_attempt_) || !context_.barrier().worth_waiting_for_idle()) return false;
+  if (release_once_idle(in_nanoseconds(patient ? 10'000us : 200us), releases)) return true;
+  next_idle_attempt_ = monotonic_now() + in_nanoseconds(20ms);
+  return false;
 }
 
 void CudaPool::settle(Effort effort) {
@@ -195,6 +218,13 @@ void CudaPool::free_later(const Claim& claim, bool close_batch_now) {
   pending_.poll();
   if (deferral.pending_blocks > kMostPending) settle(Effort::reorder);
   trim_if_idle();
+}
+
+bool make_room_since(std::uint64_t releases) {
+  empty_caches(&Counters::evictions);
+  const std::uint64_t begun = releases_begun;
+  for (Backoff backoff; releases_so_far() < begun;) backoff.wait();
+  return releases_so_far() != releases;
 }
 
 Bytes empty_caches(Counter reason) {

@@ -43,7 +43,7 @@ class CudaPool : public Backend {
 
  protected:
   virtual CUresult allocate_from_driver(Address* base, Bytes size) = 0;
-  virtual void free_to_driver(Range range) = 0;
+  virtual CUresult free_to_driver(Range range) = 0;
   void forget(Range range) override;
 
  private:
@@ -52,6 +52,8 @@ class CudaPool : public Backend {
   bool when_safe(Urgency urgency, const std::function<void()>& releases) final;
   void settle(Effort effort) final;
 
+  bool release_once_idle(Nanoseconds patience, const std::function<void()>& releases);
+  void release_after_waiting(const std::function<void()>& releases);
   void preallocate();
   CUresult free_after_wait(const Claim& claim);
   void free_later(const Claim& claim, bool close_batch_now);
@@ -69,6 +71,13 @@ template <typename Visit>
 void for_each_pool(Visit visit) {
   for (CudaPool* pool = CudaPool::first(); pool != nullptr; pool = pool->next()) visit(*pool);
 }
+
+namespace detail {
+inline constinit std::atomic<std::uint64_t> releases_done = 0;
+}
+inline std::uint64_t releases_so_far() { return detail::releases_done.load(); }
+// Empties the caches, and says whether this or another thread has given the driver anything since.
+bool make_room_since(std::uint64_t releases);
 
 // Waits for the GPU. Gives the bytes released.
 Bytes empty_caches(Counter reason);

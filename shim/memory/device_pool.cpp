@@ -12,8 +12,7 @@ CUresult DevicePool::allocate_from_driver(Address* base, Bytes size) {
   return result;
 }
 
-// A free fails only in a context that is beyond use, whose memory goes with it.
-void DevicePool::free_to_driver(Range range) { driver::cuMemFree_v2(range.base); }
+CUresult DevicePool::free_to_driver(Range range) { return driver::cuMemFree_v2(range.base); }
 
 Bytes DevicePool::available() {
   std::size_t free_bytes = 0;

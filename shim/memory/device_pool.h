@@ -15,7 +15,7 @@ class DevicePool final : public CudaPool {
 
  private:
   CUresult allocate_from_driver(Address* base, Bytes size) override;
-  void free_to_driver(Range range) override;
+  CUresult free_to_driver(Range range) override;
   Bytes available() override;
 
   std::mutex fill_mutex_;

@@ -63,7 +63,8 @@ void PendingWork::close_batch() {
   try {
     add_checkpoint(kContextLane, [&](CUevent event) {
       const Tick covered = pool_.now();
-      return barrier_.record(event) ? covered : 0;
+      if (covered == last_batch_ || !barrier_.record(event)) return Tick{0};
+      return last_batch_ = covered;
     });
   } catch (const std::bad_alloc&) {
     return;  // The next batch covers these frees too.
@@ -100,7 +101,8 @@ PendingWork::Lanes::iterator PendingWork::retire(Lanes::iterator lane, Tick know
 
 void PendingWork::poll() {
   if (!any()) return;
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
   for (auto lane = lanes_.begin(); lane != lanes_.end();) lane = retire(lane, 0);
 }
 
@@ -124,13 +126,15 @@ void PendingWork::forget() {
 }
 
 void PendingWork::note_record(CUevent event, Lane lane) {
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
   if (marks_.size() >= kMostMarks) marks_.clear();
   marks_[event] = pool_.mark(lane);
 }
 
 void PendingWork::note_wait(Lane lane, CUevent event) {
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
   const auto mark = marks_.find(event);
   if (mark != marks_.end() && !mark->second.empty()) pool_.follow(lane, mark->second);
 }

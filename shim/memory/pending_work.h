@@ -54,9 +54,11 @@ class PendingWork {
   Pool& pool_;
   Barrier& barrier_;
   std::atomic<bool> any_ = false;
-  // Held across driver calls that queue or query, never across one that waits.
+  // Held across driver calls that queue or query, never across one that waits for the GPU. Queueing can
+  // still block, so what only opens chances for reuse is skipped while this is taken.
   std::mutex mutex_;
   Lanes lanes_;
+  Tick last_batch_ = 0;
   std::vector<CUevent> spare_events_;
   std::size_t events_created_ = 0;
   std::unordered_map<CUevent, Mark> marks_;

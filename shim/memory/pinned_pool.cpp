@@ -47,12 +47,11 @@ bool PinnedPool::take_if_huge(Address base) {
   return huge_segments_.erase(base) != 0;
 }
 
-void PinnedPool::free_to_driver(Range range) {
-  if (!take_if_huge(range.base)) {
-    driver::cuMemFreeHost(as_pointer(range.base));
-  } else if (driver::cuMemHostUnregister(as_pointer(range.base)) == CUDA_SUCCESS) {
-    munmap(as_pointer(range.base), range.size);
-  }
+CUresult PinnedPool::free_to_driver(Range range) {
+  if (!take_if_huge(range.base)) return driver::cuMemFreeHost(as_pointer(range.base));
+  const CUresult result = driver::cuMemHostUnregister(as_pointer(range.base));
+  if (result == CUDA_SUCCESS) munmap(as_pointer(range.base), range.size);
+  return result;
 }
 
 void PinnedPool::forget(Range range) {

@@ -18,7 +18,7 @@ class PinnedPool final : public CudaPool {
 
  private:
   CUresult allocate_from_driver(Address* base, Bytes size) override;
-  void free_to_driver(Range range) override;
+  CUresult free_to_driver(Range range) override;
   void forget(Range range) override;
   Bytes available() override;
 

@@ -8,6 +8,7 @@ namespace {
 struct Flagged {
   Range segment;
   const CudaPool* pool = nullptr;
+  std::uint64_t serial = 0;
 };
 
 constinit std::mutex mutex;
@@ -17,9 +18,9 @@ CUresult set_in_driver(Address address, unsigned value) {
   return driver::cuPointerSetAttribute(&value, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
 }
 
-void drop(Address block) {
+void drop(Address block, std::uint64_t serial) {
   const auto found = flagged_blocks->find(block);
-  if (found == flagged_blocks->end()) return;
+  if (found == flagged_blocks->end() || found->second.serial != serial) return;
   const Range segment = found->second.segment;
   flagged_blocks->erase(found);
   const auto neighbour = flagged_blocks->lower_bound(segment.base);
@@ -33,17 +34,17 @@ CUresult set_sync_memops(CudaPool& pool, const BlockInfo& block, bool on) {
   if (flagged_blocks == nullptr) flagged_blocks = new std::map<Address, Flagged>;
   if (on) {
     if (const CUresult result = set_in_driver(block.address, 1); result != CUDA_SUCCESS) return result;
-    (*flagged_blocks)[block.address] = {block.segment, &pool};
+    (*flagged_blocks)[block.address] = {block.segment, &pool, block.serial};
   } else {
-    drop(block.address);
+    drop(block.address, block.serial);
   }
   pool.pool().set_flag(block.address, kSyncMemops, on);
   return CUDA_SUCCESS;
 }
 
-void drop_sync_memops(Address block) {
+void drop_sync_memops(Address block, std::uint64_t serial) {
   const std::scoped_lock lock(mutex);
-  drop(block);
+  drop(block, serial);
 }
 
 void forget_sync_memops(const CudaPool& pool) {

@@ -6,8 +6,8 @@
 namespace cupool {
 
 CUresult set_sync_memops(CudaPool& pool, const BlockInfo& block, bool on);
-// Call before a block with kSyncMemops is freed.
-void drop_sync_memops(Address block);
+// Call once a block with kSyncMemops is freed. By then its address may be another block's.
+void drop_sync_memops(Address block, std::uint64_t serial);
 void forget_sync_memops(const CudaPool& pool);
 
 }  // namespace cupool

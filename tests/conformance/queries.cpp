@@ -10,7 +10,7 @@ constexpr int kLastAttribute = CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID;
 
 std::string describe(int attribute, std::uint64_t value, CUdeviceptr base) {
   if (value == kUntouched) return "-";
-  if (value >> 32 == kUntouched >> 32) return std::to_string(static_cast<std::int32_t>(value));
+  if (value >> 32 == kUntouched >> 32) return "word:" + std::to_string(static_cast<std::int32_t>(value));
   CUcontext context = nullptr;
   OK(cuCtxGetCurrent(&context));
   switch (value == 0 ? 0 : attribute) {

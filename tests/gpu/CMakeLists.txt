@@ -1,7 +1,9 @@
 # Programs that need nvcc and the runtime. They build without a GPU, and skip themselves on one that has none.
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_EXTENSIONS OFF)
 # CMake before 3.25.2 does not know this flag.
-unset(CMAKE_CUDA_STANDARD)
-add_compile_options(-std=c++20 -diag-suppress=177)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+add_compile_options(-diag-suppress=177)
 find_package(CUDAToolkit REQUIRED)
 set(RMM_ROOT "${PROJECT_SOURCE_DIR}/.deps" CACHE PATH "Where pip put librmm-cu13, for the benchmark")
 

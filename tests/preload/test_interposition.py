@@ -43,6 +43,12 @@ def test_ctypes_is_pooled(run, copies):
     assert device_pool(run.read("report.json"))["hits"] == 4
 
 
+@pytest.mark.parametrize("scope", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_a_stub_that_loads_the_driver_on_demand(run, scope):
+    script = f"import ctypes as c; print(c.CDLL('{program('liblazy_stub.so')}', c.{scope}).call_through_stub())"
+    assert run(sys.executable, "-c", script).stdout == "42\n"
+
+
 def test_library_needs_only_libc(run):
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run.bare("readelf", "-d", LIBRARY).stdout)
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]

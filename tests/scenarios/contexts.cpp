@@ -73,3 +73,17 @@ SCENARIO(free_waits_for_a_peer) {
   OK(cuMemFree(blocks[1]));
   peer.let_go();
 }
+
+// Any of these releases may be the last, and the next retain then starts afresh.
+SCENARIO(early_threads_retain_work_and_release) {
+  OK(cuInit(0));
+  in_threads(4, [](int) {
+    for (int round = 0; round < 300; ++round) {
+      use_primary_context();
+      const CUdeviceptr block = allocate(kKiB);
+      OK(cuMemsetD8(block, 1, kKiB));
+      OK(cuMemFree(block));
+      OK(cuDevicePrimaryCtxRelease(0));
+    }
+  });
+}

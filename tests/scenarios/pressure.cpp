@@ -178,3 +178,39 @@ SCENARIO(release_races_with_launches) {
   }
   launcher.join();
 }
+
+// The allocation must wait for the kernel to evict, and must not keep the other thread from ending it.
+SCENARIO(eviction_blocks_no_other_thread) {
+  const HeldStream held;
+  cache(40 * kMiB);
+  held.hold();
+  std::thread other = in_thread([&] {
+    sleep_ms(100);
+    held.kernels.delay(create_stream(), 0ns);
+    held.let_go();
+  });
+  allocate(60 * kMiB);
+  other.join();
+}
+
+SCENARIO(threads_share_one_eviction) {
+  for (int round = 0; round < 5; ++round) {
+    fill_the_cache();
+    in_threads(4, [](int) { const Kernels loaded; });
+  }
+}
+
+SCENARIO(allocation_waits_for_a_free_under_way) {
+  const HeldStream held;
+  const CUdeviceptr block = allocate(3 * kGiB);
+  held.hold();
+  std::thread freeing = in_thread([&] { OK(cuMemFree(block)); });
+  eventually([] { return sim_calls("cuEventSynchronize") != 0; });
+  std::thread ending([&] {
+    sleep_ms(100);
+    held.let_go();
+  });
+  allocate(3 * kGiB);
+  freeing.join();
+  ending.join();
+}

@@ -106,9 +106,10 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamGetCtx_v2(CUstream /*stream*/, CUcontext* context, CUgreenCtx* green) {
+CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* green) {
   SIM_ENTER(kContext | kHealth);
-  *context = reinterpret_cast<CUcontext>(current_owner());
+  SIM_QUEUE(stream);
+  *context = reinterpret_cast<CUcontext>(queue->context);
   *green = reinterpret_cast<CUgreenCtx>(this_thread.current() != current_owner() ? this_thread.current() : nullptr);
   return CUDA_SUCCESS;
 }

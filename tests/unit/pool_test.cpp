@@ -7,8 +7,10 @@ TEST_CASE("the best fit is taken, across segments") {
   FakePool fake;
   std::vector<Address> holes;
   for (const Bytes size : {900 * kKiB, 8 * kKiB, 800 * kKiB, 700 * kKiB, 6 * kKiB, 600 * kKiB}) {
+    // Each hole has a page of its own, with the rest of the page live.
     holes.push_back(fake.allocate(size));
-    fake.allocate(300 * kKiB);
+    fake.allocate(kMiB);
+    fake.allocate(kMiB - size);
   }
   for (const Address hole : holes) fake.free(hole);
   CHECK(fake.allocate(6 * kKiB - 100) == holes[4]);
