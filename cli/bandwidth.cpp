@@ -59,7 +59,8 @@ std::optional<double> pcie_limit() {
   const bool known = call("nvmlDeviceGetHandleByPciBusId_v2", bus.data(), &device) &&
                      call("nvmlDeviceGetMaxPcieLinkGeneration", device, &generation) &&
                      call("nvmlDeviceGetMaxPcieLinkWidth", device, &lanes);
-  if (!known || generation == 0 || generation > kPerLaneByGeneration.size() || lanes == 0) return std::nullopt;
+  if (!known || generation == 0 || generation > kPerLaneByGeneration.size() || lanes == 0)
+    return std::nullopt;
   return kPerLaneByGeneration.at(generation - 1) * lanes;
 }
 

@@ -21,7 +21,9 @@ using Frame = std::pair<std::string, std::uint64_t>;  // Module and offset.
 // A frame has several names where calls were inlined.
 using Names = std::map<Frame, Strings>;
 
-std::string unnamed(const Frame& frame) { return fs::path(frame.first).filename().string() + '+' + hexadecimal(frame.second); }
+std::string unnamed(const Frame& frame) {
+  return fs::path(frame.first).filename().string() + '+' + hexadecimal(frame.second);
+}
 
 // The output is an address, then a function line and a location line for each level of inlining.
 void read_names(const std::string& output, const std::string& module, Names& names) {
@@ -33,7 +35,8 @@ void read_names(const std::string& output, const std::string& module, Names& nam
     } else if (std::getline(lines, location) && function != "??") {
       if (function.size() > kLongestName) function = function.substr(0, kLongestName) + "...";
       location = location.substr(0, location.find(" (discriminator"));
-      const bool has_line = !location.starts_with("??") && !location.ends_with(":?") && !location.ends_with(":0");
+      const bool has_line =
+          !location.starts_with("??") && !location.ends_with(":?") && !location.ends_with(":0");
       names[frame].push_back(function + (has_line ? " at " + location : " in " + unnamed(frame)));
     }
   }
@@ -58,7 +61,8 @@ Names name_frames(const std::set<Frame>& frames) {
 }
 
 bool is_allocation_call(const std::string& name) {
-  static const Strings prefixes{"cudaMalloc", "cudaHostAlloc", "cudaError cudaMalloc", "libcudart", "__cudart"};
+  static const Strings prefixes{"cudaMalloc", "cudaHostAlloc", "cudaError cudaMalloc", "libcudart",
+                                "__cudart"};
   return std::ranges::any_of(prefixes, [&](const std::string& prefix) { return name.starts_with(prefix); });
 }
 

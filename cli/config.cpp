@@ -8,18 +8,19 @@ namespace cupool::cli {
 
 int show_config(const Settings& settings, ConfigFormat format) {
   if (format == ConfigFormat::json) {
-    std::cout << settings_json(settings).dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+    std::cout << Json::parse(settings_json(settings)).dump(2) << '\n';
   } else if (format == ConfigFormat::markdown) {
     std::cout << "| Variable | Default | Accepts | Meaning |\n|---|---|---|---|\n";
     for (const Option& option : options()) {
-      std::cout << "| `" << option.variable() << "` | `" << option.text({}) << "` | " << option.accepts() << " | "
-                << option.help << " |\n";
+      std::cout << "| `" << option.variable() << "` | `" << option.text({}) << "` | " << option.accepts()
+                << " | " << option.help << " |\n";
     }
   } else {
     Table table("lll");
     for (const Option& option : options()) {
       const bool changed = option.text(settings) != option.text({});
-      table.add({option.variable(), option.text(settings) + (changed ? " (set)" : ""), std::string(option.help)});
+      table.add(
+          {option.variable(), option.text(settings) + (changed ? " (set)" : ""), std::string(option.help)});
     }
     std::cout << table;
   }

@@ -36,7 +36,8 @@ struct NotListening : Failure {
 std::string status_field(const fs::path& task, const std::string& name) {
   std::ifstream status(task / "status");
   for (std::string line; std::getline(status, line);) {
-    if (line.starts_with(name + ':')) return std::string(unwrap(std::string_view(line).substr(name.size() + 1)));
+    if (line.starts_with(name + ':'))
+      return std::string(unwrap(std::string_view(line).substr(name.size() + 1)));
   }
   return "";
 }
@@ -45,9 +46,11 @@ std::string status_field(const fs::path& task, const std::string& name) {
 Listener find_listener(int pid) {
   const std::string process = "process " + std::to_string(pid);
   const fs::path folder = fs::path("/proc") / std::to_string(pid);
-  if (kill(pid, 0) != 0) throw NotListening(process + (errno == EPERM ? " belongs to another user" : " does not exist"));
+  if (kill(pid, 0) != 0)
+    throw NotListening(process + (errno == EPERM ? " belongs to another user" : " does not exist"));
   std::error_code gone;
-  for (fs::directory_iterator task(folder / "task", gone); !gone && task != fs::directory_iterator(); task.increment(gone)) {
+  for (fs::directory_iterator task(folder / "task", gone); !gone && task != fs::directory_iterator();
+       task.increment(gone)) {
     const std::string name = status_field(*task, "Name");
     if (!name.starts_with(kListenerPrefix)) continue;
     const long signal = std::strtol(name.c_str() + kListenerPrefix.size(), nullptr, 10);
@@ -56,7 +59,9 @@ Listener find_listener(int pid) {
       return {std::stoi(task->path().filename()), static_cast<int>(signal)};
     }
   }
-  throw NotListening(process + " has no cupool listening: it does not run under cupool, has not allocated yet, or has the signal off");
+  throw NotListening(
+      process +
+      " has no cupool listening: it does not run under cupool, has not allocated yet, or has the signal off");
 }
 
 void send_token(int pid, Listener listener, int token) {
@@ -77,7 +82,9 @@ void wait_until_readable(const Descriptor& socket, int pid) {
   pollfd wanted{socket.get(), POLLIN, 0};
   for (int waited = 0; poll(&wanted, 1, kStepMs) <= 0; waited += kStepMs) {
     find_listener(pid);
-    if (waited > kPatienceMs) throw Failure("process " + std::to_string(pid) + " did not answer; is it stopped, or in another network namespace?");
+    if (waited > kPatienceMs)
+      throw Failure("process " + std::to_string(pid) +
+                    " did not answer; is it stopped, or in another network namespace?");
   }
 }
 
@@ -112,7 +119,8 @@ std::string ask(int pid, ControlRequest request) {
 
 int dump(int pid) {
   const std::string path = Json::parse(ask(pid, ControlRequest::dump)).at("path");
-  if (path.empty()) throw Failure("the process wrote no report: its CUPOOL_REPORT is off or cannot be written", kExitFinding);
+  if (path.empty())
+    throw Failure("the process wrote no report: its CUPOOL_REPORT is off or cannot be written", kExitFinding);
   std::cout << printable(path) << '\n';
   return 0;
 }
@@ -122,7 +130,8 @@ int trim(int pid) {
   const Bytes released = answer.at("released_bytes");
   const Bytes cached = answer.at("cached_bytes");
   if (released == 0 && cached != 0) {
-    throw Failure(human_bytes(cached) + " stays cached: a long kernel or a graph capture is under way", kExitFinding);
+    throw Failure(human_bytes(cached) + " stays cached: a long kernel or a graph capture is under way",
+                  kExitFinding);
   }
   std::cout << "released " << human_bytes(released) << '\n';
   return 0;
@@ -133,7 +142,8 @@ int watch(int pid, const std::string& interval, unsigned count) {
   try {
     pause = parse_duration(interval);
   } catch (const BadValue& error) {
-    throw Failure("--interval: " + excerpt(interval) + ' ' + error.what() + "; it accepts a time such as 500ms or 2s");
+    throw Failure("--interval: " + excerpt(interval) + ' ' + error.what() +
+                  "; it accepts a time such as 500ms or 2s");
   }
   for (unsigned shown = 0; count == 0 || shown < count; ++shown) {
     if (shown != 0) std::this_thread::sleep_for(pause);

@@ -25,7 +25,8 @@ std::vector<Bytes> sizes_of(const DoctorOptions& options) {
       sizes.push_back(parse_size(text));
       if (sizes.back() == 0 || sizes.back() > 16 * kGiB) throw BadValue("is out of range");
     } catch (const BadValue& error) {
-      throw Failure("--sizes: " + excerpt(text) + ' ' + error.what() + "; it accepts sizes up to 16G, such as 64K,4M");
+      throw Failure("--sizes: " + excerpt(text) + ' ' + error.what() +
+                    "; it accepts sizes up to 16G, such as 64K,4M");
     }
   }
   return sizes;
@@ -37,13 +38,15 @@ int probe(const std::vector<Bytes>& sizes) {
   void* allocate = nullptr;
   constexpr int kVersion = 11030;
   using Resolver = CUresult (*)(const char*, void**, int, cuuint64_t);
-  check_result("cuGetProcAddress", driver_function<Resolver>("cuGetProcAddress")("cuMemAlloc", &allocate, kVersion, 0));
+  check_result("cuGetProcAddress",
+               driver_function<Resolver>("cuGetProcAddress")("cuMemAlloc", &allocate, kVersion, 0));
   for (int round = 0; round < 2; ++round) {
     CUdeviceptr block = 0;
     check_result("cuMemAlloc", reinterpret_cast<decltype(&cuMemAlloc)>(allocate)(&block, kMiB));
     CUPOOL_DRIVER_CALL(cuMemFree, block);
   }
-  const auto write_report = reinterpret_cast<int (*)(const char*)>(dlsym(RTLD_DEFAULT, "cupool_write_report"));
+  const auto write_report =
+      reinterpret_cast<int (*)(const char*)>(dlsym(RTLD_DEFAULT, "cupool_write_report"));
   if (write_report == nullptr || write_report("/dev/stdout") != 0) return kExitFinding;
   for (const Bytes size : sizes) {
     const Bandwidth pooled = measure_bandwidth(size, true);
@@ -56,9 +59,12 @@ void check_driver(std::vector<Finding>& findings) {
   int version = 0;
   int devices = 0;
   CUPOOL_DRIVER_CALL(cuDriverGetVersion, &version);
-  findings.push_back({version >= 11030 ? ok : problem,
-                      "the driver supports CUDA " + std::to_string(version / 1000) + '.' + std::to_string(version % 1000 / 10)});
-  if (version < 12050) findings.push_back({note, "before CUDA 12.5, frees always wait and idle memory goes back only in a free"});
+  findings.push_back({version >= 11030 ? ok : problem, "the driver supports CUDA " +
+                                                           std::to_string(version / 1000) + '.' +
+                                                           std::to_string(version % 1000 / 10)});
+  if (version < 12050)
+    findings.push_back(
+        {note, "before CUDA 12.5, frees always wait and idle memory goes back only in a free"});
   CUPOOL_DRIVER_CALL(cuInit, 0);
   CUPOOL_DRIVER_CALL(cuDeviceGetCount, &devices);
   for (int device = 0; device < devices; ++device) {
@@ -66,7 +72,8 @@ void check_driver(std::vector<Finding>& findings) {
     std::size_t capacity = 0;
     CUPOOL_DRIVER_CALL(cuDeviceGetName, name.data(), static_cast<int>(name.size()) - 1, device);
     CUPOOL_DRIVER_CALL(cuDeviceTotalMem, &capacity, device);
-    findings.push_back({ok, "device " + std::to_string(device) + ": " + name.data() + ", " + human_bytes(capacity)});
+    findings.push_back(
+        {ok, "device " + std::to_string(device) + ": " + name.data() + ", " + human_bytes(capacity)});
   }
 }
 
@@ -97,12 +104,15 @@ void print_bandwidth(const std::vector<Bytes>& sizes, const std::string& pooled_
     Bandwidth pooled;
     figures >> pooled.to_device >> pooled.to_host;
     for (const auto way : {&Bandwidth::to_device, &Bandwidth::to_host}) {
-      table.add({human_bytes(size), way == &Bandwidth::to_device ? "to device" : "to host", decimal(pageable.*way, 1),
-                 decimal(pinned.*way, 1), decimal(pooled.*way, 1), decimal(pinned.*way / pageable.*way, 2) + 'x',
-                 decimal(pooled.*way / pinned.*way, 2) + 'x', limit ? decimal(100 * pooled.*way / *limit, 0) + '%' : "-"});
+      table.add({human_bytes(size), way == &Bandwidth::to_device ? "to device" : "to host",
+                 decimal(pageable.*way, 1), decimal(pinned.*way, 1), decimal(pooled.*way, 1),
+                 decimal(pinned.*way / pageable.*way, 2) + 'x', decimal(pooled.*way / pinned.*way, 2) + 'x',
+                 limit ? decimal(100 * pooled.*way / *limit, 0) + '%' : "-"});
     }
   }
-  std::cout << "\nGB/s on device 0; the PCIe link's limit is " << (limit ? decimal(*limit, 1) : "unknown") << '\n' << table;
+  std::cout << "\nGB/s on device 0; the PCIe link's limit is " << (limit ? decimal(*limit, 1) : "unknown")
+            << '\n'
+            << table;
 }
 
 }  // namespace
@@ -113,7 +123,8 @@ int doctor(const DoctorOptions& options) {
   std::vector<Finding> findings;
   const LoadedSettings loaded = load_settings(environ);
   for (const std::string& message : loaded.problems) findings.push_back({problem, message});
-  if (loaded.settings.pool != PoolMode::on) findings.push_back({note, "CUPOOL_POOL is not on, so nothing is pooled"});
+  if (loaded.settings.pool != PoolMode::on)
+    findings.push_back({note, "CUPOOL_POOL is not on, so nothing is pooled"});
   std::string pooled_figures;
   try {
     findings.push_back({ok, "the library is " + find_library().string()});
@@ -122,7 +133,8 @@ int doctor(const DoctorOptions& options) {
   } catch (const Failure& failure) {
     findings.push_back({problem, failure.what()});
   }
-  for (const Finding& finding : options.program.empty() ? std::vector<Finding>() : check_program(options.program)) {
+  for (const Finding& finding :
+       options.program.empty() ? std::vector<Finding>() : check_program(options.program)) {
     findings.push_back({finding.verdict, options.program + ": " + finding.text});
   }
 

@@ -39,7 +39,8 @@ fs::path own_path() { return fs::read_symlink("/proc/self/exe"); }
 
 fs::path find_library() {
   const fs::path folder = own_path().parent_path();
-  const std::array candidates{folder / "libcupool.so", (folder / CUPOOL_BIN_TO_LIB / "libcupool.so").lexically_normal()};
+  const std::array candidates{folder / "libcupool.so",
+                              (folder / CUPOOL_BIN_TO_LIB / "libcupool.so").lexically_normal()};
   for (const fs::path& candidate : candidates) {
     if (fs::exists(candidate)) return candidate;
   }
@@ -48,8 +49,11 @@ fs::path find_library() {
 
 void add_preload() {
   const fs::path library = find_library();
-  const auto has = [&](const char* letters) { return library.string().find_first_of(letters) != std::string::npos; };
-  if (has(":;")) throw Failure("the loader cannot spell " + library.string() + ": move cupool to a path without : or ;");
+  const auto has = [&](const char* letters) {
+    return library.string().find_first_of(letters) != std::string::npos;
+  };
+  if (has(":;"))
+    throw Failure("the loader cannot spell " + library.string() + ": move cupool to a path without : or ;");
   // LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not.
   if (has(" ")) append_to_variable("LD_LIBRARY_PATH", library.parent_path());
   // Last, because a sanitizer's runtime must come first.
@@ -61,7 +65,8 @@ int run_preloaded(const Strings& command) {
   add_preload();
   execvp(command[0].c_str(), pointers_to(command).data());
   const int error = errno;
-  throw Failure("cannot run " + printable(command[0]) + ": " + errno_text(error), error == ENOENT ? kExitNotFound : kExitCannotRun);
+  throw Failure("cannot run " + printable(command[0]) + ": " + errno_text(error),
+                error == ENOENT ? kExitNotFound : kExitCannotRun);
 }
 
 std::optional<std::string> output_of(const Strings& command) {
@@ -72,7 +77,8 @@ std::optional<std::string> output_of(const Strings& command) {
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, command.at(0).c_str(), &actions, nullptr, pointers_to(command).data(), environ);
+  const int error =
+      posix_spawnp(&child, command.at(0).c_str(), &actions, nullptr, pointers_to(command).data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   std::string output;

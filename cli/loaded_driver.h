@@ -9,14 +9,17 @@
 // The second macro turns a name into its versioned symbol first.
 #define CUPOOL_DRIVER_CALL(function, ...) CUPOOL_DRIVER_CALL_EXPANDED(function, __VA_ARGS__)
 #define CUPOOL_DRIVER_CALL_EXPANDED(function, ...) \
-  cupool::cli::check_result(#function, cupool::cli::driver_function<decltype(&(function))>(#function)(__VA_ARGS__))
+  cupool::cli::check_result(#function,             \
+                            cupool::cli::driver_function<decltype(&(function))>(#function)(__VA_ARGS__))
 
 namespace cupool::cli {
 
 template <typename Pointer>
 Pointer driver_function(const char* name) {
   static void* const library = dlopen("libcuda.so.1", RTLD_LAZY);
-  if (library == nullptr) throw Failure("libcuda.so.1 cannot be loaded: no NVIDIA driver is installed, or this container has no GPU");
+  if (library == nullptr)
+    throw Failure(
+        "libcuda.so.1 cannot be loaded: no NVIDIA driver is installed, or this container has no GPU");
   void* function = dlsym(library, name);
   if (function == nullptr) throw Failure(std::string("the driver has no ") + name);
   return reinterpret_cast<Pointer>(function);

@@ -15,8 +15,10 @@ namespace {
 constexpr std::array<std::pair<const char*, const char*>, 3> kFast{
     {{"free", "defer"}, {"async", "on"}, {"pinned_backing", "huge"}}};
 constexpr const char* kFastHelp =
-    "Same as --free defer --async on --pinned-backing huge. Gives up: a free as a barrier for the host or between "
-    "streams, kernel faults reported by a free, the default pool's attributes, stream-ordered memory surviving a "
+    "Same as --free defer --async on --pinned-backing huge. Gives up: a free as a barrier for the host or "
+    "between "
+    "streams, kernel faults reported by a free, the default pool's attributes, stream-ordered memory "
+    "surviving a "
     "reset, and pinned memory shared with a forked child";
 
 struct Arguments {
@@ -36,9 +38,11 @@ struct Arguments {
 void add_setting_flags(CLI::App& command, Arguments& arguments) {
   for (const Option& option : options()) {
     const auto store = [&arguments, &option](const std::string& value) {
-      arguments.settings[std::string(option.key)] = value.empty() && option.accepts() == "on or off" ? "on" : value;
+      arguments.settings[std::string(option.key)] =
+          value.empty() && option.accepts() == "on or off" ? "on" : value;
     };
-    const std::string help = std::string(option.help) + " (" + option.accepts() + "; default " + option.text({}) + ")";
+    const std::string help =
+        std::string(option.help) + " (" + option.accepts() + "; default " + option.text({}) + ")";
     CLI::Option* flag = command.add_option_function<std::string>(option.flag(), store, help);
     flag->type_name("VALUE")->group("Settings");
     if (option.accepts() == "on or off") flag->expected(0, 1);
@@ -71,22 +75,27 @@ Settings apply_settings(Arguments& arguments) {
 CLI::App* add_trace_command(CLI::App& app, const char* name, const char* help, Arguments& arguments) {
   CLI::App* command = app.add_subcommand(name, help);
   command->add_option("TRACE", arguments.replay.trace, "A cupool trace or an RMM log")->required();
-  command->add_option("--capacity", arguments.replay.capacity, "The device's memory, such as 80G (default 1T)");
+  command->add_option("--capacity", arguments.replay.capacity,
+                      "The device's memory, such as 80G (default 1T)");
   add_setting_flags(*command, arguments);
   return command;
 }
 
 CLI::App* add_process_command(CLI::App& app, const char* name, const char* help, Arguments& arguments) {
   CLI::App* command = app.add_subcommand(name, help);
-  command->add_option("PID", arguments.pid, "A process that runs under cupool")->required()->check(CLI::PositiveNumber);
+  command->add_option("PID", arguments.pid, "A process that runs under cupool")
+      ->required()
+      ->check(CLI::PositiveNumber);
   return command;
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
-  CLI::App* run = app.add_subcommand("run", "Run a program under cupool: cupool run [flags] -- program [arguments]");
+  CLI::App* run =
+      app.add_subcommand("run", "Run a program under cupool: cupool run [flags] -- program [arguments]");
   add_setting_flags(*run->prefix_command(), arguments);
 
-  CLI::App* config = app.add_subcommand("config", "Show the settings that the environment and the flags give");
+  CLI::App* config =
+      app.add_subcommand("config", "Show the settings that the environment and the flags give");
   config->add_flag("--json", arguments.json, "Print the report's settings object");
   config->add_flag("--markdown", arguments.markdown, "Print the reference table");
   add_setting_flags(*config, arguments);
@@ -98,9 +107,14 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* report = app.add_subcommand("report", "Summarise a report, or tabulate several by rank");
   report->add_option("FILE", arguments.report.paths, "Reports, or folders of them")->required();
   report->add_option("--html", arguments.report.html, "Write an offline page")->type_name("PAGE");
-  CLI::Option* check = report->add_flag("--check", arguments.report.check, "Exit with 1 on a violated invariant");
-  report->add_flag("--leaks", arguments.report.leaks, "With --check, also on blocks live at exit")->needs(check);
-  app.add_subcommand("diff", "Compare two reports")->add_option("REPORTS", arguments.pair)->required()->expected(2);
+  CLI::Option* check =
+      report->add_flag("--check", arguments.report.check, "Exit with 1 on a violated invariant");
+  report->add_flag("--leaks", arguments.report.leaks, "With --check, also on blocks live at exit")
+      ->needs(check);
+  app.add_subcommand("diff", "Compare two reports")
+      ->add_option("REPORTS", arguments.pair)
+      ->required()
+      ->expected(2);
 
   add_process_command(app, "dump", "Make a running process write a report", arguments);
   add_process_command(app, "trim", "Make a running process empty its cache", arguments);
@@ -108,9 +122,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   watch->add_option("--interval", arguments.interval, "Time between updates (default 1s)");
   watch->add_option("--count", arguments.count, "Stop after this many updates");
 
-  CLI::App* doctor = app.add_subcommand("doctor", "Check the driver, the devices, interception and a program");
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Check the driver, the devices, interception and a program");
   doctor->add_option("PROGRAM", arguments.doctor.program, "Explain why this program might not be pooled");
-  doctor->add_flag("--bandwidth", arguments.doctor.bandwidth, "Measure pageable, pinned and pooled pinned copies");
+  doctor->add_flag("--bandwidth", arguments.doctor.bandwidth,
+                   "Measure pageable, pinned and pooled pinned copies");
   doctor->add_option("--sizes", arguments.doctor.sizes, "Copy sizes (default 64K,4M,256M)")->delimiter(',');
   doctor->add_flag("--probe", arguments.doctor.probe)->group("");
 }

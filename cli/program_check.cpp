@@ -26,9 +26,12 @@ struct Clue {
 constexpr std::array kClues{
     Clue{"libcudart.so", ok, "it uses the shared CUDA runtime"},
     Clue{"libcuda.so", ok, "it uses the driver, directly or through a static runtime"},
-    Clue{"libtorch", note, "PyTorch has its own pool; cupool gains only with PYTORCH_NO_CUDA_MEMORY_CACHING=1"},
+    Clue{"libtorch", note,
+         "PyTorch has its own pool; cupool gains only with PYTORCH_NO_CUDA_MEMORY_CACHING=1"},
     Clue{"librmm", note, "RMM may have its own pool, which leaves cupool nothing to gain"},
-    Clue{"Py_BytesMain", note, "Python loads CUDA later. PyTorch, CuPy and JAX have their own pools, and JAX never calls cudaMalloc"}};
+    Clue{"Py_BytesMain", note,
+         "Python loads CUDA later. PyTorch, CuPy and JAX have their own pools, and JAX never calls "
+         "cudaMalloc"}};
 
 fs::path locate(const std::string& name) {
   const char* path = std::getenv("PATH");
@@ -70,7 +73,8 @@ void add_clues(std::istream& file, std::vector<Finding>& findings) {
     }
   }
   for (const Clue* clue : found) findings.push_back({clue->verdict, clue->meaning});
-  if (found.empty()) findings.push_back({note, "its file does not mention CUDA; a library that it loads may still be pooled"});
+  if (found.empty())
+    findings.push_back({note, "its file does not mention CUDA; a library that it loads may still be pooled"});
 }
 
 }  // namespace
@@ -78,13 +82,16 @@ void add_clues(std::istream& file, std::vector<Finding>& findings) {
 std::vector<Finding> check_program(const std::string& name) {
   const fs::path path = locate(name);
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {{problem, "there is no such program"}};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
+    return {{problem, "there is no such program"}};
   std::ifstream file(path, std::ios::binary);
   if (!file) return {{note, "its file cannot be read"}};
   const auto header = read_at<Elf64_Ehdr>(file, 0);
   const std::string_view magic(reinterpret_cast<const char*>(header.e_ident), SELFMAG);
   if (magic.starts_with("#!")) {
-    return {{note, "it is a script: what it starts is pooled, unless it clears LD_PRELOAD or goes through sudo, ssh or a container"}};
+    return {{note,
+             "it is a script: what it starts is pooled, unless it clears LD_PRELOAD or goes through sudo, "
+             "ssh or a container"}};
   }
   if (magic != ELFMAG) return {{problem, "it is not a Linux program"}};
   std::ifstream own(own_path(), std::ios::binary);
@@ -92,12 +99,15 @@ std::vector<Finding> check_program(const std::string& name) {
     return {{problem, "it is built for another processor than cupool"}};
   }
   const std::string loader = loader_of(file, header);
-  if (loader.empty()) return {{problem, "it is linked statically, or is a library, so nothing can be preloaded"}};
+  if (loader.empty())
+    return {{problem, "it is linked statically, or is a library, so nothing can be preloaded"}};
   if (loader.find("musl") != std::string::npos) return {{problem, "it uses musl, and cupool needs glibc"}};
 
   std::vector<Finding> findings;
-  if ((status.st_mode & (S_ISUID | S_ISGID)) != 0 || getxattr(path.c_str(), "security.capability", nullptr, 0) > 0) {
-    findings.push_back({problem, "it is setuid, setgid or has capabilities, so the loader ignores LD_PRELOAD"});
+  if ((status.st_mode & (S_ISUID | S_ISGID)) != 0 ||
+      getxattr(path.c_str(), "security.capability", nullptr, 0) > 0) {
+    findings.push_back(
+        {problem, "it is setuid, setgid or has capabilities, so the loader ignores LD_PRELOAD"});
   }
   add_clues(file, findings);
   return findings;

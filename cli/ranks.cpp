@@ -19,19 +19,27 @@ struct Column {
 };
 
 constexpr std::array kColumns{
-    Column{"device peak", [](const Summary& report) { return report.total(MemoryKind::device).peak_reserved_bytes; }, human_bytes, 32 * kMiB},
-    Column{"pinned peak", [](const Summary& report) { return report.total(MemoryKind::pinned).peak_reserved_bytes; }, human_bytes, 32 * kMiB},
+    Column{"device peak",
+           [](const Summary& report) { return report.total(MemoryKind::device).peak_reserved_bytes; },
+           human_bytes, 32 * kMiB},
+    Column{"pinned peak",
+           [](const Summary& report) { return report.total(MemoryKind::pinned).peak_reserved_bytes; },
+           human_bytes, 32 * kMiB},
     Column{"allocations", [](const Summary& report) { return report.total().allocations; },
            [](std::uint64_t count) { return std::to_string(count); }, 100},
-    Column{"driver", [](const Summary& report) { return report.total().driver_ns(); }, human_time, 100'000'000},
-    Column{"waits", [](const Summary& report) { return report.total().free_wait_ns; }, human_time, 100'000'000},
-    Column{"live", [](const Summary& report) { return report.total().allocated_bytes; }, human_bytes, 32 * kMiB}};
+    Column{"driver", [](const Summary& report) { return report.total().driver_ns(); }, human_time,
+           100'000'000},
+    Column{"waits", [](const Summary& report) { return report.total().free_wait_ns; }, human_time,
+           100'000'000},
+    Column{"live", [](const Summary& report) { return report.total().allocated_bytes; }, human_bytes,
+           32 * kMiB}};
 
 std::vector<const Summary*> latest_by_rank(const std::vector<Summary>& summaries) {
   std::map<std::tuple<long, std::string, long, std::string>, const Summary*> latest;
   for (const Summary& summary : summaries) {
     // Replays have no process, so only their files tell them apart.
-    const Summary*& kept = latest[{summary.rank.value_or(-1), summary.host, summary.pid, summary.pid == 0 ? summary.file : ""}];
+    const Summary*& kept =
+        latest[{summary.rank.value_or(-1), summary.host, summary.pid, summary.pid == 0 ? summary.file : ""}];
     if (kept == nullptr || kept->elapsed_ns < summary.elapsed_ns) kept = &summary;
   }
   std::vector<const Summary*> rows;
@@ -53,7 +61,8 @@ bool is_outlier(std::uint64_t value, std::uint64_t median, std::uint64_t noise) 
 }
 
 std::string faults_of(const Summary& summary) {
-  return std::string(summary.consistent ? "" : "VIOLATED ") + (summary.refusals.empty() ? "" : "out-of-memory ") +
+  return std::string(summary.consistent ? "" : "VIOLATED ") +
+         (summary.refusals.empty() ? "" : "out-of-memory ") +
          (summary.total().misuses() == 0 ? "" : "misuse ");
 }
 
@@ -74,7 +83,8 @@ void print_ranks(std::ostream& out, const std::vector<Summary>& summaries) {
   std::size_t hidden = 0;
   for (std::size_t row = 0; row < rows.size(); ++row) {
     const Summary& summary = *rows[row];
-    Strings cells{summary.rank ? std::to_string(*summary.rank) : "-", summary.host, std::to_string(summary.pid), summary.reason};
+    Strings cells{summary.rank ? std::to_string(*summary.rank) : "-", summary.host,
+                  std::to_string(summary.pid), summary.reason};
     bool outlier = false;
     for (std::size_t at = 0; at < kColumns.size(); ++at) {
       const Column& column = kColumns.at(at);
@@ -88,7 +98,8 @@ void print_ranks(std::ostream& out, const std::vector<Summary>& summaries) {
     hidden += shown ? 0 : 1;
   }
   table.add(middle);
-  out << counted(summaries.size(), "report") << " from " << rows.size() << (rows.size() == 1 ? " process" : " processes")
+  out << counted(summaries.size(), "report") << " from " << rows.size()
+      << (rows.size() == 1 ? " process" : " processes")
       << "; * marks a figure over 1.5 times or under 2/3 of the median\n\n"
       << table;
   if (hidden != 0) out << counted(hidden, "more rank") << " near the median\n";

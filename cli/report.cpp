@@ -58,9 +58,11 @@ Strings files_in(const Strings& paths) {
     }
     const auto first = static_cast<std::ptrdiff_t>(files.size());
     for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-      if (entry.is_regular_file() && to_lower(entry.path().extension().string()) == ".json") files.push_back(entry.path());
+      if (entry.is_regular_file() && to_lower(entry.path().extension().string()) == ".json")
+        files.push_back(entry.path());
     }
-    if (files.begin() + first == files.end()) throw Failure(printable(path) + ": the folder has no .json file");
+    if (files.begin() + first == files.end())
+      throw Failure(printable(path) + ": the folder has no .json file");
     std::sort(files.begin() + first, files.end());
   }
   return files;
@@ -68,8 +70,11 @@ Strings files_in(const Strings& paths) {
 
 bool fails_check(const Summary& summary, const ReportOptions& options) {
   const bool leaks = options.leaks && summary.leaks() != 0;
-  if (!summary.consistent) std::cerr << "cupool: " << printable(summary.file) << ": an invariant is violated\n";
-  if (leaks) std::cerr << "cupool: " << printable(summary.file) << ": " << counted(summary.leaks(), "block") << " leaked\n";
+  if (!summary.consistent)
+    std::cerr << "cupool: " << printable(summary.file) << ": an invariant is violated\n";
+  if (leaks)
+    std::cerr << "cupool: " << printable(summary.file) << ": " << counted(summary.leaks(), "block")
+              << " leaked\n";
   return leaks || !summary.consistent;
 }
 
@@ -80,7 +85,8 @@ int report(const ReportOptions& options) {
   const bool html = !options.html.empty();
   for (const std::string& file : html ? files : Strings()) {
     std::error_code ignored;
-    if (fs::equivalent(file, options.html, ignored)) throw Failure(printable(file) + ": the page would overwrite this report");
+    if (fs::equivalent(file, options.html, ignored))
+      throw Failure(printable(file) + ": the page would overwrite this report");
   }
   if (to_lower(options.html).ends_with(".json")) {
     throw Failure(printable(options.html) + " looks like a report; use: cupool report --html PAGE FILE...");

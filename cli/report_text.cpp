@@ -22,30 +22,38 @@ void print_sites(std::ostream& out, const char* heading, std::vector<CallSite> s
     if (site.frames.size() > 1) table.add({"", "", "  from " + site.frames[1]});
   }
   out << '\n' << heading << ", by call site\n" << table;
-  if (sites.size() > kSitesShown) out << "  and " << sites.size() - kSitesShown << " more; --html shows all\n";
+  if (sites.size() > kSitesShown)
+    out << "  and " << sites.size() - kSitesShown << " more; --html shows all\n";
 }
 
 void print_findings(std::ostream& out, const Summary& summary) {
   const PoolFigures all = summary.total();
   Table table("ll");
   table.add({summary.reason == "exit" ? "Leaks" : "Live",
-             all.live_block_count == 0 ? "none" : counted(all.live_block_count, "block") + ", " + human_bytes(all.allocated_bytes)});
+             all.live_block_count == 0
+                 ? "none"
+                 : counted(all.live_block_count, "block") + ", " + human_bytes(all.allocated_bytes)});
   table.add({"Misuse", all.misuses() == 0 ? "none"
                                           : counted(all.double_frees, "double free") + ", " +
                                                 counted(all.interior_frees, "interior pointer") + ", " +
                                                 counted(all.wrong_kind_frees, "wrong-kind free")});
   for (const PoolFigures& pool : summary.pools) {
-    if (pool.limit) table.add({"Limit", pool.name() + " peaked at " + percent(pool.peak_reserved_bytes, *pool.limit) + " of " + human_bytes(*pool.limit)});
+    if (pool.limit)
+      table.add({"Limit", pool.name() + " peaked at " + percent(pool.peak_reserved_bytes, *pool.limit) +
+                              " of " + human_bytes(*pool.limit)});
   }
   if (!summary.refusals.empty()) {
     const Refusal& first = summary.refusals.front();
-    table.add({"Out of memory", counted(all.failed_allocations, "time") + "; first on " + first.pool + " at " + human_time(first.time_ns)});
-    table.add({"", human_bytes(first.requested) + (first.by_limit ? " refused by the limit, with " : " refused by the driver, with ") +
-                       human_bytes(first.allocated) + " live in " + counted(first.live_blocks, "block") + " and " +
-                       human_bytes(first.stranded) + " stranded"});
+    table.add({"Out of memory", counted(all.failed_allocations, "time") + "; first on " + first.pool +
+                                    " at " + human_time(first.time_ns)});
+    table.add({"", human_bytes(first.requested) +
+                       (first.by_limit ? " refused by the limit, with " : " refused by the driver, with ") +
+                       human_bytes(first.allocated) + " live in " + counted(first.live_blocks, "block") +
+                       " and " + human_bytes(first.stranded) + " stranded"});
   }
   table.add({"Consistency", summary.consistent ? "ok" : "VIOLATED"});
-  for (std::size_t at = 0; at < std::min<std::size_t>(summary.violations.size(), 3); ++at) table.add({"", summary.violations[at]});
+  for (std::size_t at = 0; at < std::min<std::size_t>(summary.violations.size(), 3); ++at)
+    table.add({"", summary.violations[at]});
   out << table;
 }
 
@@ -54,18 +62,21 @@ void print_findings(std::ostream& out, const Summary& summary) {
 std::string title_of(const Summary& summary) {
   if (summary.reason == "replay") return printable(summary.program + ": replay");
   return printable(summary.program + " (pid " + std::to_string(summary.pid) + " on " + summary.host +
-                   (summary.rank ? ", rank " + std::to_string(*summary.rank) : "") + "): " + summary.reason + " after " +
-                   human_time(summary.elapsed_ns));
+                   (summary.rank ? ", rank " + std::to_string(*summary.rank) : "") + "): " + summary.reason +
+                   " after " + human_time(summary.elapsed_ns));
 }
 
 void print_pools(std::ostream& out, const Summary& summary) {
   Table table("lrrrrrrrrr");
-  table.add({"pool", "peak live", "peak held", "live", "held", "allocations", "hits", "driver", "waits", "fragmented"});
+  table.add({"pool", "peak live", "peak held", "live", "held", "allocations", "hits", "driver", "waits",
+             "fragmented"});
   for (const PoolFigures& pool : summary.pools) {
-    table.add({pool.name(), human_bytes(pool.peak_allocated_bytes), human_bytes(pool.peak_reserved_bytes),
-               human_bytes(pool.allocated_bytes), human_bytes(pool.reserved_bytes), std::to_string(pool.allocations),
-               percent(pool.hits, pool.allocations), human_time(pool.driver_ns()), human_time(pool.free_wait_ns),
-               summary.reason == "watch" ? "-" : decimal(100 * std::clamp(pool.fragmentation, 0.0, 1.0), 0) + '%'});
+    table.add(
+        {pool.name(), human_bytes(pool.peak_allocated_bytes), human_bytes(pool.peak_reserved_bytes),
+         human_bytes(pool.allocated_bytes), human_bytes(pool.reserved_bytes),
+         std::to_string(pool.allocations), percent(pool.hits, pool.allocations), human_time(pool.driver_ns()),
+         human_time(pool.free_wait_ns),
+         summary.reason == "watch" ? "-" : decimal(100 * std::clamp(pool.fragmentation, 0.0, 1.0), 0) + '%'});
   }
   out << title_of(summary) << "\n\n" << table;
 }
@@ -74,7 +85,8 @@ void print_summary(std::ostream& out, const Summary& summary) {
   print_pools(out, summary);
   out << '\n';
   print_findings(out, summary);
-  print_sites(out, summary.reason == "exit" ? "Leaks" : "Live", summary.sites, &CallSite::live_bytes, &CallSite::live_blocks);
+  print_sites(out, summary.reason == "exit" ? "Leaks" : "Live", summary.sites, &CallSite::live_bytes,
+              &CallSite::live_blocks);
   print_sites(out, "Live at the peak", summary.sites, &CallSite::bytes_at_peak, &CallSite::blocks_at_peak);
   out << "\nAdvice\n";
   for (const std::string& line : advice_for(summary)) out << "  - " << printable(line) << '\n';
@@ -85,18 +97,22 @@ void print_difference(std::ostream& out, const Summary& before, const Summary& a
   const Format plain = [](std::uint64_t count) { return std::to_string(count); };
   Table table("lrrr");
   const auto row = [&](const std::string& name, std::uint64_t left, std::uint64_t right, Format format) {
-    if (left != 0 || right != 0) table.add({name, format(left), format(right), left == right ? "same" : ratio(right, left)});
+    if (left != 0 || right != 0)
+      table.add({name, format(left), format(right), left == right ? "same" : ratio(right, left)});
   };
   table.add({"", "A", "B", "B / A"});
-  table.add({"pool, free", before.pool_mode + ", " + before.free_mode, after.pool_mode + ", " + after.free_mode});
+  table.add(
+      {"pool, free", before.pool_mode + ", " + before.free_mode, after.pool_mode + ", " + after.free_mode});
   row("run time", before.elapsed_ns, after.elapsed_ns, human_time);
   for (const MemoryKind kind : {MemoryKind::device, MemoryKind::pinned}) {
     const PoolFigures left = before.total(kind);
     const PoolFigures right = after.total(kind);
     const std::string name = std::string(name_of(kind)) + ' ';
     row(name + "allocations", left.allocations, right.allocations, plain);
-    row(name + "driver calls", left.driver_allocations + left.driver_frees, right.driver_allocations + right.driver_frees, plain);
-    row(name + "time in driver and waits", left.driver_ns() + left.free_wait_ns, right.driver_ns() + right.free_wait_ns, human_time);
+    row(name + "driver calls", left.driver_allocations + left.driver_frees,
+        right.driver_allocations + right.driver_frees, plain);
+    row(name + "time in driver and waits", left.driver_ns() + left.free_wait_ns,
+        right.driver_ns() + right.free_wait_ns, human_time);
     row(name + "peak live", left.peak_allocated_bytes, right.peak_allocated_bytes, human_bytes);
     row(name + "peak held", left.peak_reserved_bytes, right.peak_reserved_bytes, human_bytes);
     row(name + "live at the end", left.allocated_bytes, right.allocated_bytes, human_bytes);

@@ -10,15 +10,17 @@ Value field(const Json& object, const char* name, Value otherwise = {}) {
   const auto found = object.find(name);
   if (found == object.end() || found->is_null()) return otherwise;
   const bool fits = std::is_same_v<Value, std::string> ? found->is_string()
-                    : std::is_unsigned_v<Value>        ? found->is_number_unsigned() || (found->is_number_integer() && *found >= 0)
-                                                       : found->is_number();
+                    : std::is_unsigned_v<Value>
+                        ? found->is_number_unsigned() || (found->is_number_integer() && *found >= 0)
+                        : found->is_number();
   if (!fits) throw std::runtime_error(std::string("\"") + name + "\" has a value of the wrong type");
   return found->template get<Value>();
 }
 
 const Json& part(const Json& object, const char* name, Json::value_t type) {
   const auto found = object.find(name);
-  if (found == object.end() || found->type() != type) throw std::runtime_error(std::string("\"") + name + "\" is missing or of the wrong type");
+  if (found == object.end() || found->type() != type)
+    throw std::runtime_error(std::string("\"") + name + "\" is missing or of the wrong type");
   return *found;
 }
 
@@ -67,14 +69,16 @@ Summary summarise(const Json& report) {
   summary.free_mode = field<std::string>(settings, "free", "wait");
   summary.pinned_backing = field<std::string>(settings, "pinned_backing", "driver");
   summary.violations = part(consistency, "violations", Json::value_t::array).get<Strings>();
-  summary.consistent = part(consistency, "ok", Json::value_t::boolean).get<bool>() && summary.violations.empty();
+  summary.consistent =
+      part(consistency, "ok", Json::value_t::boolean).get<bool>() && summary.violations.empty();
   for (const Json& entry : part(report, "pools", Json::value_t::array)) {
     summary.pools.push_back(figures_of(entry));
     for (const Json& event : entry.value("out_of_memory", Json::array())) {
-      summary.refusals.push_back({summary.pools.back().name(), field<std::uint64_t>(event, "time_ns"),
-                                  field<Bytes>(event, "requested_bytes"), field<Bytes>(event, "allocated_bytes"),
-                                  field<Bytes>(event, "stranded_bytes"), field<std::uint64_t>(event, "live_block_count"),
-                                  field<std::string>(event, "cause") == "limit"});
+      summary.refusals.push_back(
+          {summary.pools.back().name(), field<std::uint64_t>(event, "time_ns"),
+           field<Bytes>(event, "requested_bytes"), field<Bytes>(event, "allocated_bytes"),
+           field<Bytes>(event, "stranded_bytes"), field<std::uint64_t>(event, "live_block_count"),
+           field<std::string>(event, "cause") == "limit"});
     }
   }
   return summary;

@@ -8,7 +8,8 @@
 #include "pool/identity.h"
 
 #define CUPOOL_GAUGES(X) \
-  X(allocated_bytes, "") X(reserved_bytes, "") X(stranded_bytes, "") X(pending_bytes, "") X(segments, "") X(live_block_count, "")
+  X(allocated_bytes, "") \
+  X(reserved_bytes, "") X(stranded_bytes, "") X(pending_bytes, "") X(segments, "") X(live_block_count, "")
 
 namespace cupool::cli {
 

@@ -1,7 +1,15 @@
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(spdlog REQUIRED)
+
+# Header-only, so that nothing but libc is loaded, and so that the build machine's copy serves a cross build.
+find_path(CUPOOL_SPDLOG_INCLUDE spdlog/logger.h PATHS /usr/include REQUIRED)
+add_library(spdlog_headers INTERFACE)
+target_include_directories(spdlog_headers SYSTEM INTERFACE "${CUPOOL_SPDLOG_INCLUDE}")
+target_compile_definitions(spdlog_headers INTERFACE
+  FMT_HEADER_ONLY SPDLOG_NO_THREAD_ID SPDLOG_NO_TLS SPDLOG_DISABLE_DEFAULT_LOGGER)
+if(NOT EXISTS "${CUPOOL_SPDLOG_INCLUDE}/spdlog/fmt/bundled")
+  target_compile_definitions(spdlog_headers INTERFACE SPDLOG_FMT_EXTERNAL)
+endif()
 
 # The library needs only the driver's headers, which scripts/setup fetches where there is no toolkit.
 function(cupool_accept_cuda_headers accepted folder)
@@ -15,7 +23,7 @@ endfunction()
 find_program(CUPOOL_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
 cmake_path(GET CUPOOL_NVCC PARENT_PATH nvcc_folder)
 find_path(CUPOOL_CUDA_INCLUDE cuda.h
-          HINTS "${nvcc_folder}/.." ENV CUDA_HOME ENV CUDA_PATH "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13"
+          HINTS "${nvcc_folder}/.." ENV CUDA_HOME ENV CUDA_PATH "${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13"
           PATHS /usr/local/cuda
           PATH_SUFFIXES include nvidia/cu13/include
           NO_CMAKE_FIND_ROOT_PATH

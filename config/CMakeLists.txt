@@ -1,4 +1,4 @@
-add_library(cupool_config STATIC options.cpp path_pattern.cpp text.cpp values.cpp)
+add_library(cupool_config STATIC json_values.cpp options.cpp path_pattern.cpp text.cpp values.cpp)
 target_include_directories(cupool_config PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(cupool_config PUBLIC CUPOOL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cupool_config PUBLIC nlohmann_json::nlohmann_json)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "config/options.h"
 #include "config/path_pattern.h"
@@ -18,7 +17,7 @@ struct Switch {
     return means_on(text);
   }
   static std::string text(bool value) { return value ? "on" : "off"; }
-  static Json json(bool value) { return value; }
+  static std::string json(bool value) { return value ? "true" : "false"; }
 };
 
 // `Words` lists the names of `Enum` in order.
@@ -44,7 +43,7 @@ struct Choice {
     throw BadValue("is not a known word");
   }
   static std::string text(Enum value) { return std::string(Words.at(static_cast<std::size_t>(value))); }
-  static Json json(Enum value) { return text(value); }
+  static std::string json(Enum value) { return json_string(text(value)); }
 };
 
 struct SegmentSize {
@@ -55,7 +54,7 @@ struct SegmentSize {
     return round_up(bytes, kPage);
   }
   static std::string text(Bytes value) { return format_size(value); }
-  static Json json(Bytes value) { return value; }
+  static std::string json(Bytes value) { return std::to_string(value); }
 };
 
 // A cap on the cache may be zero; a limit that admits no segment is a mistake.
@@ -63,7 +62,8 @@ template <bool kZeroAllowed>
 struct Cap {
   using Value = std::optional<Quota>;
   static std::string accepts() {
-    return std::string(kZeroAllowed ? "0, a size" : "a size from 2M") + " such as 1.5G, a share such as 80%, or none";
+    return std::string(kZeroAllowed ? "0, a size" : "a size from 2M") +
+           " such as 1.5G, a share such as 80%, or none";
   }
   static Value parse(std::string_view text) {
     if (text != "0" && (means_off(text) || to_lower(text) == "unlimited")) return std::nullopt;
@@ -75,9 +75,9 @@ struct Cap {
     return quota;
   }
   static std::string text(const Value& value) { return value ? format_quota(*value) : "none"; }
-  static Json json(const Value& value) {
-    if (!value) return nullptr;
-    return value->percent ? Json(text(value)) : Json(value->bytes);
+  static std::string json(const Value& value) {
+    if (!value) return "null";
+    return value->percent ? json_string(text(value)) : std::to_string(value->bytes);
   }
 };
 
@@ -86,7 +86,7 @@ struct Batches {
   static std::string accepts() { return "a size such as 4G, blocks such as 8x16M,64x4K, or none"; }
   static Value parse(std::string_view text) { return means_off(text) ? Value() : parse_batches(text); }
   static std::string text(const Value& value) { return value.empty() ? "none" : format_batches(value); }
-  static Json json(const Value& value) { return value.empty() ? Json() : Json(text(value)); }
+  static std::string json(const Value& value) { return value.empty() ? "null" : json_string(text(value)); }
 };
 
 struct Duration {
@@ -96,15 +96,16 @@ struct Duration {
     return parse_duration(text);
   }
   static std::string text(const Interval& value) { return value ? format_duration(*value) : "off"; }
-  static Json json(const Interval& value) {
-    return value ? Json(std::chrono::duration<double>(*value).count()) : Json();
+  static std::string json(const Interval& value) {
+    return value ? json_number(std::chrono::duration<double>(*value).count()) : "null";
   }
 };
 
 template <bool kStderrAllowed>
 struct Path {
   static std::string accepts() {
-    return std::string("a path with any of %n %p %h %r %q{VAR} %%, ") + (kStderrAllowed ? "stderr, " : "") + "or off";
+    return std::string("a path with any of %n %p %h %r %q{VAR} %%, ") + (kStderrAllowed ? "stderr, " : "") +
+           "or off";
   }
   static std::string parse(std::string_view text) {
     if (means_off(text)) return "";
@@ -117,14 +118,18 @@ struct Path {
     return word == "stderr" ? word : std::string(text);
   }
   static std::string text(const std::string& value) { return value.empty() ? "off" : value; }
-  static Json json(const std::string& value) { return text(value); }
+  static std::string json(const std::string& value) { return json_string(text(value)); }
 };
 
 struct Signal {
   static std::string accepts() { return "a name such as USR1 or RTMIN+3, its number, or off"; }
-  static ReportSignal parse(std::string_view text) { return {means_off(text) ? 0 : parse_signal(text), true}; }
-  static std::string text(ReportSignal value) { return value.number != 0 ? format_signal(value.number) : "off"; }
-  static Json json(ReportSignal value) { return text(value); }
+  static ReportSignal parse(std::string_view text) {
+    return {means_off(text) ? 0 : parse_signal(text), true};
+  }
+  static std::string text(ReportSignal value) {
+    return value.number != 0 ? format_signal(value.number) : "off";
+  }
+  static std::string json(ReportSignal value) { return json_string(text(value)); }
 };
 
 }  // namespace cupool::option_types

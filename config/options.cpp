@@ -30,7 +30,8 @@ constexpr Option option(std::string_view key, std::string_view help) {
 constexpr std::array kOptions{
     option<&Settings::pool, Choice<PoolMode, kPoolModes>>(
         "pool", "observe counts and times calls but forwards them all; off does nothing"),
-    option<&Settings::segment_size, SegmentSize>("segment_size", "Standard device segment for blocks over 1 MiB"),
+    option<&Settings::segment_size, SegmentSize>("segment_size",
+                                                 "Standard device segment for blocks over 1 MiB"),
     option<&Settings::pinned_segment_size, SegmentSize>("pinned_segment_size",
                                                         "Standard pinned segment for blocks over 1 MiB"),
     option<&Settings::carve, Switch>(
@@ -38,11 +39,14 @@ constexpr std::array kOptions{
     option<&Settings::limit, Cap<false>>("limit", "Cap on bytes held per device, live plus cached"),
     option<&Settings::pinned_limit, Cap<false>>("pinned_limit", "Cap on pinned bytes held, live plus cached"),
     option<&Settings::cache_limit, Cap<true>>("cache_limit", "Cap on bytes in empty segments, per device"),
-    option<&Settings::pinned_cache_limit, Cap<true>>("pinned_cache_limit", "Cap on bytes in empty pinned segments"),
-    option<&Settings::preallocate, Batches>("preallocate", "Memory to take at the first allocation on each device"),
+    option<&Settings::pinned_cache_limit, Cap<true>>("pinned_cache_limit",
+                                                     "Cap on bytes in empty pinned segments"),
+    option<&Settings::preallocate, Batches>("preallocate",
+                                            "Memory to take at the first allocation on each device"),
     option<&Settings::pinned_preallocate, Batches>("pinned_preallocate",
                                                    "Memory to pin at the first pinned allocation"),
-    option<&Settings::idle_release, Duration>("idle_release", "Give back segments that stayed empty this long"),
+    option<&Settings::idle_release, Duration>("idle_release",
+                                              "Give back segments that stayed empty this long"),
     option<&Settings::free, Choice<FreeMode, kFreeModes>>(
         "free", "fence gives up the free as a barrier for the host; defer also as a barrier between streams"),
     option<&Settings::async, Switch>(
@@ -95,10 +99,11 @@ const Option* find_option(std::string_view key) {
   return found == kOptions.end() ? nullptr : found;
 }
 
-Json settings_json(const Settings& settings) {
-  Json json = Json::object();
-  for (const Option& option : kOptions) json[std::string(option.key)] = option.json(settings);
-  return json;
+std::string settings_json(const Settings& settings) {
+  std::string json;
+  for (const Option& option : kOptions)
+    json += (json.empty() ? '{' : ',') + json_string(option.key) + ':' + option.json(settings);
+  return json + '}';
 }
 
 LoadedSettings load_settings(const char* const* environment) {

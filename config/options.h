@@ -1,17 +1,15 @@
 // The option table. Variables, flags, help, the reference doc and the report's settings all follow from it.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "config/json_values.h"
 #include "config/settings.h"
 
 namespace cupool {
-
-using Json = nlohmann::ordered_json;
 
 inline constexpr std::string_view kVariablePrefix = "CUPOOL_";
 
@@ -21,7 +19,7 @@ struct Option {
   std::string (*accepts)();
   void (*parse)(std::string_view, Settings&);
   std::string (*text)(const Settings&);
-  Json (*json)(const Settings&);
+  std::string (*json)(const Settings&);
 
   [[nodiscard]] std::string variable() const;
   [[nodiscard]] std::string flag() const;
@@ -32,7 +30,7 @@ struct Option {
 std::span<const Option> options();
 const Option* find_option(std::string_view key);
 
-Json settings_json(const Settings& settings);
+std::string settings_json(const Settings& settings);
 
 struct LoadedSettings {
   Settings settings;

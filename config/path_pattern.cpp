@@ -61,13 +61,26 @@ std::string expand_pattern(std::string_view pattern, const ProcessIdentity& proc
     const char code = pattern[mark + 1];
     pattern.remove_prefix(mark + 2);
     switch (code) {
-      case 'n': path += without_slashes(process.program); break;
-      case 'h': path += without_slashes(process.host); break;
-      case 'p': path += std::to_string(process.pid); break;
-      case 'r': path += std::to_string(process.rank.value_or(0)); break;
-      case 'q': path += take_variable(pattern); break;
-      case '%': path += '%'; break;
-      default: throw BadValue("has the unknown code %" + printable({&code, 1}));
+      case 'n':
+        path += without_slashes(process.program);
+        break;
+      case 'h':
+        path += without_slashes(process.host);
+        break;
+      case 'p':
+        path += std::to_string(process.pid);
+        break;
+      case 'r':
+        path += std::to_string(process.rank.value_or(0));
+        break;
+      case 'q':
+        path += take_variable(pattern);
+        break;
+      case '%':
+        path += '%';
+        break;
+      default:
+        throw BadValue("has the unknown code %" + printable({&code, 1}));
     }
   }
   return path += pattern;

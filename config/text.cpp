@@ -35,7 +35,9 @@ std::string to_lower(std::string_view text) { return shift_letters(text, 'A', 'a
 std::string to_upper(std::string_view text) { return shift_letters(text, 'a', 'A'); }
 
 std::string printable(std::string_view text) {
-  const auto byte = [&](std::size_t at) { return at < text.size() ? static_cast<unsigned char>(text[at]) : 0; };
+  const auto byte = [&](std::size_t at) {
+    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
+  };
   std::string result;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const bool c1_control = byte(at) == 0xc2 && byte(at + 1) >= 0x80 && byte(at + 1) < 0xa0;
@@ -67,7 +69,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 // to_chars, unlike printf, ignores the host program's locale.
 std::string decimal(double value, int places) {
   std::array<char, 400> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, places).ptr};
+  return {digits.data(),
+          std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, places).ptr};
 }
 
 std::string hexadecimal(std::uint64_t value) {

@@ -88,8 +88,10 @@ int signal_number(std::string_view name) {
   if (name == "RTMIN") return SIGRTMIN;
   if (name == "RTMAX") return SIGRTMAX;
   int real_time = 0;
-  if (name.starts_with("RTMIN+")) real_time = SIGRTMIN + static_cast<int>(parse_count(name.substr(6), kLargest));
-  if (name.starts_with("RTMAX-")) real_time = SIGRTMAX - static_cast<int>(parse_count(name.substr(6), kLargest));
+  if (name.starts_with("RTMIN+"))
+    real_time = SIGRTMIN + static_cast<int>(parse_count(name.substr(6), kLargest));
+  if (name.starts_with("RTMAX-"))
+    real_time = SIGRTMAX - static_cast<int>(parse_count(name.substr(6), kLargest));
   if (real_time >= SIGRTMIN) return real_time;
   const bool numeric = !name.empty() && name.front() >= '0' && name.front() <= '9';
   return numeric ? static_cast<int>(parse_count(name, kLargest)) : 0;
@@ -201,8 +203,10 @@ int parse_signal(std::string_view text) {
   std::string name = to_upper(unwrap(text));
   std::erase(name, ' ');
   const int number = signal_number(std::string_view(name).substr(name.starts_with("SIG") ? 3 : 0));
-  const bool listed = std::ranges::any_of(kSignals, [&](const auto& known) { return known.second == number; });
-  if (!listed && (number < SIGRTMIN || number > SIGRTMAX)) throw BadValue("is not a signal that cupool can take");
+  const bool listed =
+      std::ranges::any_of(kSignals, [&](const auto& known) { return known.second == number; });
+  if (!listed && (number < SIGRTMIN || number > SIGRTMAX))
+    throw BadValue("is not a signal that cupool can take");
   return number;
 }
 

@@ -151,7 +151,8 @@ void Arena::merge_free_neighbours(BlockId id, const Segment& segment) {
   const auto merge = [&](BlockId neighbour, bool is_below) {
     if (neighbour == kNone) return;
     const Block& other = blocks_[neighbour];
-    if (other.state != BlockState::free || !(is_below ? joinable(other, block) : joinable(block, other))) return;
+    if (other.state != BlockState::free || !(is_below ? joinable(other, block) : joinable(block, other)))
+      return;
     index_.remove(blocks_, other, segment);
     absorb(id, neighbour);
   };
@@ -210,7 +211,8 @@ BlockId Arena::block_at(Address address) const {
   const BlockId exact = blocks_.find(address);
   if (exact != kNone) return exact;
   const BlockId on_page_start = nearest_start(kPage, largest_segment_);
-  return on_page_start != kNone ? on_page_start : nearest_start(kUnit, std::min(address % kPage, kLargestSmall));
+  return on_page_start != kNone ? on_page_start
+                                : nearest_start(kUnit, std::min(address % kPage, kLargestSmall));
 }
 
 }  // namespace cupool

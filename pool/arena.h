@@ -6,12 +6,12 @@
 namespace cupool {
 
 struct ArenaTotals {
-  Bytes reserved = 0;      // All segments.
-  Bytes cached = 0;        // Empty segments, preallocated ones aside.
-  Bytes preallocated = 0;  // Preallocated segments.
+  Bytes reserved = 0;             // All segments.
+  Bytes cached = 0;               // Empty segments, preallocated ones aside.
+  Bytes preallocated = 0;         // Preallocated segments.
   Bytes unused_preallocated = 0;  // The empty ones among them.
-  Bytes occupied = 0;      // Live blocks, rounded up to their units.
-  Bytes allocated = 0;     // Live blocks, as requested.
+  Bytes occupied = 0;             // Live blocks, rounded up to their units.
+  Bytes allocated = 0;            // Live blocks, as requested.
   std::uint64_t live_blocks = 0;
   std::uint64_t segments = 0;
 
@@ -63,13 +63,15 @@ class Arena {
  private:
   friend struct Vandal;  // Plants damage in tests.
 
-  static bool reusable(const Segment& segment) { return segment.kind != SegmentKind::direct && !segment.condemned; }
+  static bool reusable(const Segment& segment) {
+    return segment.kind != SegmentKind::direct && !segment.condemned;
+  }
   void reserve_segment_record();
   void list_as_empty(SegmentId id);
   void unlist_as_empty(SegmentId id);
   void leave_free(BlockId id, const Segment& segment);
   void merge_free_neighbours(BlockId id, const Segment& segment);
-  void condemn(SegmentId id);
+  [[gnu::cold, gnu::noinline]] void condemn(SegmentId id);
 
   ArenaTotals totals_;
   BlockTable blocks_;

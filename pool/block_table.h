@@ -68,7 +68,7 @@ class BlockTable {
     const std::uint32_t bucket = hash & bucket_mask_;
     return bucket < bucket_count_ ? bucket : bucket & (bucket_mask_ >> 1);
   }
-  void grow();
+  [[gnu::cold, gnu::noinline]] void grow();
   void add_bucket();
 
   Slab<Block, kChunk> blocks_;

@@ -21,7 +21,8 @@ class Checker {
     }
     std::ranges::sort(ranges, {}, &Range::base);
     for (std::size_t at = 1; at < ranges.size(); ++at) {
-      expect(ranges[at - 1].base + ranges[at - 1].size <= ranges[at].base, "segments overlap", ranges[at].base);
+      expect(ranges[at - 1].base + ranges[at - 1].size <= ranges[at].base, "segments overlap",
+             ranges[at].base);
     }
     check_free_index();
     check_empty_lists();
@@ -54,22 +55,24 @@ class Checker {
     Bytes busy = 0;
     Bytes retired = 0;
     const Block* lower = nullptr;
-    walk(segment.first, &Block::below, &Block::above, "broken neighbour link", [&](BlockId at, const Block& block) {
-      expect(block.address >= end, "blocks overlap", block.address);
-      expect(block.address <= end, "gap before block", block.address);
-      expect(block.segment == id, "block names another segment", block.address);
-      const bool both_free = lower != nullptr && lower->state == BlockState::free && block.state == BlockState::free;
-      expect(!both_free || !joinable(*lower, block), "unmerged free neighbours", block.address);
-      check_block(at, block, segment);
-      if (block.state != BlockState::free) busy += block.size;
-      if (block.state == BlockState::retired) retired += block.size;
-      end = block.address + block.size;
-      lower = &block;
-    });
+    walk(segment.first, &Block::below, &Block::above, "broken neighbour link",
+         [&](BlockId at, const Block& block) {
+           expect(block.address >= end, "blocks overlap", block.address);
+           expect(block.address <= end, "gap before block", block.address);
+           expect(block.segment == id, "block names another segment", block.address);
+           const bool both_free =
+               lower != nullptr && lower->state == BlockState::free && block.state == BlockState::free;
+           expect(!both_free || !joinable(*lower, block), "unmerged free neighbours", block.address);
+           check_block(at, block, segment);
+           if (block.state != BlockState::free) busy += block.size;
+           if (block.state == BlockState::retired) retired += block.size;
+           end = block.address + block.size;
+           lower = &block;
+         });
     expect(end == segment.range.base + segment.range.size, "live plus free does not equal the segment",
            segment.range.base);
-    expect(busy == segment.busy_bytes && retired == segment.retired_bytes, "segment's counts differ from a recount",
-           segment.range.base);
+    expect(busy == segment.busy_bytes && retired == segment.retired_bytes,
+           "segment's counts differ from a recount", segment.range.base);
     const bool preallocated = segment.kind == SegmentKind::preallocated;
     recount_.reserved += segment.range.size;
     if (preallocated) recount_.preallocated += segment.range.size;
@@ -86,7 +89,8 @@ class Checker {
     if (block.state == BlockState::free && !segment.condemned) ++free_runs_;
     if (block.state == BlockState::pending) ++pending_blocks_;
     if (block.state == BlockState::live) {
-      expect(blocks_.find(block.address) == id, "live block is missing from the address index", block.address);
+      expect(blocks_.find(block.address) == id, "live block is missing from the address index",
+             block.address);
     }
     if (block.state == BlockState::live || block.state == BlockState::freeing) {
       expect(block.requested <= block.size, "block is smaller than its request", block.address);
@@ -104,13 +108,14 @@ class Checker {
       for (std::uint32_t bin = bins.size(); bin-- != 0;) {
         if (bins.head(bin) != kNone) next_filled = bins.head(bin);
         expect(bins.first_from(bin) == next_filled, "free index bitmap disagrees with its lists");
-        walk(bins.head(bin), &Block::previous, &Block::next, "broken free list", [&](BlockId, const Block& run) {
-          ++listed;
-          expect(run.state == BlockState::free && run.segment < arena_.segment_capacity() &&
-                     FreeIndex::shelf_of(run, arena_.segment(run.segment)) == shelf &&
-                     FreeIndex::bin_of(run.size) == bin,
-                 "free index lists a block wrongly", run.address);
-        });
+        walk(bins.head(bin), &Block::previous, &Block::next, "broken free list",
+             [&](BlockId, const Block& run) {
+               ++listed;
+               expect(run.state == BlockState::free && run.segment < arena_.segment_capacity() &&
+                          FreeIndex::shelf_of(run, arena_.segment(run.segment)) == shelf &&
+                          FreeIndex::bin_of(run.size) == bin,
+                      "free index lists a block wrongly", run.address);
+             });
       }
     }
     expect(listed == free_runs_, "free index differs from a recount");
@@ -139,8 +144,8 @@ class Checker {
       std::size_t count = 0;
       walk(queue.by_tick.head, &Block::previous, &Block::next, "broken pending list",
            [&](BlockId id, const Block& block) {
-             expect(block.state == BlockState::pending && block.lane == lane, "pending block is on the wrong lane",
-                    block.address);
+             expect(block.state == BlockState::pending && block.lane == lane,
+                    "pending block is on the wrong lane", block.address);
              expect(block.tick >= last && block.tick <= occupancy.now(), "pending block is out of order",
                     block.address);
              expect(lane == kContextLane || queue.by_size.contains({block.size, block.tick, id}),
@@ -149,12 +154,14 @@ class Checker {
              bytes += block.size;
              ++count;
            });
-      expect(lane == kContextLane || count == queue.by_size.size(), "pending size index differs from a recount");
+      expect(lane == kContextLane || count == queue.by_size.size(),
+             "pending size index differs from a recount");
       listed += count;
     };
     check_queue(kContextLane, occupancy.context_queue());
     for (const auto& [lane, queue] : occupancy.stream_queues()) check_queue(lane, queue);
-    expect(listed == pending_blocks_ && listed == occupancy.pending_blocks() && bytes == occupancy.pending_bytes(),
+    expect(listed == pending_blocks_ && listed == occupancy.pending_blocks() &&
+               bytes == occupancy.pending_bytes(),
            "pending totals differ from a recount");
   }
 
@@ -163,8 +170,10 @@ class Checker {
     expect(recount_ == arena_.totals(), "byte totals differ from a recount");
     expect(counters.allocations - counters.frees - counters.blocks_lost_to_reset == recount_.live_blocks,
            "allocations minus frees does not equal the live blocks");
-    expect(counters.hits + counters.misses == counters.allocations, "hits plus misses does not equal allocations");
-    expect(counters.peak_allocated_bytes >= recount_.allocated && counters.peak_reserved_bytes >= recount_.reserved,
+    expect(counters.hits + counters.misses == counters.allocations,
+           "hits plus misses does not equal allocations");
+    expect(counters.peak_allocated_bytes >= recount_.allocated &&
+               counters.peak_reserved_bytes >= recount_.reserved,
            "a peak is below the current value");
   }
 

@@ -7,8 +7,12 @@ namespace cupool {
 
 using Nanoseconds = std::uint64_t;
 
-constexpr Nanoseconds in_nanoseconds(std::chrono::nanoseconds time) { return static_cast<Nanoseconds>(time.count()); }
+constexpr Nanoseconds in_nanoseconds(std::chrono::nanoseconds time) {
+  return static_cast<Nanoseconds>(time.count());
+}
 
-inline Nanoseconds monotonic_now() { return in_nanoseconds(std::chrono::steady_clock::now().time_since_epoch()); }
+inline Nanoseconds monotonic_now() {
+  return in_nanoseconds(std::chrono::steady_clock::now().time_since_epoch());
+}
 
 }  // namespace cupool

@@ -25,7 +25,8 @@ std::optional<std::uint64_t> parse_grouped(std::string_view text, std::string_vi
     digits += text.substr(0, at);
     text.remove_prefix(at + separator.size());
   }
-  return !digits.empty() && digits.front() != '0' && text.size() == 3 ? parse_digits(digits += text) : std::nullopt;
+  return !digits.empty() && digits.front() != '0' && text.size() == 3 ? parse_digits(digits += text)
+                                                                      : std::nullopt;
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ std::size_t LineReader::decode(char* data, std::size_t size) {
 }
 
 bool LineReader::refill() {
-  if (rest_.size() > kLongestLine) throw BadTrace(number_ + 1, "the line is longer than 64 KiB; is this a CSV file?");
+  if (rest_.size() > kLongestLine)
+    throw BadTrace(number_ + 1, "the line is longer than 64 KiB; is this a CSV file?");
   const std::size_t kept = rest_.size();
   if (kept != 0) std::memmove(buffer_.data(), rest_.data(), kept);
   input_.read(buffer_.data() + kept, kReadSize);
@@ -81,26 +83,29 @@ std::optional<std::string_view> LineReader::next() {
   return line;
 }
 
-void split_fields(std::string_view line, char delimiter, std::vector<std::string_view>& fields) {
+void split_fields(std::string_view line, char delimiter, std::vector<Field>& fields) {
+  constexpr std::ptrdiff_t kMostSafeDigits = 19;
   fields.clear();
-  const char* start = line.begin();
-  bool quoted = false;
-  bool plain = true;
-  const auto add = [&](const char* end) {
-    fields.emplace_back(start, end);
-    if (!plain) fields.back() = unwrap(fields.back());
-    start = end + 1;
-    plain = true;
-  };
-  for (const char& letter : line) {
-    if (letter == delimiter && !quoted) {
-      add(&letter);
-    } else if (letter <= '\'') {
-      plain = false;
-      quoted = quoted != (letter == '"');
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  const char* const end = line.end();
+  for (const char* at = line.begin();; ++at) {
+    const char* const start = at;
+    std::uint64_t value = 0;
+    for (unsigned digit = 0; at != end && (digit = static_cast<unsigned>(*at - '0')) < 10; ++at)
+      value = value * 10 + digit;
+    const char* const after_digits = at;
+    bool quoted = false;
+    bool padded = false;
+    for (; at != end && (*at != delimiter || quoted); ++at) {
+      if (*at > '\'') continue;
+      padded = true;
+      quoted = quoted != (*at == '"');
     }
+    Field& field = fields.emplace_back();
+    field.text = padded ? unwrap({start, at}) : std::string_view(start, at);
+    if (at == after_digits && at != start && at - start <= kMostSafeDigits) field.digits = value;
+    if (at == end) return;
   }
-  add(line.end());
 }
 
 std::optional<std::uint64_t> parse_whole_number(std::string_view text, char delimiter) {

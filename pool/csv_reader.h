@@ -43,8 +43,14 @@ class LineReader {
   bool unterminated_ = false;
 };
 
-// Fields lose their quotes and padding.
-void split_fields(std::string_view line, char delimiter, std::vector<std::string_view>& fields);
+struct Field {
+  static constexpr std::uint64_t kNotDigits = ~std::uint64_t{0};
+  std::string_view text;  // Without quotes and padding.
+  // Nearly every field is plain digits, and those are read while the line is split.
+  std::uint64_t digits = kNotDigits;
+};
+
+void split_fields(std::string_view line, char delimiter, std::vector<Field>& fields);
 
 // Also takes 0x1f, 1024.0 and grouped digits. Gives nothing where the value is not certain.
 std::optional<std::uint64_t> parse_whole_number(std::string_view text, char delimiter);

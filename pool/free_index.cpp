@@ -18,7 +18,8 @@ BlockId FreeIndex::smallest_on(std::uint32_t shelf, const BlockTable& blocks, By
     id = tries < kTries && blocks[id].next != kNone ? blocks[id].next : shelves_[shelf].first_from(bin + 1);
   }
   // A segment too large to split is wasted beyond the request.
-  const bool wasteful = id != kNone && blocks[id].size > kMaxCarvedSegment && blocks[id].size - size > size / 8;
+  const bool wasteful =
+      id != kNone && blocks[id].size > kMaxCarvedSegment && blocks[id].size - size > size / 8;
   return wasteful ? kNone : id;
 }
 
@@ -34,7 +35,8 @@ BlockId FreeIndex::best_pages(const BlockTable& blocks, Bytes size, FitRules rul
   // Ties go to what comes first here, which leaves empty segments whole and releasable.
   consider(kPreallocatedShelf, best_size);
   const std::uint32_t last_class = size_class(rules.largest_segment);
-  for (std::uint32_t shelf = size_class(size + kPage); shelf <= last_class; ++shelf) consider(shelf, best_size);
+  for (std::uint32_t shelf = size_class(size + kPage); shelf <= last_class; ++shelf)
+    consider(shelf, best_size);
   consider(kEmptyShelf, rules.largest_empty);
   return best;
 }

@@ -39,7 +39,8 @@ class FreeIndex {
     if (size < kPage) return static_cast<std::uint32_t>(size / kUnit);
     const Bytes pages = size / kPage;
     return static_cast<std::uint32_t>(
-        pages <= kExact ? pages : std::min<Bytes>(kExact + 1 + (pages - kExact) / 64, SizeBins::kMostBins - 1));
+        pages <= kExact ? pages
+                        : std::min<Bytes>(kExact + 1 + (pages - kExact) / 64, SizeBins::kMostBins - 1));
   }
 
   // Allocates the bins that runs of this segment can need.
@@ -52,7 +53,9 @@ class FreeIndex {
     shelves_[shelf_of(run, segment)].remove(blocks, bin_of(run.size), run);
   }
 
-  [[nodiscard]] BlockId best_part_of_page(Bytes size) const { return shelves_[kSmallShelf].first_from(bin_of(size)); }
+  [[nodiscard]] BlockId best_part_of_page(Bytes size) const {
+    return shelves_[kSmallShelf].first_from(bin_of(size));
+  }
   [[nodiscard]] BlockId best_pages(const BlockTable& blocks, Bytes size, FitRules rules) const;
   [[nodiscard]] const SizeBins& shelf(std::uint32_t which) const { return shelves_.at(which); }
 

@@ -8,7 +8,8 @@ void Timeline::advance(Nanoseconds now, Bytes allocated, Bytes reserved) {
     for (std::size_t at = 0; at < kMostSamples / 2; ++at) {
       const Sample early = samples_[2 * at];
       const Sample late = samples_[2 * at + 1];
-      samples_[at] = {late.time, std::max(early.allocated, late.allocated), std::max(early.reserved, late.reserved)};
+      samples_[at] = {late.time, std::max(early.allocated, late.allocated),
+                      std::max(early.reserved, late.reserved)};
     }
     samples_.resize(kMostSamples / 2);
     shortest_sample_ = (samples_.back().time - samples_.front().time) / samples_.size();

@@ -7,7 +7,9 @@ namespace cupool {
 
 enum class MemoryKind : std::uint8_t { device, pinned };
 
-constexpr std::string_view name_of(MemoryKind kind) { return kind == MemoryKind::device ? "device" : "pinned"; }
+constexpr std::string_view name_of(MemoryKind kind) {
+  return kind == MemoryKind::device ? "device" : "pinned";
+}
 
 // What tells one pool from another in reports and traces.
 struct PoolIdentity {

@@ -68,7 +68,8 @@ std::uint64_t Occupancy::pass(Arena& arena, LanePoint point) {
     pending_bytes_ -= arena.blocks()[id].size;
     arena.recycle(id);
   }
-  if (stream != streams_.end() && queue.by_tick.head == kNone && queue.follows.empty()) streams_.erase(stream);
+  if (stream != streams_.end() && queue.by_tick.head == kNone && queue.follows.empty())
+    streams_.erase(stream);
   return count;
 }
 
@@ -131,7 +132,8 @@ void Occupancy::follow(Lane lane, const Mark& mark) {
   for (const auto& [other, tick] : mark) {
     if (other != lane) follows[other] = std::max(follows[other], tick);
   }
-  while (follows.size() > kMostFollowed) follows.erase(std::ranges::min_element(follows, {}, &Mark::value_type::second));
+  while (follows.size() > kMostFollowed)
+    follows.erase(std::ranges::min_element(follows, {}, &Mark::value_type::second));
 }
 
 void Occupancy::clear() {

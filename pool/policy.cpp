@@ -7,7 +7,8 @@ void Policy::note_miss_at_bound(std::uint64_t allocations) {
   constexpr std::uint64_t kAllocationsPerMiss = 100;
   constexpr std::uint64_t kMostUnpaid = 8;
   misses_paid_off_at_ = std::max(misses_paid_off_at_, allocations) + kAllocationsPerMiss;
-  if (misses_paid_off_at_ - allocations > kMostUnpaid * kAllocationsPerMiss) slack_percent_ = kWideSlackPercent;
+  if (misses_paid_off_at_ - allocations > kMostUnpaid * kAllocationsPerMiss)
+    slack_percent_ = kWideSlackPercent;
 }
 
 Bytes Policy::new_segment_size(Bytes size, const ArenaTotals& totals, bool creeping_up) const {

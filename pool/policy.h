@@ -10,7 +10,8 @@ enum class Reach : std::uint8_t { by_policy, any_hole, anything };
 
 class Policy {
  public:
-  Policy(Bytes segment_size, bool carve, Bytes room) : segment_size_(segment_size), room_(room), carve_(carve) {}
+  Policy(Bytes segment_size, bool carve, Bytes room)
+      : segment_size_(segment_size), room_(room), carve_(carve) {}
 
   // The most that the pool could hold, as last seen.
   void set_room(Bytes room) { room_ = room; }
@@ -24,7 +25,8 @@ class Policy {
 
   [[nodiscard]] FitRules rules_for(Bytes size, const ArenaTotals& totals, Reach reach) const {
     if (!carve_) return {0, size};
-    if (reach != Reach::by_policy) return {kMaxCarvedSegment, reach == Reach::anything ? ~Bytes{0} : round_up(size, kPage)};
+    if (reach != Reach::by_policy)
+      return {kMaxCarvedSegment, reach == Reach::anything ? ~Bytes{0} : round_up(size, kPage)};
     if (size < kPage) return {kPage, kPage};
     const Bytes largest = std::max(segment_size_, size * kSegmentPerBlock);
     return {largest, std::min(largest, size + may_strand(size, totals))};

@@ -9,24 +9,30 @@ void raise_to(std::uint64_t& peak, std::uint64_t value) { peak = std::max(peak, 
 
 BlockInfo info_of(const Arena& arena, BlockId id) {
   const Block& block = arena.blocks()[id];
-  return {block.address, block.requested, block.size, arena.segment(block.segment).range, block.serial, block.flags};
+  return {block.address, block.requested, block.size, arena.segment(block.segment).range,
+          block.serial,  block.flags};
 }
 
 }  // namespace
 
 Pool::Pool(PoolConfig config, Backend& backend, Budget& budget)
-    : policy_(config.segment_size, config.carve, std::min(budget.capacity(), budget.limit())), config_(config), backend_(backend), budget_(budget), sibling_(budget.pools_.load()) {
+    : policy_(config.segment_size, config.carve, std::min(budget.capacity(), budget.limit())),
+      config_(config),
+      backend_(backend),
+      budget_(budget),
+      sibling_(budget.pools_.load()) {
   state_.out_of_memory.reserve(OutOfMemoryEvent::kMostKept);
   while (!budget.pools_.compare_exchange_weak(sibling_, this)) {
   }
 }
 
 Allocation Pool::allocate(const Request& request) {
-  const std::optional<Allocation> hit = request.bytes <= budget_.capacity() ? take_cached(request, Reach::by_policy) : std::nullopt;
+  const std::optional<Allocation> hit =
+      request.bytes <= budget_.capacity() ? take_cached(request, Reach::by_policy) : std::nullopt;
   return hit ? *hit : allocate_on_miss(request);
 }
 
-std::optional<Allocation> Pool::take_cached(const Request& request, Reach reach) {
+[[gnu::flatten]] std::optional<Allocation> Pool::take_cached(const Request& request, Reach reach) {
   const Bytes size = block_size_for(request.bytes);
   const Locked locked(lock_);
   if (!config_.carve && size < kPage) return std::nullopt;
@@ -43,10 +49,12 @@ std::optional<Allocation> Pool::take_cached(const Request& request, Reach reach)
   return std::nullopt;
 }
 
-bool Pool::take_pending(const Request& request, FitRules rules, bool own, Allocation& allocation) {
+[[gnu::noinline]] bool Pool::take_pending(const Request& request, FitRules rules, bool own,
+                                          Allocation& allocation) {
   const auto take = own ? &Occupancy::take_own : &Occupancy::take_from_followed;
   if (!config_.carve) rules = {};
-  const auto reuse = (state_.occupancy.*take)(state_.arena, request.lane, block_size_for(request.bytes), rules);
+  const auto reuse =
+      (state_.occupancy.*take)(state_.arena, request.lane, block_size_for(request.bytes), rules);
   if (reuse.block == kNone) return false;
   ++(own ? state_.counters.local_reuses : state_.counters.cross_stream_reuses);
   allocation = hand_out(reuse.block, request, true);
@@ -86,7 +94,8 @@ Claim Pool::begin_free(Address address) {
   // The neighbours load while the caller waits for the GPU.
   __builtin_prefetch(&blocks[block.below], 1);
   __builtin_prefetch(&blocks[block.above], 1);
-  return {id, generation_, block.serial, block.flags, state_.arena.segment(block.segment).kind == SegmentKind::direct};
+  return {id, generation_, block.serial, block.flags,
+          state_.arena.segment(block.segment).kind == SegmentKind::direct};
 }
 
 void Pool::cancel_free(const Claim& claim) {
@@ -103,7 +112,7 @@ void Pool::count_free(const Block& block) {
   if (block.site != 0) state_.sites.remove(block.site, block.requested);
 }
 
-bool Pool::finish_free(const Claim& claim, Nanoseconds waited) {
+[[gnu::flatten]] bool Pool::finish_free(const Claim& claim, Nanoseconds waited) {
   const Locked locked(lock_);
   if (claim.generation != generation_) return false;
   Arena& arena = state_.arena;
@@ -191,7 +200,8 @@ std::optional<BlockInfo> Pool::set_flag(Address address, BlockFlag flag, bool on
   const BlockId id = state_.arena.block_at(address);
   if (id == kNone) return std::nullopt;
   const BlockInfo before = info_of(state_.arena, id);
-  state_.arena.blocks()[id].flags = static_cast<std::uint8_t>(on ? before.flags | flag : before.flags & ~flag);
+  state_.arena.blocks()[id].flags =
+      static_cast<std::uint8_t>(on ? before.flags | flag : before.flags & ~flag);
   return before;
 }
 
@@ -204,7 +214,7 @@ void Pool::operation_done() {
   if (config_.on_violation != nullptr) check_now();
 }
 
-void Pool::check_now() {
+[[gnu::cold, gnu::noinline]] void Pool::check_now() {
   try {
     const std::vector<std::string> violations = find_violations(state_);
     if (!violations.empty()) config_.on_violation(violations);

@@ -130,7 +130,8 @@ class Pool {
   using Picker = std::function<std::pair<SegmentId, Counter>()>;
 
   std::optional<Allocation> take_cached(const Request& request, Reach reach);
-  bool take_pending(const Request& request, FitRules rules, bool own, Allocation& allocation) CUPOOL_REQUIRES(lock_);
+  bool take_pending(const Request& request, FitRules rules, bool own, Allocation& allocation)
+      CUPOOL_REQUIRES(lock_);
   Allocation hand_out(BlockId id, const Request& request, bool hit) CUPOOL_REQUIRES(lock_);
   void count_free(const Block& block) CUPOOL_REQUIRES(lock_);
   void operation_done() CUPOOL_REQUIRES(lock_);

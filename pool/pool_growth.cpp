@@ -8,7 +8,9 @@ bool lacks_memory(const Allocation& allocation) {
   return allocation.outcome == Outcome::out_of_memory || allocation.outcome == Outcome::over_limit;
 }
 
-Allocation failure(Outcome outcome, int error = 0) { return {.outcome = outcome, .error = error, .freed_at = {}}; }
+Allocation failure(Outcome outcome, int error = 0) {
+  return {.outcome = outcome, .error = error, .freed_at = {}};
+}
 
 // The segments that hold a batch: how many, and how large.
 BlockBatch segments_for(const BlockBatch& batch) {
@@ -172,8 +174,8 @@ void Pool::record_failure(const Request& request, Outcome outcome) {
   // The first failure usually explains the rest, so it stays.
   if (events.size() == OutOfMemoryEvent::kMostKept) events.erase(events.begin() + 1);
   const ArenaTotals& totals = state_.arena.totals();
-  events.push_back({now_, request.bytes, totals.allocated, totals.reserved, totals.stranded(), totals.live_blocks,
-                    outcome == Outcome::over_limit});
+  events.push_back({now_, request.bytes, totals.allocated, totals.reserved, totals.stranded(),
+                    totals.live_blocks, outcome == Outcome::over_limit});
 }
 
 }  // namespace cupool

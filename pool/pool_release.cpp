@@ -68,9 +68,8 @@ void Pool::give_back_direct(const Claim& claim) {
 }
 
 void Pool::trim(Urgency urgency, Growth coming) {
-  const auto pick = [this, coming]() CUPOOL_LOCKING(no_thread_safety_analysis) {
-    return next_to_trim(coming);
-  };
+  const auto pick = [this, coming]()
+                        CUPOOL_LOCKING(no_thread_safety_analysis) { return next_to_trim(coming); };
   {
     const Locked locked(lock_);
     if (pick().first == kNone) return;

@@ -15,7 +15,8 @@ class PretendBackend final : public Backend {
     if (size > left_) return {Outcome::out_of_memory};
     // Addresses are reused by size, so a long trace cannot run out of them.
     const auto released = released_.find(size);
-    const Address base = released != released_.end() ? released->second : std::exchange(next_, next_ + round_up(size, kPage));
+    const Address base =
+        released != released_.end() ? released->second : std::exchange(next_, next_ + round_up(size, kPage));
     if (released != released_.end()) released_.erase(released);
     left_ -= size;
     return {Outcome::ok, 0, base};
@@ -37,7 +38,9 @@ class PretendBackend final : public Backend {
 
 struct Replay::Memory {
   Memory(const Settings& settings, MemoryKind kind, Bytes capacity)
-      : backend(capacity), budget(budget_for(settings, kind, capacity)), pool(config_for(settings, kind), backend, budget) {
+      : backend(capacity),
+        budget(budget_for(settings, kind, capacity)),
+        pool(config_for(settings, kind), backend, budget) {
     pool.preallocate(preallocation_for(settings, kind));
   }
   PretendBackend backend;
@@ -49,7 +52,8 @@ Replay::Replay(Settings settings, Bytes capacity) : settings_(std::move(settings
 Replay::~Replay() = default;
 
 Pool& Replay::pool_for(const TraceEvent& event) {
-  std::unique_ptr<Memory>& memory = memories_[{event.kind, event.kind == MemoryKind::device ? event.device : 0}];
+  std::unique_ptr<Memory>& memory =
+      memories_[{event.kind, event.kind == MemoryKind::device ? event.device : 0}];
   if (memory == nullptr) {
     memory = std::make_unique<Memory>(settings_, event.kind, capacity_);
     memory->pool.advance_time(now_);
@@ -61,7 +65,8 @@ void Replay::apply(const TraceEvent& event, std::uint64_t line) {
   Live& live = live_[static_cast<std::size_t>(event.kind)];
   const auto known = live.find(event.id);
   if (event.is_free) {
-    if (known == live.end()) throw BadTrace(line, "frees id " + std::to_string(event.id) + ", which is not allocated");
+    if (known == live.end())
+      throw BadTrace(line, "frees id " + std::to_string(event.id) + ", which is not allocated");
     const auto [pool, address] = known->second;
     live.erase(known);
     if (address == 0) return;
@@ -102,12 +107,11 @@ void Replay::run(TraceReader& trace, const std::function<void()>& progress) {
 
 Report Replay::report(const std::string& trace_name) const {
   Report report("replay", {.program = trace_name}, settings_, now_);
-  report.json()["replay"] = {{"events", events_}, {"timed", timed_}, {"cut", cut_note_.empty() ? Json() : Json(cut_note_)}};
-  for (const auto& [key, memory] : memories_) {
-    Json* entry = report.add_pool({key.first, key.second}, memory->pool, Detail::full);
-    // No driver was called, and the same trace should give the same report.
-    if (entry != nullptr) (*entry)["driver_allocation_ns"] = (*entry)["driver_free_ns"] = 0;
-  }
+  for (const auto& [key, memory] : memories_)
+    report.add_pool({key.first, key.second}, memory->pool, Detail::replayed);
+  JsonWriter& json =
+      report.end_pools().key("replay").open_object().field("events", events_).field("timed", timed_);
+  json.field("cut", cut_note_.empty() ? std::nullopt : std::optional(cut_note_)).close_object();
   return report;
 }
 

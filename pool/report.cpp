@@ -1,5 +1,8 @@
 #include "pool/report.h"
 
+#include <span>
+
+#include "config/options.h"
 #include "config/text.h"
 #include "pool/checker.h"
 
@@ -9,108 +12,106 @@ namespace {
 // Bounds the report's size and the memory to build it. The totals always cover everything.
 constexpr std::size_t kMostListed = 100'000;
 
-double share(Bytes part, Bytes whole) { return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole); }
+double share(Bytes part, Bytes whole) {
+  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
 
-void add_totals(Json& entry, const ArenaTotals& totals, const Counters& counters, const Budget& budget) {
-  entry["allocated_bytes"] = totals.allocated;
-  entry["occupied_bytes"] = totals.occupied;
-  entry["reserved_bytes"] = totals.reserved;
-  entry["cached_bytes"] = totals.cached + totals.unused_preallocated;
-  entry["stranded_bytes"] = totals.stranded();
-  entry["preallocated_bytes"] = totals.preallocated;
-  entry["segments"] = totals.segments;
-  entry["live_block_count"] = totals.live_blocks;
-#define CUPOOL_FIELD(name, help) entry[#name] = counters.name;
+template <typename Value>
+std::optional<Value> only_if(bool present, Value value) {
+  return present ? std::optional(value) : std::nullopt;
+}
+
+void add_totals(JsonWriter& json, const ArenaTotals& totals, const Counters& counters, const Budget& budget) {
+  json.field("allocated_bytes", totals.allocated).field("occupied_bytes", totals.occupied);
+  json.field("reserved_bytes", totals.reserved)
+      .field("cached_bytes", totals.cached + totals.unused_preallocated);
+  json.field("stranded_bytes", totals.stranded()).field("preallocated_bytes", totals.preallocated);
+  json.field("segments", totals.segments).field("live_block_count", totals.live_blocks);
+#define CUPOOL_FIELD(name, help) json.field(#name, counters.name);
   CUPOOL_COUNTERS(CUPOOL_FIELD)
 #undef CUPOOL_FIELD
   const bool limited = budget.limit() != Budget::kUnlimited;
-  entry["capacity_bytes"] = budget.capacity();
-  entry["limit_bytes"] = limited ? Json(budget.limit()) : Json();
-  entry["limit_used"] = limited ? Json(share(budget.held(), budget.limit())) : Json();
+  json.field("capacity_bytes", budget.capacity()).field("limit_bytes", only_if(limited, budget.limit()));
+  json.field("limit_used", only_if(limited, share(budget.held(), budget.limit())));
 }
 
-Json sizes_json(const Counters& counters) {
-  Json sizes = Json::array();
+void add_sizes(JsonWriter& json, const Counters& counters) {
+  json.key("sizes").open_array();
   for (std::size_t power = 0; power < 64; ++power) {
     const SizeCounts& counts = counters.by_size.at(power);
     if (counts.hits + counts.misses == 0) continue;
-    sizes.push_back({{"up_to_bytes", Bytes{1} << power}, {"hits", counts.hits}, {"misses", counts.misses}});
+    json.open_object().field("up_to_bytes", Bytes{1} << power);
+    json.field("hits", counts.hits).field("misses", counts.misses).close_object();
   }
-  return sizes;
+  json.close_array();
 }
 
-void add_history(Json& entry, const PoolState& state, Nanoseconds now) {
-  Json timeline = Json::array();
-  for (const Timeline::Sample& sample : state.timeline.samples_until(now)) {
-    timeline.push_back({sample.time, sample.allocated, sample.reserved});
-  }
-  Json failures = Json::array();
+void add_history(JsonWriter& json, const PoolState& state, Nanoseconds now) {
+  json.key("out_of_memory").open_array();
   for (const OutOfMemoryEvent& event : state.out_of_memory) {
-    failures.push_back({{"time_ns", event.time},
-                        {"cause", event.over_limit ? "limit" : "driver"},
-                        {"requested_bytes", event.requested},
-                        {"allocated_bytes", event.allocated},
-                        {"reserved_bytes", event.reserved},
-                        {"stranded_bytes", event.stranded},
-                        {"live_block_count", event.live_blocks}});
+    json.open_object().field("time_ns", event.time).field("cause", event.over_limit ? "limit" : "driver");
+    json.field("requested_bytes", event.requested).field("allocated_bytes", event.allocated);
+    json.field("reserved_bytes", event.reserved).field("stranded_bytes", event.stranded);
+    json.field("live_block_count", event.live_blocks).close_object();
   }
-  Json sites = Json::array();
-  for (SiteId site = 1; site < state.sites.size(); ++site) {
-    const SiteTotals::Usage live = state.sites.live(site);
-    const SiteTotals::Usage at_peak = state.sites.at_peak(site);
-    if (live.blocks + at_peak.blocks == 0) continue;
-    sites.push_back({{"stack", site},
-                     {"live_bytes", live.bytes},
-                     {"live_blocks", live.blocks},
-                     {"bytes_at_peak", at_peak.bytes},
-                     {"blocks_at_peak", at_peak.blocks}});
-  }
-  entry["out_of_memory"] = std::move(failures);
-  entry["call_sites"] = std::move(sites);
-  entry["timeline"] = std::move(timeline);
+  json.close_array().key("timeline").open_array();
+  for (const Timeline::Sample& sample : state.timeline.samples_until(now))
+    json.row(sample.time, sample.allocated, sample.reserved);
+  json.close_array();
 }
 
-bool in_use(const Block& block) { return block.state == BlockState::live || block.state == BlockState::freeing; }
+void add_sites(JsonWriter& json, const SiteTotals& sites, std::set<SiteId>& listed) {
+  json.key("call_sites").open_array();
+  for (SiteId site = 1; site < sites.size(); ++site) {
+    const SiteTotals::Usage live = sites.live(site);
+    const SiteTotals::Usage at_peak = sites.at_peak(site);
+    if (live.blocks + at_peak.blocks == 0) continue;
+    listed.insert(site);
+    json.open_object().field("stack", site).field("live_bytes", live.bytes).field("live_blocks", live.blocks);
+    json.field("bytes_at_peak", at_peak.bytes).field("blocks_at_peak", at_peak.blocks).close_object();
+  }
+  json.close_array();
+}
 
-const char* state_name(const Block& block) {
+bool in_use(const Block& block) {
+  return block.state == BlockState::live || block.state == BlockState::freeing;
+}
+
+std::string_view state_name(const Block& block) {
   if (in_use(block)) return "live";
   if (block.state == BlockState::pending) return "pending";
   return block.state == BlockState::retired ? "retired" : "free";
 }
 
 // Neighbours in the same state make one run.
-Json runs_json(const Arena& arena, const Segment& segment, std::size_t& listed) {
-  Json runs = Json::array();
-  for (BlockId id = segment.first; id != kNone && listed < kMostListed; ++listed) {
+void add_runs(JsonWriter& json, const Arena& arena, const Segment& segment, std::size_t& listed) {
+  for (BlockId id = segment.first; id != kNone && listed < 2 * kMostListed; ++listed) {
     const Block& first = arena.blocks()[id];
     Bytes bytes = 0;
-    for (; id != kNone && state_name(arena.blocks()[id]) == state_name(first); id = arena.blocks()[id].above) {
+    for (; id != kNone && state_name(arena.blocks()[id]) == state_name(first);
+         id = arena.blocks()[id].above) {
       bytes += arena.blocks()[id].size;
     }
-    runs.push_back({first.address - segment.range.base, bytes, state_name(first)});
+    json.row(first.address - segment.range.base, bytes, state_name(first));
   }
-  return runs;
 }
 
-Json segment_map_json(const Arena& arena) {
+void add_segments(JsonWriter& json, const Arena& arena) {
   std::vector<const Segment*> segments;
   for (SegmentId id = 0; id < arena.segment_capacity(); ++id) {
     if (arena.segment(id).kind != SegmentKind::spare) segments.push_back(&arena.segment(id));
   }
   std::ranges::sort(segments, {}, [](const Segment* segment) { return segment->range.base; });
   segments.resize(std::min(segments.size(), kMostListed));
-  Json map = Json::array();
   std::size_t listed = 0;
   for (const Segment* segment : segments) {
-    map.push_back({{"address", hexadecimal(segment->range.base)},
-                   {"bytes", segment->range.size},
-                   {"busy_bytes", segment->busy_bytes},
-                   {"runs", runs_json(arena, *segment, listed)}});
+    json.open_object().field("address", hexadecimal(segment->range.base)).field("bytes", segment->range.size);
+    add_runs(json.field("busy_bytes", segment->busy_bytes).key("runs").open_array(), arena, *segment, listed);
+    json.close_array().close_object();
   }
-  return map;
 }
 
-void add_blocks(Json& entry, const Arena& arena) {
+void add_blocks(JsonWriter& json, const Arena& arena) {
   std::vector<const Block*> live;
   Bytes free_bytes = 0;
   Bytes largest_free = 0;
@@ -121,69 +122,81 @@ void add_blocks(Json& entry, const Arena& arena) {
     free_bytes += block.size;
     largest_free = std::max(largest_free, block.size);
   }
-  entry["largest_free_bytes"] = largest_free;
-  entry["fragmentation"] = share(free_bytes - largest_free, free_bytes);
+  json.field("largest_free_bytes", largest_free)
+      .field("fragmentation", share(free_bytes - largest_free, free_bytes));
 
   const auto listed = static_cast<std::ptrdiff_t>(std::min(live.size(), kMostListed));
-  std::partial_sort(live.begin(), live.begin() + listed, live.end(), [](const Block* left, const Block* right) {
-    return std::tie(right->requested, left->address) < std::tie(left->requested, right->address);
-  });
-  Json blocks = Json::array();
+  std::partial_sort(
+      live.begin(), live.begin() + listed, live.end(), [](const Block* left, const Block* right) {
+        return std::tie(right->requested, left->address) < std::tie(left->requested, right->address);
+      });
+  json.key("live_blocks").open_array();
   for (const Block* block : std::span(live.begin(), live.begin() + listed)) {
-    blocks.push_back({{"address", hexadecimal(block->address)}, {"bytes", block->requested}});
-    if (block->site != 0) blocks.back()["stack"] = block->site;
+    json.open_object().field("address", hexadecimal(block->address)).field("bytes", block->requested);
+    if (block->site != 0) json.field("stack", block->site);
+    json.close_object();
   }
-  entry["live_blocks"] = std::move(blocks);
+  json.close_array();
 }
 
 }  // namespace
 
-Report::Report(std::string_view reason, const ProcessIdentity& process, const Settings& settings, Nanoseconds now)
-    : json_({{"schema", kReportSchema},
-             {"version", CUPOOL_VERSION},
-             {"reason", reason},
-             {"process",
-              {{"program", process.program},
-               {"pid", process.pid},
-               {"host", process.host},
-               {"rank", process.rank ? Json(*process.rank) : Json()},
-               {"elapsed_ns", now}}},
-             {"settings", settings_json(settings)},
-             {"consistency", {{"ok", true}, {"violations", Json::array()}}},
-             {"pools", Json::array()}}),
-      now_(now) {}
-
-Json* Report::add_pool(const PoolIdentity& identity, const Pool& pool, Detail detail) {
-  const Counters counters = pool.counters();
-  if (counters.driver_allocations + counters.failed_allocations == 0) return nullptr;
-  Json entry{{"kind", name_of(identity.kind)}, {"device", identity.device}};
-  if (identity.kind == MemoryKind::pinned) {
-    entry["host_flags"] = identity.host_flags;
-    entry["numa_node"] = identity.numa_node;
-  }
-  if (detail == Detail::totals) {
-    add_totals(entry, pool.totals(), counters, pool.budget());
-    return &json_["pools"].emplace_back(std::move(entry));
-  }
-
-  const PoolState state = pool.snapshot();
-  const std::vector<std::string> violations = find_violations(state);
-  for (const std::string& violation : violations) {
-    json_["consistency"]["ok"] = false;
-    json_["consistency"]["violations"].push_back(std::string(name_of(identity.kind)) + " pool of device " +
-                                                 std::to_string(identity.device) + ": " + violation);
-  }
-  add_totals(entry, state.arena.totals(), state.counters, pool.budget());
-  entry["pending_bytes"] = state.occupancy.pending_bytes();
-  entry["metadata_bytes"] = state.arena.blocks().metadata_bytes();
-  entry["sizes"] = sizes_json(state.counters);
-  add_history(entry, state, now_);
-  add_blocks(entry, state.arena);
-  // Damaged links are not safe to follow.
-  entry["segment_map"] = violations.empty() ? segment_map_json(state.arena) : Json::array();
-  return &json_["pools"].emplace_back(std::move(entry));
+Report::Report(std::string_view reason, const ProcessIdentity& process, const Settings& settings,
+               Nanoseconds now, int signal)
+    : now_(now) {
+  json_.open_object().field("schema", kReportSchema).field("version", CUPOOL_VERSION).field("reason", reason);
+  json_.key("process").open_object().field("program", process.program).field("pid", process.pid);
+  json_.field("host", process.host).field("rank", process.rank).field("elapsed_ns", now);
+  json_.field("signal", only_if(signal != 0, signal)).close_object();
+  json_.key("settings").raw(settings_json(settings)).key("pools").open_array();
 }
 
-std::string Report::text() const { return json_.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'; }
+void Report::add_pool(const PoolIdentity& identity, const Pool& pool, Detail detail,
+                      const char* waits_because) {
+  const Counters counters = pool.counters();
+  if (counters.driver_allocations + counters.failed_allocations == 0) return;
+  has_pools_ = true;
+  json_.open_object().field("kind", name_of(identity.kind)).field("device", identity.device);
+  if (identity.kind == MemoryKind::pinned)
+    json_.field("host_flags", identity.host_flags).field("numa_node", identity.numa_node);
+  json_.field("waits_because", only_if(waits_because != nullptr, waits_because));
+  if (detail == Detail::totals) {
+    add_totals(json_, pool.totals(), counters, pool.budget());
+  } else {
+    PoolState state = pool.snapshot();
+    if (detail == Detail::replayed) state.counters.driver_allocation_ns = state.counters.driver_free_ns = 0;
+    add_totals(json_, state.arena.totals(), state.counters, pool.budget());
+    add_details(identity, state);
+  }
+  json_.close_object();
+}
+
+void Report::add_details(const PoolIdentity& identity, const PoolState& state) {
+  const std::vector<std::string> violations = find_violations(state);
+  const std::string pool =
+      std::string(name_of(identity.kind)) + " pool of device " + std::to_string(identity.device) + ": ";
+  for (const std::string& violation : violations) violations_.push_back(pool + violation);
+  json_.field("pending_bytes", state.occupancy.pending_bytes());
+  json_.field("metadata_bytes", state.arena.blocks().metadata_bytes());
+  add_sizes(json_, state.counters);
+  add_history(json_, state, now_);
+  add_sites(json_, state.sites, sites_);
+  add_blocks(json_, state.arena);
+  json_.key("segment_map").open_array();
+  // Damaged links are not safe to follow.
+  if (violations.empty()) add_segments(json_, state.arena);
+  json_.close_array();
+}
+
+JsonWriter& Report::end_pools() {
+  json_.close_array()
+      .key("consistency")
+      .open_object()
+      .field("ok", violations_.empty())
+      .key("violations")
+      .open_array();
+  for (const std::string& violation : violations_) json_.value(violation);
+  return json_.close_array().close_object();
+}
 
 }  // namespace cupool

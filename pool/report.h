@@ -1,11 +1,11 @@
 // The JSON report. docs/report.schema.json describes it.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <set>
 
-#include "config/options.h"
 #include "config/path_pattern.h"
 #include "pool/identity.h"
+#include "pool/json_writer.h"
 #include "pool/pool.h"
 
 namespace cupool {
@@ -15,23 +15,35 @@ inline constexpr int kReportSchema = 1;
 enum class Detail : std::uint8_t {
   totals,  // Cheap at any size: no check, no lists.
   full,
+  replayed,  // Full, without the times of a driver that was never called.
 };
 
 class Report {
  public:
-  // `now` is on the clock that the pools were given through advance_time().
-  Report(std::string_view reason, const ProcessIdentity& process, const Settings& settings, Nanoseconds now);
+  // `now` is on the clock that the pools were given through advance_time(). `signal` is 0 if there is none.
+  Report(std::string_view reason, const ProcessIdentity& process, const Settings& settings, Nanoseconds now,
+         int signal = 0);
 
-  // Gives the pool's entry, or null if the pool was never used.
-  Json* add_pool(const PoolIdentity& identity, const Pool& pool, Detail detail);
-  Json& json() { return json_; }
-  [[nodiscard]] bool consistent() const { return json_["consistency"]["ok"]; }
-  // Bytes that are not UTF-8, as in a program's name, become U+FFFD.
-  [[nodiscard]] std::string text() const;
+  // A pool that was never used is left out.
+  void add_pool(const PoolIdentity& identity, const Pool& pool, Detail detail,
+                const char* waits_because = nullptr);
+  // Call once, after the last pool. More top-level fields may be added to what it gives.
+  JsonWriter& end_pools();
+
+  [[nodiscard]] std::string text() const { return json_.text() + "}\n"; }
+  [[nodiscard]] bool has_pools() const { return has_pools_; }
+  [[nodiscard]] const std::vector<std::string>& violations() const { return violations_; }
+  // The call stacks that the pools refer to.
+  [[nodiscard]] const std::set<SiteId>& sites() const { return sites_; }
 
  private:
-  Json json_;
+  void add_details(const PoolIdentity& identity, const PoolState& state);
+
+  JsonWriter json_;
   Nanoseconds now_;
+  bool has_pools_ = false;
+  std::vector<std::string> violations_;
+  std::set<SiteId> sites_;
 };
 
 }  // namespace cupool

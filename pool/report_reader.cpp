@@ -1,5 +1,7 @@
 #include "pool/report_reader.h"
 
+#include <nlohmann/json.hpp>
+
 #include "config/text.h"
 #include "pool/report.h"
 
@@ -35,7 +37,8 @@ std::size_t check_shape(std::string_view text) {
 
 Json parse_report(std::string_view text) {
   if (text.size() > kLargestReport) throw std::runtime_error("it is larger than 128 MiB");
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) throw std::runtime_error("it is UTF-16; save it as UTF-8");
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    throw std::runtime_error("it is UTF-16; save it as UTF-8");
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   if (unwrap(text).empty()) throw std::runtime_error("it is empty");
   const std::size_t depth = check_shape(text);
@@ -53,7 +56,8 @@ Json parse_report(std::string_view text) {
     throw std::runtime_error("it is not a cupool report");
   }
   if (report["schema"].get<std::uint64_t>() > kReportSchema) {
-    throw std::runtime_error("it has schema " + report["schema"].dump() + ", which is newer than this cupool reads");
+    throw std::runtime_error("it has schema " + report["schema"].dump() +
+                             ", which is newer than this cupool reads");
   }
   return report;
 }

@@ -36,11 +36,12 @@ class CUPOOL_LOCKING(capability("mutex")) SpinLock {
     if (held_.exchange(true, std::memory_order_acquire)) lock_contended();
   }
   void unlock() CUPOOL_LOCKING(release_capability()) { held_.store(false, std::memory_order_release); }
-  // False if the lock stays taken, as when exit() is called from a signal handler that interrupted its holder.
+  // False if the lock stays taken, as when exit() is called from a signal handler that interrupted its
+  // holder.
   bool responsive();
 
  private:
-  void lock_contended() CUPOOL_LOCKING(no_thread_safety_analysis);
+  [[gnu::noinline]] void lock_contended() CUPOOL_LOCKING(no_thread_safety_analysis);
 
   std::atomic<bool> held_ = false;
 };

@@ -3,9 +3,9 @@
 
 #include <string_view>
 
+#include "pool/block.h"
 #include "pool/clock.h"
 #include "pool/identity.h"
-#include "pool/block.h"
 
 namespace cupool {
 

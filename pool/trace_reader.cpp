@@ -10,8 +10,11 @@ namespace {
 constexpr std::uint64_t kLatestHeader = 100;
 constexpr std::uint64_t kLastDevice = 1023;
 
+// `lower_case` holds only letters, spaces and underscores, for which one bit tells the case.
 bool is_word(std::string_view text, std::string_view lower_case) {
-  return text.size() == lower_case.size() && (text == lower_case || to_lower(text) == lower_case);
+  return std::ranges::equal(text, lower_case, [](char seen, char wanted) {
+    return seen == wanted || (seen ^ wanted) == (wanted >= 'a' ? ' ' : 0);
+  });
 }
 
 }  // namespace
@@ -22,13 +25,16 @@ TraceReader::TraceReader(std::istream& input) : lines_(input) {
     if (!line) break;
     if (take_as_header(*line)) return;
   }
-  throw BadTrace(1, lines_.number() == 0 ? "the file is empty"
-                                         : "found no header such as kind,op,id,bytes or RMM's Action,Pointer,Size");
+  throw BadTrace(1, lines_.number() == 0
+                        ? "the file is empty"
+                        : "found no header such as kind,op,id,bytes or RMM's Action,Pointer,Size");
 }
 
 bool TraceReader::take_as_header(std::string_view line) {
   const auto column = [this](std::string_view name, std::string_view rmm_name = "\n") {
-    const auto found = std::ranges::find_if(fields_, [&](auto text) { return is_word(text, name) || is_word(text, rmm_name); });
+    const auto found = std::ranges::find_if(fields_, [&](const Field& heading) {
+      return is_word(heading.text, name) || is_word(heading.text, rmm_name);
+    });
     return found == fields_.end() ? kAbsent : static_cast<std::size_t>(found - fields_.begin());
   };
   for (const char delimiter : {',', ';', '\t', '|'}) {
@@ -38,7 +44,7 @@ bool TraceReader::take_as_header(std::string_view line) {
     bytes_ = column("bytes", "size");
     if (operation_ == kAbsent || id_ == kAbsent || bytes_ == kAbsent) continue;
     delimiter_ = delimiter;
-    while (fields_.back().empty()) fields_.pop_back();
+    while (fields_.back().text.empty()) fields_.pop_back();
     columns_ = fields_.size();
     kind_ = column("kind");
     time_ = column("time_ns");
@@ -49,11 +55,13 @@ bool TraceReader::take_as_header(std::string_view line) {
   return false;
 }
 
-std::uint64_t TraceReader::number(std::size_t column, const char* name) const {
+std::uint64_t TraceReader::formatted_number(std::size_t column, const char* name) const {
   const std::string_view text = field(column);
   if (const auto value = parse_whole_number(text, delimiter_)) return *value;
   if (column == id_ && text == "(nil)") return 0;
-  throw BadTrace(lines_.number(), std::string(name) + (text.empty() ? " is missing" : ' ' + excerpt(text) + " is not a plain whole number"));
+  throw BadTrace(lines_.number(),
+                 std::string(name) +
+                     (text.empty() ? " is missing" : ' ' + excerpt(text) + " is not a plain whole number"));
 }
 
 // False for a row that holds no event.
@@ -61,19 +69,22 @@ bool TraceReader::parse_row(TraceEvent& event) const {
   const std::string_view operation = field(operation_);
   event.is_free = is_word(operation, "free");
   if (!event.is_free && !is_word(operation, "alloc") && !is_word(operation, "allocate")) {
-    const bool blank = std::ranges::all_of(fields_, &std::string_view::empty);
+    const bool blank = std::ranges::all_of(fields_, [](const Field& each) { return each.text.empty(); });
     const bool header_again = is_word(operation, "op") || is_word(operation, "action");
-    if (blank || header_again || fields_.front().starts_with('#') || is_word(operation, "allocate failure")) return false;
+    if (blank || header_again || fields_.front().text.starts_with('#') ||
+        is_word(operation, "allocate failure"))
+      return false;
     throw BadTrace(lines_.number(), "op " + excerpt(operation) + " is neither alloc nor free");
   }
   for (std::size_t extra = columns_; extra < fields_.size(); ++extra) {
-    if (!fields_[extra].empty()) throw BadTrace(lines_.number(), "the row has more fields than the header");
+    if (!fields_[extra].text.empty())
+      throw BadTrace(lines_.number(), "the row has more fields than the header");
   }
   if (version_ != kAbsent && number(version_, "version") > kTraceVersion) {
     throw BadTrace(lines_.number(), "the trace has a newer version than this cupool reads");
   }
   event.kind = is_word(field(kind_), "pinned") ? MemoryKind::pinned : MemoryKind::device;
-  if (kind_ != kAbsent && !is_word(field(kind_), name_of(event.kind))) {
+  if (kind_ != kAbsent && event.kind == MemoryKind::device && !is_word(field(kind_), "device")) {
     throw BadTrace(lines_.number(), "kind " + excerpt(field(kind_)) + " is neither device nor pinned");
   }
   event.id = number(id_, "id");
@@ -99,7 +110,8 @@ bool TraceReader::next(TraceEvent& event) {
       if (!has_event) return false;
       if (fields_.size() >= columns_) {
         const bool ends_in_value = columns_ == id_ + 1 || (columns_ == bytes_ + 1 && !event.is_free);
-        if (ends_in_value) cut_note_ = where + " has no line end: if the trace is cut off, its last number is too short";
+        if (ends_in_value)
+          cut_note_ = where + " has no line end: if the trace is cut off, its last number is too short";
         return true;
       }
     } catch (const BadTrace&) {

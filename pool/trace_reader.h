@@ -23,12 +23,16 @@ class TraceReader {
   bool take_as_header(std::string_view line);
   bool parse_row(TraceEvent& event) const;
   [[nodiscard]] std::string_view field(std::size_t column) const {
-    return column < fields_.size() ? fields_[column] : std::string_view();
+    return column < fields_.size() ? fields_[column].text : std::string_view();
   }
-  [[nodiscard]] std::uint64_t number(std::size_t column, const char* name) const;
+  [[nodiscard]] std::uint64_t number(std::size_t column, const char* name) const {
+    const bool plain = column < fields_.size() && fields_[column].digits != Field::kNotDigits;
+    return plain ? fields_[column].digits : formatted_number(column, name);
+  }
+  [[nodiscard]] std::uint64_t formatted_number(std::size_t column, const char* name) const;
 
   LineReader lines_;
-  std::vector<std::string_view> fields_;
+  std::vector<Field> fields_;
   char delimiter_ = ',';
   std::size_t columns_ = 0;
   std::size_t kind_ = kAbsent;

@@ -52,7 +52,8 @@ cupool_status cupool_get_stats(int kind, int device, cupool_stats* stats, size_t
     cupool_stats sums{};
     for_each_pool([&](CudaPool& pool) {
       const bool of_kind = (pool.identity().kind == MemoryKind::device) == (kind == CUPOOL_DEVICE);
-      if (of_kind && (device == CUPOOL_ALL_DEVICES || device == pool.identity().device)) add_to(sums, pool.pool());
+      if (of_kind && (device == CUPOOL_ALL_DEVICES || device == pool.identity().device))
+        add_to(sums, pool.pool());
     });
     std::memcpy(stats, &sums, std::min(size, sizeof(sums)));
     return CUPOOL_OK;

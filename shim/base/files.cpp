@@ -86,7 +86,8 @@ int write_all(int descriptor, std::string_view text) noexcept {
 
 bool written_in_place(const std::string& path) {
   struct stat status {};
-  const bool descriptor_alias = path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
+  const bool descriptor_alias =
+      path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
   return descriptor_alias || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
 }
 
@@ -108,7 +109,8 @@ int claim_file(std::string& path, std::string_view text, timespec since) {
   const std::string folder = path.substr(0, path.rfind('/') + 1) + '.';
   const Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   const int error = write_then_rename(path, text, [&]() -> const std::string& {
-    for (int tries = 0; tries < kLockTries && flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tries) {
+    for (int tries = 0;
+         tries < kLockTries && flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tries) {
       nap(std::chrono::milliseconds(1));
     }
     struct stat status {};

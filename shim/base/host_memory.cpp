@@ -37,9 +37,10 @@ Bytes group_limit(const std::string& mount, std::string_view group, const char* 
 
 Bytes within_group(const std::string& root, std::string_view meminfo_label) {
   const std::string groups = '\n' + read_small_file(root + "/proc/self/cgroup");
-  return std::min({number_in(after(read_small_file(root + "/proc/meminfo"), meminfo_label), kKiB),
-                   group_limit(root + "/sys/fs/cgroup", after(groups, "\n0::"), "/memory.max"),
-                   group_limit(root + "/sys/fs/cgroup/memory", after(groups, ":memory:"), "/memory.limit_in_bytes")});
+  return std::min(
+      {number_in(after(read_small_file(root + "/proc/meminfo"), meminfo_label), kKiB),
+       group_limit(root + "/sys/fs/cgroup", after(groups, "\n0::"), "/memory.max"),
+       group_limit(root + "/sys/fs/cgroup/memory", after(groups, ":memory:"), "/memory.limit_in_bytes")});
 }
 
 }  // namespace

@@ -24,7 +24,9 @@ class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
 // Never destroyed: the program may allocate from its last destructor.
 constinit spdlog::logger* logger = nullptr;
 
-spdlog::level::level_enum spdlog_level(LogLevel level) { return static_cast<spdlog::level::level_enum>(level); }
+spdlog::level::level_enum spdlog_level(LogLevel level) {
+  return static_cast<spdlog::level::level_enum>(level);
+}
 static_assert(static_cast<int>(LogLevel::warn) == spdlog::level::warn &&
               static_cast<int>(LogLevel::off) == spdlog::level::off);
 

@@ -68,9 +68,11 @@ timespec load_time() { return loaded_at_wall; }
 std::string output_path(const std::string& pattern, const std::string& default_name) {
   const ProcessIdentity process = identify_this_process();
   std::string path = expand_pattern(pattern, process);
-  if (!path.starts_with('/') && first_directory[0] != '\0') path = std::string(first_directory.data()) + '/' + path;
+  if (!path.starts_with('/') && first_directory[0] != '\0')
+    path = std::string(first_directory.data()) + '/' + path;
   struct stat status {};
-  if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) path += '/' + expand_pattern(default_name, process);
+  if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
+    path += '/' + expand_pattern(default_name, process);
   return path;
 }
 

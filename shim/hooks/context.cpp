@@ -14,7 +14,8 @@ constinit std::mutex closing_mutex;
 constinit std::array<std::atomic<int>, 256> retains{};
 
 std::atomic<int>* retains_of(CUdevice device) {
-  return static_cast<std::size_t>(device) < retains.size() ? &retains.at(static_cast<std::size_t>(device)) : nullptr;
+  return static_cast<std::size_t>(device) < retains.size() ? &retains.at(static_cast<std::size_t>(device))
+                                                           : nullptr;
 }
 
 // Makes a call while the contexts that it `may_end` are closed to use, and forgets those that `died`.
@@ -40,17 +41,19 @@ CUresult closing(MayEnd may_end, Call call, Died died) {
 bool was_reset(const Context& context, CUresult /*result*/) { return context.was_reset(); }
 
 CUresult ctx_destroy(Next<driver::cuCtxDestroy_v2> next, CUcontext handle) {
-  return closing([&](const Context& context) { return context.handle() == handle; }, [&] { return next(handle); },
+  return closing([&](const Context& context) { return context.handle() == handle; },
+                 [&] { return next(handle); },
                  [](const Context&, CUresult result) { return result == CUDA_SUCCESS; });
 }
 
 // The last detach destroys the context, which then stops being current.
 CUresult ctx_detach(Next<driver::cuCtxDetach> next, CUcontext handle) {
   const bool was_current = current_handle() == handle;
-  return closing([&](const Context& context) { return context.handle() == handle; }, [&] { return next(handle); },
-                 [&](const Context& context, CUresult result) {
-                   return result == CUDA_SUCCESS && ((was_current && current_handle() != handle) || context.was_reset());
-                 });
+  return closing(
+      [&](const Context& context) { return context.handle() == handle; }, [&] { return next(handle); },
+      [&](const Context& context, CUresult result) {
+        return result == CUDA_SUCCESS && ((was_current && current_handle() != handle) || context.was_reset());
+      });
 }
 
 CUresult primary_ctx_reset(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevice device) {
@@ -58,7 +61,8 @@ CUresult primary_ctx_reset(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevi
                  [&] { return next(device); }, was_reset);
 }
 
-CUresult primary_ctx_retain(Next<driver::cuDevicePrimaryCtxRetain> next, CUcontext* context, CUdevice device) {
+CUresult primary_ctx_retain(Next<driver::cuDevicePrimaryCtxRetain> next, CUcontext* context,
+                            CUdevice device) {
   const CUresult result = retry(next, context, device);
   if (result == CUDA_SUCCESS && retains_of(device) != nullptr) ++*retains_of(device);
   return result;
@@ -74,7 +78,8 @@ CUresult primary_ctx_release(Next<driver::cuDevicePrimaryCtxRelease_v2> next, CU
       result = next(device);
       // Something may have released the others unseen.
       bool reset = false;
-      for_each_context([&](Context& context) { reset = reset || (context.handle() != nullptr && context.was_reset()); });
+      for_each_context(
+          [&](Context& context) { reset = reset || (context.handle() != nullptr && context.was_reset()); });
       if (!reset) return *result;
     }
   }

@@ -38,10 +38,11 @@ CUresult mem_alloc(Next<driver::cuMemAlloc_v2> next, CUdeviceptr* out, std::size
   return allocate(out, bytes, device_pool_of, [&] { return next(out, bytes); });
 }
 
-CUresult mem_alloc_pitch(Next<driver::cuMemAllocPitch_v2> next, CUdeviceptr* out, std::size_t* pitch, std::size_t width,
-                         std::size_t height, unsigned element_size) {
+CUresult mem_alloc_pitch(Next<driver::cuMemAllocPitch_v2> next, CUdeviceptr* out, std::size_t* pitch,
+                         std::size_t width, std::size_t height, unsigned element_size) {
   const auto forward = [&] { return next(out, pitch, width, height, element_size); };
-  const bool valid = out != nullptr && pitch != nullptr && (element_size == 4 || element_size == 8 || element_size == 16);
+  const bool valid =
+      out != nullptr && pitch != nullptr && (element_size == 4 || element_size == 8 || element_size == 16);
   const Context* context = valid ? current_context() : nullptr;
   if (context == nullptr || width > context->device().budget.capacity()) return forward();
   const Bytes row = round_up(width, context->device().pitch_alignment);
@@ -49,15 +50,18 @@ CUresult mem_alloc_pitch(Next<driver::cuMemAllocPitch_v2> next, CUdeviceptr* out
   if (__builtin_mul_overflow(row, height, &bytes)) return forward();
   *pitch = 0;
   const CUresult result = allocate(out, bytes, device_pool_of, forward);
-  if (*pitch == 0 && bytes != 0 && (result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY)) *pitch = row;
+  if (*pitch == 0 && bytes != 0 && (result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY))
+    *pitch = row;
   return result;
 }
 
 CUresult mem_host_alloc(Next<driver::cuMemHostAlloc> next, void** out, std::size_t bytes, unsigned flags) {
-  constexpr unsigned kKnownFlags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+  constexpr unsigned kKnownFlags =
+      CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
   const auto forward = [&] { return next(out, bytes, flags); };
   if ((flags & ~kKnownFlags) != 0) return forward();
-  return allocate(out, bytes, [&](Context& context) -> CudaPool& { return context.pinned_pool(flags); }, forward);
+  return allocate(
+      out, bytes, [&](Context& context) -> CudaPool& { return context.pinned_pool(flags); }, forward);
 }
 
 CUresult mem_alloc_host(Next<driver::cuMemAllocHost_v2> next, void** out, std::size_t bytes) {
@@ -81,7 +85,8 @@ CUresult mem_free(Next<driver::cuMemFree_v2> next, CUdeviceptr pointer) {
 }
 
 CUresult mem_free_host(Next<driver::cuMemFreeHost> next, void* pointer) {
-  return free_block(as_address(pointer), MemoryKind::pinned, [&](Address address) { return next(as_pointer(address)); });
+  return free_block(as_address(pointer), MemoryKind::pinned,
+                    [&](Address address) { return next(as_pointer(address)); });
 }
 
 CUresult mem_get_info(Next<driver::cuMemGetInfo_v2> next, std::size_t* free_bytes, std::size_t* total_bytes) {
@@ -93,7 +98,8 @@ CUresult mem_get_info(Next<driver::cuMemGetInfo_v2> next, std::size_t* free_byte
   }
   if (const Device* device = device_at(ordinal)) {
     const Budget& budget = device->budget;
-    *free_bytes = std::min(std::min<Bytes>(*free_bytes, budget.headroom()) + budget.reclaimable(), budget.capacity());
+    *free_bytes =
+        std::min(std::min<Bytes>(*free_bytes, budget.headroom()) + budget.reclaimable(), budget.capacity());
   }
   return result;
 }

@@ -30,12 +30,18 @@ void correct_for_block(CUpointer_attribute attribute, void* out, const BlockInfo
   const bool stream_ordered = (block.flags & kStreamOrdered) != 0;
   const bool large = block.size >= kPage;
   switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return put(out, block.address);
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return put(out, block.requested);
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return put(out, buffer_id(block, pool.identity().kind));
-    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: return put(out, (block.flags & kSyncMemops) != 0 ? 1U : 0U);
-    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: return put(out, block.address / kPage * kPage);
-    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: return put(out, large ? round_up(block.requested, kPage) : kPage);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return put(out, block.address);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return put(out, block.requested);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+      return put(out, buffer_id(block, pool.identity().kind));
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+      return put(out, (block.flags & kSyncMemops) != 0 ? 1U : 0U);
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+      return put(out, block.address / kPage * kPage);
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+      return put(out, large ? round_up(block.requested, kPage) : kPage);
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
       // Small blocks share their page's id in the driver too.
       if (large) put(out, buffer_id(block, pool.identity().kind));
@@ -48,22 +54,24 @@ void correct_for_block(CUpointer_attribute attribute, void* out, const BlockInfo
       if (stream_ordered) put(out, 0U);
       return;
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      if (stream_ordered) driver::cuDeviceGetDefaultMemPool(static_cast<CUmemoryPool*>(out), pool.identity().device);
+      if (stream_ordered)
+        driver::cuDeviceGetDefaultMemPool(static_cast<CUmemoryPool*>(out), pool.identity().device);
       return;
-    default: return;
+    default:
+      return;
   }
 }
 
-CUresult pointer_get_attribute(Next<driver::cuPointerGetAttribute> next, void* out, CUpointer_attribute attribute,
-                               CUdeviceptr pointer) {
+CUresult pointer_get_attribute(Next<driver::cuPointerGetAttribute> next, void* out,
+                               CUpointer_attribute attribute, CUdeviceptr pointer) {
   const PointerView view(pointer);
   const CUresult result = next(out, attribute, view.for_driver);
   if (result == CUDA_SUCCESS && view.block) correct_for_block(attribute, out, *view.block, *view.pool);
   return result;
 }
 
-CUresult pointer_get_attributes(Next<driver::cuPointerGetAttributes> next, unsigned count, CUpointer_attribute* attributes,
-                                void** outs, CUdeviceptr pointer) {
+CUresult pointer_get_attributes(Next<driver::cuPointerGetAttributes> next, unsigned count,
+                                CUpointer_attribute* attributes, void** outs, CUdeviceptr pointer) {
   const PointerView view(pointer);
   const CUresult result = next(count, attributes, outs, view.for_driver);
   for (unsigned at = 0; result == CUDA_SUCCESS && view.pool != nullptr && at < count; ++at) {
@@ -75,8 +83,8 @@ CUresult pointer_get_attributes(Next<driver::cuPointerGetAttributes> next, unsig
   return result;
 }
 
-CUresult pointer_set_attribute(Next<driver::cuPointerSetAttribute> next, const void* value, CUpointer_attribute attribute,
-                               CUdeviceptr pointer) {
+CUresult pointer_set_attribute(Next<driver::cuPointerSetAttribute> next, const void* value,
+                               CUpointer_attribute attribute, CUdeviceptr pointer) {
   const PointerView view(pointer);
   if (!view.block || value == nullptr || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
     return next(value, attribute, view.for_driver);
@@ -86,8 +94,8 @@ CUresult pointer_set_attribute(Next<driver::cuPointerSetAttribute> next, const v
   return note_sync_memops(*view.pool, *view.block, on != 0);
 }
 
-CUresult mem_get_address_range(Next<driver::cuMemGetAddressRange_v2> next, CUdeviceptr* base, std::size_t* size,
-                               CUdeviceptr pointer) {
+CUresult mem_get_address_range(Next<driver::cuMemGetAddressRange_v2> next, CUdeviceptr* base,
+                               std::size_t* size, CUdeviceptr pointer) {
   const PointerView view(pointer);
   const CUresult result = next(base, size, view.for_driver);
   if (result != CUDA_SUCCESS || !view.block) return result;
@@ -100,8 +108,8 @@ CUresult mem_host_get_flags(Next<driver::cuMemHostGetFlags> next, unsigned* flag
   return next(flags, as_pointer(PointerView(as_address(pointer)).for_driver));
 }
 
-CUresult mem_host_get_device_pointer(Next<driver::cuMemHostGetDevicePointer_v2> next, CUdeviceptr* out, void* pointer,
-                                     unsigned flags) {
+CUresult mem_host_get_device_pointer(Next<driver::cuMemHostGetDevicePointer_v2> next, CUdeviceptr* out,
+                                     void* pointer, unsigned flags) {
   return next(out, as_pointer(PointerView(as_address(pointer)).for_driver), flags);
 }
 
@@ -116,7 +124,8 @@ std::optional<CUresult> refusal_for_pinned(const void* pointer) {
   return verdict != CUDA_SUCCESS ? verdict : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult mem_host_register(Next<driver::cuMemHostRegister_v2> next, void* pointer, std::size_t bytes, unsigned flags) {
+CUresult mem_host_register(Next<driver::cuMemHostRegister_v2> next, void* pointer, std::size_t bytes,
+                           unsigned flags) {
   const std::optional<CUresult> refusal = refusal_for_pinned(pointer);
   return refusal ? *refusal : retry(next, pointer, bytes, flags);
 }

@@ -7,15 +7,26 @@
 namespace cupool {
 namespace {
 
-// Pooling is safe only while cupool sees every call that frees, destroys or exports a block, or begins a capture.
+// Pooling is safe only while cupool sees every call that frees, destroys or exports a block, or begins a
+// capture.
 void note_unhooked(std::string_view name, int version) {
   constexpr int kFirst64BitFree = 3020;
-  constexpr std::array<std::string_view, 12> kVital{
-      "cuMemFree", "cuMemFreeHost", "cuMemFreeAsync", "cuCtxDestroy", "cuCtxDetach", "cuDevicePrimaryCtxReset",
-      "cuDevicePrimaryCtxRelease", "cuGreenCtxDestroy", "cuIpcGetMemHandle", "cuPointerGetAttribute",
-      "cuStreamBeginCapture", "cuStreamBeginCaptureToGraph"};
-  if (std::ranges::find(kVital, name) == kVital.end() || (name == "cuMemFree" && version < kFirst64BitFree)) return;
-  if (stop_serving()) log(LogLevel::warn, "a profiler or a newer driver has replaced " + std::string(name) + "; not pooling");
+  constexpr std::array<std::string_view, 12> kVital{"cuMemFree",
+                                                    "cuMemFreeHost",
+                                                    "cuMemFreeAsync",
+                                                    "cuCtxDestroy",
+                                                    "cuCtxDetach",
+                                                    "cuDevicePrimaryCtxReset",
+                                                    "cuDevicePrimaryCtxRelease",
+                                                    "cuGreenCtxDestroy",
+                                                    "cuIpcGetMemHandle",
+                                                    "cuPointerGetAttribute",
+                                                    "cuStreamBeginCapture",
+                                                    "cuStreamBeginCaptureToGraph"};
+  if (std::ranges::find(kVital, name) == kVital.end() || (name == "cuMemFree" && version < kFirst64BitFree))
+    return;
+  if (stop_serving())
+    log(LogLevel::warn, "a profiler or a newer driver has replaced " + std::string(name) + "; not pooling");
 }
 
 template <typename Function, typename... Rest>

@@ -6,13 +6,14 @@ namespace cupool {
 
 // Makes a driver call, and makes it again if it lacked memory that the cache held.
 template <typename Function, typename... Args>
-CUresult retry(Function call, Args... args) {
+[[gnu::always_inline]] inline CUresult retry(Function call, Args... args) {
   // Other threads may fill the cache again in between.
   constexpr int kMostRetries = 3;
   for (int retries = 0;; ++retries) {
     const std::uint64_t releases = releases_so_far();
     const CUresult result = call(args...);
-    if (result != CUDA_ERROR_OUT_OF_MEMORY || retries == kMostRetries || !make_room_since(releases)) return result;
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || retries == kMostRetries || !make_room_since(releases))
+      return result;
   }
 }
 

@@ -16,8 +16,9 @@ constinit std::atomic<bool> serving = true;
 std::string limit_message(CudaPool& pool, Bytes bytes) {
   const bool device = pool.identity().kind == MemoryKind::device;
   const Budget& budget = pool.pool().budget();
-  return "refused " + human_bytes(bytes) + (device ? " on device " + std::to_string(pool.identity().device) : " pinned") +
-         ": " + human_bytes(budget.held()) + " is in use and " + (device ? "CUPOOL_LIMIT" : "CUPOOL_PINNED_LIMIT") +
+  return "refused " + human_bytes(bytes) +
+         (device ? " on device " + std::to_string(pool.identity().device) : " pinned") + ": " +
+         human_bytes(budget.held()) + " is in use and " + (device ? "CUPOOL_LIMIT" : "CUPOOL_PINNED_LIMIT") +
          " is " + human_bytes(budget.limit());
 }
 
@@ -74,7 +75,8 @@ Admission admit() {
 
 CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   address = 0;
-  const Allocation allocation = pool.allocate({bytes, settings().stacks ? record_call_stack() : 0, stream.lane});
+  const Allocation allocation =
+      pool.allocate({bytes, settings().stacks ? record_call_stack() : 0, stream.lane});
   if (allocation.outcome != Outcome::ok) return refuse(pool, bytes, allocation);
   if (allocation.freed_at.tick != 0 || settings().fill != Fill::none) {
     if (const CUresult result = make_ready(pool, allocation, bytes, stream); result != CUDA_SUCCESS) {
@@ -105,7 +107,8 @@ void observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Ad
 
 OpenFree open_free(Address address, MemoryKind kind) {
   CudaPool* pool = pool_holding(address);
-  if (pool == nullptr) return address != 0 && CudaPool::any_direct_blocks() ? open_direct_free(address) : OpenFree();
+  if (pool == nullptr)
+    return address != 0 && CudaPool::any_direct_blocks() ? open_direct_free(address) : OpenFree();
   if (pool->identity().kind != kind) {
     pool->pool().count(&Counters::wrong_kind_frees);
     return {pool, {}};

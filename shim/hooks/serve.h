@@ -14,7 +14,7 @@ namespace cupool {
 bool stop_serving();
 
 struct Admission {
-  Context* context = nullptr;        // Null: the call is the driver's.
+  Context* context = nullptr;       // Null: the call is the driver's.
   CUresult refusal = CUDA_SUCCESS;  // An answer that the driver has already given.
 };
 

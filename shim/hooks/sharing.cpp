@@ -14,9 +14,11 @@ void mark_exported(const PointerView& view, const BlockInfo& block, const char* 
   view.pool->context().require_real_waits(reason);
 }
 
-CUresult ipc_get_mem_handle(Next<driver::cuIpcGetMemHandle> next, CUipcMemHandle* handle, CUdeviceptr pointer) {
+CUresult ipc_get_mem_handle(Next<driver::cuIpcGetMemHandle> next, CUipcMemHandle* handle,
+                            CUdeviceptr pointer) {
   const PointerView view(pointer);
-  if (!view.block || !view.is_live(MemoryKind::device) || handle == nullptr) return retry(next, handle, view.for_driver);
+  if (!view.block || !view.is_live(MemoryKind::device) || handle == nullptr)
+    return retry(next, handle, view.for_driver);
   const BlockInfo& block = *view.block;
   const CUresult result = retry(next, handle, block.segment.base);
   if (result != CUDA_SUCCESS) return result;
@@ -25,7 +27,9 @@ CUresult ipc_get_mem_handle(Next<driver::cuIpcGetMemHandle> next, CUipcMemHandle
   if (!narrowed && block.size != block.segment.size) {
     *handle = {};
     static constinit WarnOnce warn;
-    warn("cannot export a pooled block: this driver's IPC handles have an unknown layout; set CUPOOL_CARVE=off");
+    warn(
+        "cannot export a pooled block: this driver's IPC handles have an unknown layout; set "
+        "CUPOOL_CARVE=off");
     return CUDA_ERROR_NOT_SUPPORTED;
   }
   mark_exported(view, block, "memory was exported over IPC");

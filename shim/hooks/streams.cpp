@@ -1,6 +1,7 @@
 // Stream-ordered allocation and free, and the calls that order streams or show their progress.
 #include <memory>
 
+#include "shim/base/log.h"
 #include "shim/hooks/retry.h"
 #include "shim/hooks/serve.h"
 #include "shim/interpose/define_hook.h"
@@ -31,12 +32,15 @@ std::optional<Stream> stream_in(const Context& context, CUstream handle) {
 bool is_default_pool(CUdevice device, CUmemoryPool wanted) {
   CUmemoryPool standard = nullptr;
   return driver::cuDeviceGetDefaultMemPool(&standard, device) == CUDA_SUCCESS &&
-         (wanted != nullptr || driver::cuDeviceGetMemPool(&wanted, device) == CUDA_SUCCESS) && wanted == standard;
+         (wanted != nullptr || driver::cuDeviceGetMemPool(&wanted, device) == CUDA_SUCCESS) &&
+         wanted == standard;
 }
 
 template <typename Forward>
-CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUstream handle, Forward forward) {
-  const bool ours = serves_async() && out != nullptr && bytes != 0 && !capture_under_way() && !pool_access_changed;
+CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUstream handle,
+                        Forward forward) {
+  const bool ours =
+      serves_async() && out != nullptr && bytes != 0 && !capture_under_way() && !pool_access_changed;
   const Admission admission = ours ? admit() : Admission();
   if (admission.refusal != CUDA_SUCCESS) return admission.refusal;
   Context* context = admission.context;
@@ -48,14 +52,17 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
   return result;
 }
 
-CUresult mem_alloc_async(Next<driver::cuMemAllocAsync> next, CUdeviceptr* out, std::size_t bytes, CUstream stream) {
-  return allocate_async(out, bytes, nullptr, next.explicit_stream(stream), [&] { return next(out, bytes, stream); });
+CUresult mem_alloc_async(Next<driver::cuMemAllocAsync> next, CUdeviceptr* out, std::size_t bytes,
+                         CUstream stream) {
+  return allocate_async(out, bytes, nullptr, next.explicit_stream(stream),
+                        [&] { return next(out, bytes, stream); });
 }
 
-CUresult mem_alloc_from_pool_async(Next<driver::cuMemAllocFromPoolAsync> next, CUdeviceptr* out, std::size_t bytes,
-                                   CUmemoryPool pool, CUstream stream) {
+CUresult mem_alloc_from_pool_async(Next<driver::cuMemAllocFromPoolAsync> next, CUdeviceptr* out,
+                                   std::size_t bytes, CUmemoryPool pool, CUstream stream) {
   const auto forward = [&] { return next(out, bytes, pool, stream); };
-  return pool == nullptr ? forward() : allocate_async(out, bytes, pool, next.explicit_stream(stream), forward);
+  return pool == nullptr ? forward()
+                         : allocate_async(out, bytes, pool, next.explicit_stream(stream), forward);
 }
 
 // For what an event cannot cover, such as another context's stream.
@@ -79,12 +86,13 @@ CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, 
 
   CUstream handle = next.explicit_stream(named);
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (driver::cuStreamIsCapturing(handle, &capture) != CUDA_SUCCESS || capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+  CUresult result = driver::cuStreamIsCapturing(handle, &capture);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || capture != CU_STREAM_CAPTURE_STATUS_NONE) {
     // A graph can free only what a graph allocated.
     open.pool->pool().cancel_free(open.claim);
     return next(never_a_base(pointer), named);
   }
-  CUresult result = (open.claim.flags & kStreamOrdered) != 0 ? CUDA_SUCCESS : driver_verdict();
+  if (result == CUDA_SUCCESS && (open.claim.flags & kStreamOrdered) == 0) result = driver_verdict();
   const auto stream = stream_in(open.pool->context(), handle);
   const bool by_event = result == CUDA_SUCCESS && stream && (open.claim.flags & kExported) == 0 &&
                         open.pool->pending().free_on_stream(open.claim, *stream);
@@ -97,15 +105,17 @@ CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, 
   return result;
 }
 
-CUresult mem_pool_set_access(Next<driver::cuMemPoolSetAccess> next, CUmemoryPool pool, const CUmemAccessDesc* map,
-                             std::size_t count) {
+CUresult mem_pool_set_access(Next<driver::cuMemPoolSetAccess> next, CUmemoryPool pool,
+                             const CUmemAccessDesc* map, std::size_t count) {
   const CUresult result = retry(next, pool, map, count);
   int devices = 0;
-  if (result != CUDA_SUCCESS || !serves_async() || driver::cuDeviceGetCount(&devices) != CUDA_SUCCESS) return result;
+  if (result != CUDA_SUCCESS || !serves_async() || driver::cuDeviceGetCount(&devices) != CUDA_SUCCESS)
+    return result;
   for (CUdevice device = 0; device < devices; ++device) {
     if (is_default_pool(device, pool) && !pool_access_changed.exchange(true)) {
-      log(LogLevel::warn, "the program shares the default memory pool, so CUPOOL_ASYNC ends here; "
-                          "blocks that it has served are not shared");
+      log(LogLevel::warn,
+          "the program shares the default memory pool, so CUPOOL_ASYNC ends here; "
+          "blocks that it has served are not shared");
     }
   }
   return result;
@@ -126,17 +136,20 @@ void note_order(CUstream handle, Note note) {
 
 template <typename Function, typename... Flags>
 CUresult event_record(Function next, CUevent event, CUstream stream, Flags... flags) {
-  note_order(next.explicit_stream(stream), [&](PendingWork& pending, Lane lane) { pending.note_record(event, lane); });
+  note_order(next.explicit_stream(stream),
+             [&](PendingWork& pending, Lane lane) { pending.note_record(event, lane); });
   return next(event, stream, flags...);
 }
 
-CUresult stream_wait_event(Next<driver::cuStreamWaitEvent> next, CUstream stream, CUevent event, unsigned flags) {
+CUresult stream_wait_event(Next<driver::cuStreamWaitEvent> next, CUstream stream, CUevent event,
+                           unsigned flags) {
   const CUresult result = [&] {
     const Submission submission;
     return next(stream, event, flags);
   }();
   if (result == CUDA_SUCCESS) {
-    note_order(next.explicit_stream(stream), [&](PendingWork& pending, Lane lane) { pending.note_wait(lane, event); });
+    note_order(next.explicit_stream(stream),
+               [&](PendingWork& pending, Lane lane) { pending.note_wait(lane, event); });
   }
   return result;
 }

@@ -7,7 +7,7 @@ namespace cupool {
 namespace {
 
 template <typename Function, typename... Args>
-CUresult submit(Function next, Args... args) {
+[[gnu::flatten]] CUresult submit(Function next, Args... args) {
   return retry([&] {
     const Submission submission;
     return next(args...);

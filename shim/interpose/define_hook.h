@@ -14,7 +14,8 @@ template <auto& Function>
 using Next = std::remove_cvref_t<decltype(Function)>;
 
 template <typename Function, typename... Args>
-[[gnu::cold, gnu::noinline]] CUresult forward_without_driver(Function next, const void* caller, Args... args) {
+[[gnu::cold, gnu::noinline]] CUresult forward_without_driver(Function next, const void* caller,
+                                                             Args... args) {
   const auto stand_in = reinterpret_cast<CUresult (*)(Args...)>(stand_in_for_driver(next.symbol, caller));
   return stand_in != nullptr ? stand_in(args...) : CUDA_ERROR_NOT_INITIALIZED;
 }

@@ -33,6 +33,7 @@ void* look_up_hooked_name(void* handle, const char* name) {
 extern "C" [[gnu::used]] cupool::Dlsym cupool_route_dlsym(void* handle, const char* name) {
   using namespace cupool;
   // Sanitizer runtimes call this before their own string functions work.
-  const bool driver_like = name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+  const bool driver_like =
+      name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
   return driver_like && handle != RTLD_NEXT && hooked_symbol(name) ? &look_up_hooked_name : next_dlsym();
 }

@@ -25,7 +25,8 @@ bool detail::bind() {
     void* next = symbol_after_cupool(kNames.at(at).data());
     void* unset = nullptr;
     bindings.at(at).driver = own;
-    bindings.at(at).next.compare_exchange_strong(unset, own != nullptr && next != own && is_function(next) ? next : own);
+    bindings.at(at).next.compare_exchange_strong(
+        unset, own != nullptr && next != own && is_function(next) ? next : own);
   }
   if (library != nullptr && another_copy_comes_first()) go_passive();
   dlerror();
@@ -50,7 +51,8 @@ std::optional<Symbol> hooked_symbol(std::string_view name) {
 
 std::optional<Symbol> hooked_symbol_at(std::string_view base_name, const void* address) {
   for (std::size_t at = 0; address != nullptr && at < kHookedNames.size(); ++at) {
-    if (detail::bindings[at].driver == address && kHookedNames[at].starts_with(base_name)) return static_cast<Symbol>(at);
+    if (detail::bindings[at].driver == address && kHookedNames[at].starts_with(base_name))
+      return static_cast<Symbol>(at);
   }
   return std::nullopt;
 }

@@ -51,7 +51,7 @@ struct DriverFunction<CUresult (*)(Args...)> {
   Symbol symbol;
   bool per_thread_stream;
 
-  CUresult operator()(Args... args) const {
+  [[gnu::always_inline]] CUresult operator()(Args... args) const {
     const Symbol outer = detail::forwarding;
     detail::forwarding = symbol;
     const CUresult result = call(binding_of(symbol).next, args...);
@@ -59,7 +59,9 @@ struct DriverFunction<CUresult (*)(Args...)> {
     return result;
   }
   CUresult past_other_interposers(Args... args) const { return call(binding_of(symbol).driver, args...); }
-  [[nodiscard]] bool exists() const { return binding_of(symbol).next.load(std::memory_order_relaxed) != nullptr; }
+  [[nodiscard]] bool exists() const {
+    return binding_of(symbol).next.load(std::memory_order_relaxed) != nullptr;
+  }
   // Names the default stream in a way that means the same to every version of a function.
   [[nodiscard]] CUstream explicit_stream(CUstream stream) const {
     if (stream != nullptr) return stream;
@@ -74,8 +76,9 @@ struct DriverFunction<CUresult (*)(Args...)> {
 };
 
 namespace driver {
-#define CUPOOL_FUNCTION(symbol, type, arity, handler) \
-  inline constexpr DriverFunction<type> symbol{Symbol::symbol, std::string_view(#symbol).ends_with("_ptsz")};
+#define CUPOOL_FUNCTION(symbol, type, arity, handler)                                                     \
+  inline constexpr DriverFunction<type> symbol{Symbol::symbol, std::string_view(#symbol).ends_with("_pts" \
+                                                                                                   "z")};
 CUPOOL_HOOKS(CUPOOL_FUNCTION)
 CUPOOL_UNHOOKED(CUPOOL_FUNCTION)
 #undef CUPOOL_FUNCTION

@@ -5,14 +5,14 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
-#include <map>
 #include <mutex>
-#include <nlohmann/json.hpp>
 #include <unordered_map>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's bounds of this library.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's bounds of this
+// library.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start;
 extern "C" [[gnu::visibility("hidden")]] const char __etext;
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
@@ -52,7 +52,8 @@ constinit Table* table = nullptr;
 _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {
   auto& stack = *static_cast<RawStack*>(argument);
   const Address resume = _Unwind_GetIP(frame);
-  const bool own = resume >= reinterpret_cast<Address>(&__ehdr_start) && resume < reinterpret_cast<Address>(&__etext);
+  const bool own =
+      resume >= reinterpret_cast<Address>(&__ehdr_start) && resume < reinterpret_cast<Address>(&__etext);
   // One byte back is inside the call, so its line is the caller's.
   if (resume != 0 && !own) stack.calls.at(stack.depth++) = resume - 1;
   return stack.depth == kMostFrames ? _URC_END_OF_STACK : _URC_NO_REASON;
@@ -62,7 +63,8 @@ std::pair<std::string, Address> locate(Address call) {
   Dl_info symbol{};
   link_map* module = nullptr;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  if (dladdr1(reinterpret_cast<void*>(call), &symbol, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0) {
+  if (dladdr1(reinterpret_cast<void*>(call), &symbol, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) ==
+      0) {
     return {"", call};
   }
   std::array<char, PATH_MAX> path{};
@@ -81,7 +83,8 @@ SiteId record_call_stack() {
     if (const auto known = table->ids.find(raw); known != table->ids.end()) return known->second;
     if (table->stacks.size() >= kMostStacks) return 0;
   }
-  // Now, while the modules are certain to be loaded; and without the mutex, since this takes the loader's lock.
+  // Now, while the modules are certain to be loaded; and without the mutex, since this takes the loader's
+  // lock.
   std::vector<std::pair<std::string, Address>> located;
   for (std::size_t at = 0; at < raw.depth; ++at) located.push_back(locate(raw.calls.at(at)));
 
@@ -89,7 +92,8 @@ SiteId record_call_stack() {
   if (const auto known = table->ids.find(raw); known != table->ids.end()) return known->second;
   std::vector<Frame> frames;
   for (const auto& [path, offset] : located) {
-    const auto module = static_cast<std::size_t>(std::ranges::find(table->modules, path) - table->modules.begin());
+    const auto module =
+        static_cast<std::size_t>(std::ranges::find(table->modules, path) - table->modules.begin());
     if (module == table->modules.size()) table->modules.push_back(path);
     frames.push_back({module, offset});
   }
@@ -97,20 +101,18 @@ SiteId record_call_stack() {
   return table->ids[raw] = static_cast<SiteId>(table->stacks.size());
 }
 
-void add_call_stacks(Json& report) {
+void add_call_stacks(JsonWriter& json, const std::set<SiteId>& used) {
   const std::scoped_lock lock(mutex);
   if (table == nullptr) return;
-  std::map<SiteId, Json> used;
-  for (const Json& pool : report["pools"]) {
-    for (const Json& site : pool["call_sites"]) used[site["stack"]] = Json::array();
+  json.key("modules").open_array();
+  for (const std::string& module : table->modules) json.value(module);
+  json.close_array().key("stacks").open_array();
+  for (const SiteId id : used) {
+    json.open_object().field("id", id).key("frames").open_array();
+    for (const Frame& frame : table->stacks.at(id - 1)) json.row(frame.module, frame.offset);
+    json.close_array().close_object();
   }
-  Json stacks = Json::array();
-  for (auto& [id, frames] : used) {
-    for (const Frame& frame : table->stacks.at(id - 1)) frames.push_back({frame.module, frame.offset});
-    stacks.push_back({{"id", id}, {"frames", std::move(frames)}});
-  }
-  report["modules"] = table->modules;
-  report["stacks"] = std::move(stacks);
+  json.close_array();
 }
 
 }  // namespace cupool

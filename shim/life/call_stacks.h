@@ -1,13 +1,15 @@
 // CUPOOL_STACKS: each distinct call stack is stored once, as modules and offsets. The command names them.
 #pragma once
 
-#include "config/options.h"
+#include <set>
+
 #include "pool/block.h"
+#include "pool/json_writer.h"
 
 namespace cupool {
 
 SiteId record_call_stack();
-// Adds "modules" and "stacks", with the stacks that the report's pools refer to.
-void add_call_stacks(Json& report);
+// Adds "modules" and "stacks" to a report.
+void add_call_stacks(JsonWriter& json, const std::set<SiteId>& used);
 
 }  // namespace cupool

@@ -4,10 +4,9 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <nlohmann/json.hpp>
 
-#include "config/options.h"
 #include "pool/control.h"
+#include "pool/json_writer.h"
 #include "pool/system.h"
 #include "shim/base/files.h"
 #include "shim/life/releaser.h"
@@ -22,14 +21,15 @@ bool is_owner_or_root(int socket) {
 }
 
 std::string answer_to(ControlRequest request) {
-  Json answer = Json::object();
   if (request == ControlRequest::watch) return totals_report();
-  if (request == ControlRequest::dump) answer["path"] = write_numbered_report("dump");
+  JsonWriter answer;
+  answer.open_object();
+  if (request == ControlRequest::dump) answer.field("path", write_numbered_report("dump"));
   if (request == ControlRequest::trim) {
     const TrimResult trimmed = trim_on_request();
-    answer = {{"released_bytes", trimmed.released}, {"cached_bytes", trimmed.still_cached}};
+    answer.field("released_bytes", trimmed.released).field("cached_bytes", trimmed.still_cached);
   }
-  return answer.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return answer.close_object().text();
 }
 
 }  // namespace
@@ -42,7 +42,8 @@ void advertise_signal(int number) {
   sigfillset(&blocked);
   if (number != 0) sigdelset(&blocked, number);
   pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
-  const std::string name = number != 0 ? std::string(kListenerPrefix) + std::to_string(number) : "cupool-report";
+  const std::string name =
+      number != 0 ? std::string(kListenerPrefix) + std::to_string(number) : "cupool-report";
   pthread_setname_np(pthread_self(), name.c_str());
 }
 
@@ -53,7 +54,8 @@ void answer_control_request(int token) {
   const timeval patience{1, 0};
   setsockopt(connection.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
   setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-  if (connect(connection.get(), address.get(), address.size) != 0 || !is_owner_or_root(connection.get())) return;
+  if (connect(connection.get(), address.get(), address.size) != 0 || !is_owner_or_root(connection.get()))
+    return;
   ControlRequest request{};
   ssize_t received = 0;
   do {

@@ -32,7 +32,8 @@ std::chrono::milliseconds release_idle_memory() {
       if (pool.pool().any_pending_on_context_lane()) pool.pending().close_batch();
       pool.pending().poll();
     }
-    if (everything) released_on_request += pool.pool().evict(Budget::kUnlimited, nullptr, Urgency::if_soon_idle);
+    if (everything)
+      released_on_request += pool.pool().evict(Budget::kUnlimited, nullptr, Urgency::if_soon_idle);
     pool.trim_if_idle();
   });
   if (everything) trim_requested = false;

@@ -56,7 +56,8 @@ bool is_spoken_for(int number) {
 
 void take_named_signal_at_load() {
   const Settings early = load_settings(environ).settings;
-  if (early.pool != PoolMode::off && early.signal.named_by_user && early.signal.number != 0) take(early.signal.number);
+  if (early.pool != PoolMode::off && early.signal.named_by_user && early.signal.number != 0)
+    take(early.signal.number);
 }
 
 void listen_for_signal(Worker& reporter) {
@@ -71,7 +72,9 @@ void listen_for_signal(Worker& reporter) {
 
 int listening_signal() {
   struct sigaction current {};
-  return taken != 0 && sigaction(taken, nullptr, &current) == 0 && current.sa_sigaction == &on_signal ? taken.load() : 0;
+  return taken != 0 && sigaction(taken, nullptr, &current) == 0 && current.sa_sigaction == &on_signal
+             ? taken.load()
+             : 0;
 }
 
 unsigned take_report_requests() { return report_requests.exchange(0); }

@@ -27,20 +27,18 @@ constinit WarnOnce warn_of_failure;
 Report build_report(const char* reason, Detail detail) {
   std::vector<CudaPool*> pools;
   for_each_pool([&](CudaPool& pool) { pools.insert(pools.begin(), &pool); });
-  std::ranges::stable_sort(pools, {}, [](CudaPool* pool) { return std::pair(pool->identity().kind, pool->identity().device); });
+  std::ranges::stable_sort(
+      pools, {}, [](CudaPool* pool) { return std::pair(pool->identity().kind, pool->identity().device); });
 
-  Report report(reason, identify_this_process(), settings(), uptime());
-  report.json()["process"]["signal"] = listening_signal() != 0 ? Json(listening_signal()) : Json();
+  Report report(reason, identify_this_process(), settings(), uptime(), listening_signal());
   for (CudaPool* pool : pools) {
-    if (!pool->pool().responsive()) throw std::runtime_error("the program was interrupted inside an allocation");
-    Json* entry = report.add_pool(pool->identity(), pool->pool(), detail);
-    const char* wait_reason = pool->context().wait_reason();
-    if (entry != nullptr) (*entry)["waits_because"] = wait_reason != nullptr ? Json(wait_reason) : Json();
+    if (!pool->pool().responsive())
+      throw std::runtime_error("no report: the program was interrupted inside an allocation");
+    report.add_pool(pool->identity(), pool->pool(), detail, pool->context().wait_reason());
   }
-  if (detail == Detail::full) add_call_stacks(report.json());
-  for (const Json& violation : report.json()["consistency"]["violations"]) {
-    log(LogLevel::error, "invariant violated: " + violation.get<std::string>());
-  }
+  add_call_stacks(report.end_pools(), report.sites());
+  for (const std::string& violation : report.violations())
+    log(LogLevel::error, "invariant violated: " + violation);
   return report;
 }
 
@@ -61,9 +59,9 @@ bool write_main_report(const char* reason) noexcept {
   if ((settings().report.empty() && !settings().strict) || !main_lock.responsive()) return consistent;
   try {
     const Locked locked(main_lock);
-    Report report = build_report(reason, Detail::full);
-    consistent = report.consistent();
-    if (settings().report.empty() || report.json()["pools"].empty()) return consistent;
+    const Report report = build_report(reason, Detail::full);
+    consistent = report.violations().empty();
+    if (settings().report.empty() || !report.has_pools()) return consistent;
     if (settings().report == "stderr") {
       write_all(STDERR_FILENO, report.text());
     } else if (main_path != nullptr) {
@@ -92,7 +90,7 @@ std::string write_numbered_report(const char* reason) noexcept {
       if (!written_in_place(path)) path = tag_path(path, reason + ('-' + std::to_string(++reports_numbered)));
       error = claim_file(path, report.text(), load_time());
     }
-    if (!report.consistent()) end_if_strict(kExitInconsistent);
+    if (!report.violations().empty()) end_if_strict(kExitInconsistent);
     return written(error, path) ? path : "";
   } catch (const std::exception& error) {
     warn_of(error);
@@ -116,7 +114,8 @@ void report_out_of_memory() noexcept {
   static constinit std::atomic<unsigned> reports = 0;
   const Nanoseconds now = uptime();
   Nanoseconds due = not_before;
-  if (now < due || !not_before.compare_exchange_strong(due, now + (in_nanoseconds(10s) << std::min(reports.load(), 20U)))) {
+  if (now < due || !not_before.compare_exchange_strong(
+                       due, now + (in_nanoseconds(10s) << std::min(reports.load(), 20U)))) {
     return;
   }
   ++reports;

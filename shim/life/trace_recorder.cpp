@@ -42,7 +42,8 @@ void flush() CUPOOL_REQUIRES(recorder->writing_lock) {
   if (recorder->writing.empty() || !detail::tracing) return;
   char* end = recorder->text.data();
   for (const TraceEvent& event : recorder->writing) end = format_trace_row(end, event);
-  if (const int error = append_to_file(recorder->path, {recorder->text.data(), end})) stop_trace(recorder->path, error);
+  if (const int error = append_to_file(recorder->path, {recorder->text.data(), end}))
+    stop_trace(recorder->path, error);
 }
 
 std::chrono::milliseconds write_buffered() {
@@ -66,7 +67,8 @@ void start_trace() {
     started->text.resize(kBufferedEvents * kLongestTraceRow);
   }
   started->path = output_path(settings().trace, kDefaultTraceName);
-  if (const int error = claim_file(started->path, kTraceHeader, load_time())) return stop_trace(started->path, error);
+  if (const int error = claim_file(started->path, kTraceHeader, load_time()))
+    return stop_trace(started->path, error);
   recorder = started.release();
   detail::tracing = true;
   if (!writer.start()) detail::tracing = false;

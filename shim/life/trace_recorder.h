@@ -18,11 +18,13 @@ void start_trace();
 void finish_trace();
 
 inline void trace_allocation(const PoolIdentity& pool, std::uint64_t serial, Bytes bytes, Lane stream) {
-  if (detail::tracing.load(std::memory_order_relaxed)) detail::record(pool, {.id = serial, .bytes = bytes, .stream = stream});
+  if (detail::tracing.load(std::memory_order_relaxed))
+    detail::record(pool, {.id = serial, .bytes = bytes, .stream = stream});
 }
 
 inline void trace_free(const PoolIdentity& pool, std::uint64_t serial, Lane stream) {
-  if (detail::tracing.load(std::memory_order_relaxed)) detail::record(pool, {.id = serial, .stream = stream, .is_free = true});
+  if (detail::tracing.load(std::memory_order_relaxed))
+    detail::record(pool, {.id = serial, .stream = stream, .is_free = true});
 }
 
 // Records a free for each block that dies with its context.

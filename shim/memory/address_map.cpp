@@ -32,7 +32,8 @@ bool AddressMap::add(Range range, CudaPool* owner) {
 void AddressMap::remove(Range range, CudaPool* owner) {
   for (Address page = range.base / kPage; page < (range.base + range.size) / kPage; ++page) {
     CudaPool* expected = owner;
-    if (owner_of(page * kPage) == owner) (*leaf_for(page))[page % kFanOut].compare_exchange_strong(expected, nullptr);
+    if (owner_of(page * kPage) == owner)
+      (*leaf_for(page))[page % kFanOut].compare_exchange_strong(expected, nullptr);
   }
 }
 

@@ -20,7 +20,9 @@ void wait_for_zero(const std::atomic<unsigned>& count, std::chrono::milliseconds
 
 }  // namespace
 
-bool Barrier::has_context_events() { return driver::cuCtxRecordEvent.exists() && driver::cuCtxWaitEvent.exists(); }
+bool Barrier::has_context_events() {
+  return driver::cuCtxRecordEvent.exists() && driver::cuCtxWaitEvent.exists();
+}
 
 void Barrier::suspend() CUPOOL_LOCKING(no_thread_safety_analysis) {
   turn_.lock();
@@ -130,7 +132,8 @@ bool Barrier::fence() {
   if (served_by_another(fences_)) return true;
   const std::uint64_t number = fences_.started.load(std::memory_order_relaxed) + 1;
   fences_.started.store(number, std::memory_order_release);
-  const bool fenced = record_own() == CUDA_SUCCESS && driver::cuCtxWaitEvent(context_, events_.back()) == CUDA_SUCCESS;
+  const bool fenced =
+      record_own() == CUDA_SUCCESS && driver::cuCtxWaitEvent(context_, events_.back()) == CUDA_SUCCESS;
   if (fenced) fences_.completed.store(number, std::memory_order_release);
   turn_.unlock();
   return fenced;

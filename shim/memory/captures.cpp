@@ -35,7 +35,8 @@ void publish() { detail::captures = static_cast<unsigned>(open_captures->size())
 void add_capture(CUstream stream) {
   CUcontext context = nullptr;
   CUgreenCtx green = nullptr;
-  if (driver::cuStreamGetCtx_v2(stream, &context, &green) != CUDA_SUCCESS) driver::cuStreamGetCtx(stream, &context);
+  if (driver::cuStreamGetCtx_v2(stream, &context, &green) != CUDA_SUCCESS)
+    driver::cuStreamGetCtx(stream, &context);
   const std::scoped_lock lock(mutex);
   if (open_captures == nullptr) open_captures = new std::vector<Capture>;
   open_captures->push_back({stream, owner_of(stream), context});

@@ -99,7 +99,8 @@ PinnedPool& Context::pinned_pool(unsigned flags) {
   Budget& budget = pinned_budget();
   const std::scoped_lock lock(mutex_);
   if (PinnedPool* pool = find()) return *pool;
-  auto* pool = new PinnedPool(*this, {MemoryKind::pinned, device_.ordinal, flags, node}, budget, pinned_pools_);
+  auto* pool =
+      new PinnedPool(*this, {MemoryKind::pinned, device_.ordinal, flags, node}, budget, pinned_pools_);
   pool->publish();
   pinned_pools_.store(pool, std::memory_order_release);
   return *pool;
@@ -133,7 +134,8 @@ void Context::for_each_peer(const std::function<void(Barrier&)>& visit) {
       const std::scoped_lock lock(mutex_);
       if (std::ranges::find(peers_, &other) == peers_.end()) return;
     }
-    // Waiting out a closing could deadlock while this context is in use, and a closing context is not at work.
+    // Waiting out a closing could deadlock while this context is in use, and a closing context is not at
+    // work.
     const Use use(other, false);
     if (use) visit(other.barrier());
   });

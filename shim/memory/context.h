@@ -43,7 +43,9 @@ class Context {
   void begin_closing();
   void end_closing(bool died);
   // Says whether it had to wait, in which case the context may be gone.
-  bool wait_out_closing() const { return closing_.load(std::memory_order_acquire) != 0 && wait_for_closers(); }
+  bool wait_out_closing() const {
+    return closing_.load(std::memory_order_acquire) != 0 && wait_for_closers();
+  }
   [[nodiscard]] bool vacant() const { return handle() == nullptr && closing_.load() == 0; }
   // Asks the driver whether a primary context has been reset.
   [[nodiscard]] bool was_reset() const;
@@ -65,7 +67,9 @@ class Context {
   // `peer` can, or can no longer, reach this context's memory.
   void set_peer(Context& peer, bool has_access);
   void for_each_peer(const std::function<void(Barrier&)>& visit);
-  Nanoseconds wait_for_peers() { return has_peers_.load(std::memory_order_relaxed) ? wait_for_each_peer() : 0; }
+  Nanoseconds wait_for_peers() {
+    return has_peers_.load(std::memory_order_relaxed) ? wait_for_each_peer() : 0;
+  }
 
  private:
   bool wait_for_closers() const;

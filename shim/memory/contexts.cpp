@@ -51,7 +51,8 @@ Context* add_current_context(CUcontext handle) {
   if (Context* known = find_context(handle)) return known;
   unsigned version = 0;
   CUdevice ordinal = 0;
-  if (driver::cuCtxGetApiVersion(handle, &version) != CUDA_SUCCESS || driver::cuCtxGetDevice(&ordinal) != CUDA_SUCCESS) {
+  if (driver::cuCtxGetApiVersion(handle, &version) != CUDA_SUCCESS ||
+      driver::cuCtxGetDevice(&ordinal) != CUDA_SUCCESS) {
     return nullptr;
   }
   Device* device = device_at(ordinal);
@@ -74,8 +75,10 @@ Device* device_at(int ordinal) {
   std::size_t capacity = 0;
   int alignment = 0;
   if (device == nullptr && driver::cuDeviceTotalMem_v2(&capacity, ordinal) == CUDA_SUCCESS &&
-      driver::cuDeviceGetAttribute(&alignment, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, ordinal) == CUDA_SUCCESS) {
-    device = new Device{ordinal, budget_for(settings(), MemoryKind::device, capacity), static_cast<Bytes>(alignment)};
+      driver::cuDeviceGetAttribute(&alignment, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, ordinal) ==
+          CUDA_SUCCESS) {
+    device = new Device{ordinal, budget_for(settings(), MemoryKind::device, capacity),
+                        static_cast<Bytes>(alignment)};
   }
   return device;
 }

@@ -12,14 +12,16 @@ inline constinit std::atomic<Context*> newest_context = nullptr;
 
 template <typename Visit>
 void for_each_context(Visit visit) {
-  for (Context* context = detail::newest_context.load(); context != nullptr; context = context->next()) visit(*context);
+  for (Context* context = detail::newest_context.load(); context != nullptr; context = context->next())
+    visit(*context);
 }
 
 // Waits while the context may be dying.
 inline Context* find_context(CUcontext handle) {
   for (Context* context = detail::newest_context.load(std::memory_order_acquire); context != nullptr;
        context = context->next()) {
-    if (context->handle() == handle && (!context->wait_out_closing() || context->handle() == handle)) return context;
+    if (context->handle() == handle && (!context->wait_out_closing() || context->handle() == handle))
+      return context;
   }
   return nullptr;
 }

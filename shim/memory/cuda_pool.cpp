@@ -146,7 +146,8 @@ bool CudaPool::when_safe(Urgency urgency, const std::function<void()>& releases)
     return true;
   }
   const bool patient = urgency == Urgency::if_soon_idle;
-  if ((!patient && monotonic_now() < next_idle_attempt_) || !context_.barrier().worth_waiting_for_idle()) return false;
+  if ((!patient && monotonic_now() < next_idle_attempt_) || !context_.barrier().worth_waiting_for_idle())
+    return false;
   if (release_once_idle(in_nanoseconds(patient ? 10'000us : 200us), releases)) return true;
   next_idle_attempt_ = monotonic_now() + in_nanoseconds(20ms);
   return false;
@@ -163,7 +164,8 @@ void CudaPool::settle(Effort effort) {
   // Blocks pending on a stream are left to it: the driver would not have stalled anyone for them either.
   if (!pool_.any_pending_on_context_lane()) return;
   const Tick covered = pool_.now();
-  if (identity_.kind == MemoryKind::device && context_.free_mode() != FreeMode::wait && context_.barrier().fence()) {
+  if (identity_.kind == MemoryKind::device && context_.free_mode() != FreeMode::wait &&
+      context_.barrier().fence()) {
     pool_.pass({kContextLane, covered});
   } else if (settings().free != FreeMode::wait) {
     pending_.drain();
@@ -184,7 +186,8 @@ CUresult CudaPool::free(const Claim& claim) {
     return verdict;
   }
   // The driver does not wait when it frees stream-ordered memory.
-  const bool stream_ordered = ordinary && (claim.flags & kStreamOrdered) != 0 && Barrier::has_context_events();
+  const bool stream_ordered =
+      ordinary && (claim.flags & kStreamOrdered) != 0 && Barrier::has_context_events();
   const bool fenced = mode == FreeMode::fence && context_.barrier().fence();
   if (!fenced && !stream_ordered) return free_after_wait(claim);
   if (!fenced || identity_.kind == MemoryKind::pinned) {
@@ -198,13 +201,15 @@ CUresult CudaPool::free(const Claim& claim) {
 
 CUresult CudaPool::free_after_wait(const Claim& claim) {
   Waited waited = pending_.any() ? pending_.drain() : context_.barrier().wait();
-  if (waited.result == CUDA_SUCCESS && identity_.kind == MemoryKind::device) waited.time += context_.wait_for_peers();
+  if (waited.result == CUDA_SUCCESS && identity_.kind == MemoryKind::device)
+    waited.time += context_.wait_for_peers();
   if (waited.result != CUDA_SUCCESS) {
     pool_.cancel_free(claim);
     return waited.result;
   }
   // Without context events idleness cannot be checked, but a free is allowed to wait.
-  if (pool_.finish_free(claim, waited.time)) pool_.trim(Barrier::has_context_events() ? Urgency::if_idle : Urgency::now);
+  if (pool_.finish_free(claim, waited.time))
+    pool_.trim(Barrier::has_context_events() ? Urgency::if_idle : Urgency::now);
   return CUDA_SUCCESS;
 }
 

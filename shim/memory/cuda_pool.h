@@ -77,7 +77,7 @@ inline constinit std::atomic<std::uint64_t> releases_done = 0;
 }
 inline std::uint64_t releases_so_far() { return detail::releases_done.load(); }
 // Empties the caches, and says whether this or another thread has given the driver anything since.
-bool make_room_since(std::uint64_t releases);
+[[gnu::cold, gnu::noinline]] bool make_room_since(std::uint64_t releases);
 
 // Waits for the GPU. Gives the bytes released.
 Bytes empty_caches(Counter reason);

@@ -27,8 +27,8 @@ CUresult DevicePool::fill(Address address, Bytes bytes, unsigned char value, CUs
     // A stream of cupool's own, so that the fill waits for none of the program's work.
     const std::scoped_lock lock(fill_mutex_);
     if (fill_stream_ == nullptr) {
-      const CUresult result =
-          CurrentContext(context().handle()).call(driver::cuStreamCreate, &fill_stream_, CU_STREAM_NON_BLOCKING);
+      const CUresult result = CurrentContext(context().handle())
+                                  .call(driver::cuStreamCreate, &fill_stream_, CU_STREAM_NON_BLOCKING);
       if (result != CUDA_SUCCESS) return result;
     }
     stream = fill_stream_;

@@ -41,7 +41,8 @@ struct Toucher {
 
 bool touch_in_parallel(char* base, Bytes size) {
   cpu_set_t cores;
-  const Bytes core_count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? static_cast<Bytes>(CPU_COUNT(&cores)) : 1;
+  const Bytes core_count =
+      sched_getaffinity(0, sizeof(cores), &cores) == 0 ? static_cast<Bytes>(CPU_COUNT(&cores)) : 1;
   const Bytes helper_count = std::min<Bytes>({kMostHelpers, core_count - 1, size / kBytesPerHelper});
   Toucher toucher{base, size};
   std::array<std::optional<pthread_t>, kMostHelpers> helpers;
@@ -73,9 +74,9 @@ void prefer_node(void* base, Bytes size, unsigned node) {
 }  // namespace
 
 void* map_huge_pages(Bytes size, unsigned numa_node) noexcept {
-  void* mapping = huge_pages_suit(size)
-                      ? mmap(nullptr, size + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                      : MAP_FAILED;
+  void* mapping = huge_pages_suit(size) ? mmap(nullptr, size + kPage, PROT_READ | PROT_WRITE,
+                                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                                        : MAP_FAILED;
   if (mapping != MAP_FAILED) {
     const auto address = reinterpret_cast<std::uintptr_t>(mapping);
     const Bytes lead = round_up(address, kPage) - address;

@@ -41,10 +41,12 @@ Layout probe_layout() {
     const Bytes size = 300 + 17 * static_cast<Bytes>(probe);
     CUdeviceptr pointer = 0;
     CUipcMemHandle handle{};
-    if (driver::cuMemAlloc_v2(&pointer, size) != CUDA_SUCCESS || driver::cuIpcGetMemHandle(&handle, pointer) != CUDA_SUCCESS) {
+    if (driver::cuMemAlloc_v2(&pointer, size) != CUDA_SUCCESS ||
+        driver::cuIpcGetMemHandle(&handle, pointer) != CUDA_SUCCESS) {
       return Layout::unchecked;
     }
-    if (extent_in(handle) != Extent{size, static_cast<std::uint32_t>(pointer % kPage)}) return Layout::unknown;
+    if (extent_in(handle) != Extent{size, static_cast<std::uint32_t>(pointer % kPage)})
+      return Layout::unknown;
     set_extent(handle, {});
     if (pointer / kPage == last / kPage) {
       return std::memcmp(&handle, &last_handle, sizeof(handle)) == 0 ? Layout::known : Layout::unknown;

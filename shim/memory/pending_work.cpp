@@ -52,7 +52,9 @@ bool PendingWork::add_checkpoint(Lane lane, Record record) {
 bool PendingWork::free_on_stream(const Claim& claim, Stream stream) {
   try {
     return add_checkpoint(stream.lane, [&](CUevent event) {
-      return driver::cuEventRecord(event, stream.handle) == CUDA_SUCCESS ? pool_.defer_free(claim, stream.lane).tick : 0;
+      return driver::cuEventRecord(event, stream.handle) == CUDA_SUCCESS
+                 ? pool_.defer_free(claim, stream.lane).tick
+                 : 0;
     });
   } catch (const std::bad_alloc&) {
     return false;
@@ -90,9 +92,11 @@ PendingWork::Lanes::iterator PendingWork::retire(Lanes::iterator lane, Tick know
   };
   // A lane's events complete in order.
   auto end = checkpoints.begin();
-  if (end != checkpoints.end() && complete(*end)) end = std::partition_point(end + 1, checkpoints.end(), complete);
+  if (end != checkpoints.end() && complete(*end))
+    end = std::partition_point(end + 1, checkpoints.end(), complete);
   if (end != checkpoints.begin()) pool_.pass({lane->first, std::prev(end)->tick});
-  std::for_each(checkpoints.begin(), end, [&](const Checkpoint& done) { spare_events_.push_back(done.event); });
+  std::for_each(checkpoints.begin(), end,
+                [&](const Checkpoint& done) { spare_events_.push_back(done.event); });
   checkpoints.erase(checkpoints.begin(), end);
   lane = checkpoints.empty() ? lanes_.erase(lane) : std::next(lane);
   any_ = !lanes_.empty();

@@ -13,9 +13,11 @@ namespace cupool {
 
 CUresult PinnedPool::allocate_from_driver(Address* base, Bytes size) {
   const bool huge = settings().pinned_backing == PinnedBacking::huge && size % kPage == 0 &&
-                    size <= pool().budget().capacity() && (identity().host_flags & CU_MEMHOSTALLOC_WRITECOMBINED) == 0;
+                    size <= pool().budget().capacity() &&
+                    (identity().host_flags & CU_MEMHOSTALLOC_WRITECOMBINED) == 0;
   void* pointer = huge ? allocate_huge(size) : nullptr;
-  const CUresult result = pointer != nullptr ? CUDA_SUCCESS : driver::cuMemHostAlloc(&pointer, size, identity().host_flags);
+  const CUresult result =
+      pointer != nullptr ? CUDA_SUCCESS : driver::cuMemHostAlloc(&pointer, size, identity().host_flags);
   *base = as_address(pointer);
   return result;
 }
@@ -25,7 +27,8 @@ void* PinnedPool::allocate_huge(Bytes size) {
   static_assert(CU_MEMHOSTALLOC_PORTABLE == CU_MEMHOSTREGISTER_PORTABLE);
   void* pointer = map_huge_pages(size, identity().numa_node);
   if (pointer == nullptr) return nullptr;
-  if (driver::cuMemHostRegister_v2(pointer, size, identity().host_flags | CU_MEMHOSTREGISTER_DEVICEMAP) == CUDA_SUCCESS) {
+  if (driver::cuMemHostRegister_v2(pointer, size, identity().host_flags | CU_MEMHOSTREGISTER_DEVICEMAP) ==
+      CUDA_SUCCESS) {
     // Programs pass pinned pointers straight to kernels.
     CUdeviceptr on_device = 0;
     driver::cuMemHostGetDevicePointer_v2(&on_device, pointer, 0);

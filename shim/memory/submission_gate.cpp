@@ -12,7 +12,9 @@ constinit thread_local bool holds_gate = false;
 
 }  // namespace
 
-void Submission::take_slot() { own_slot = static_cast<unsigned>(std::min<std::uint64_t>(slots_taken++, kSharedSlot)); }
+void Submission::take_slot() {
+  own_slot = static_cast<unsigned>(std::min<std::uint64_t>(slots_taken++, kSharedSlot));
+}
 
 void Submission::wait_until_open() {
   for (Backoff backoff; !holds_gate && closed.load(); ++slots[own_slot].calls) {

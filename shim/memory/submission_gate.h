@@ -32,8 +32,8 @@ class Submission {
     std::atomic<unsigned> calls;
   };
 
-  static void take_slot();
-  static void wait_until_open();
+  [[gnu::cold, gnu::noinline]] static void take_slot();
+  [[gnu::cold, gnu::noinline]] static void wait_until_open();
   // A slot of one's own needs no second locked instruction.
   static void leave() {
     std::atomic<unsigned>& calls = slots[own_slot].calls;

@@ -24,7 +24,8 @@ void drop(Address block, std::uint64_t serial) {
   const Range segment = found->second.segment;
   flagged_blocks->erase(found);
   const auto neighbour = flagged_blocks->lower_bound(segment.base);
-  if (neighbour == flagged_blocks->end() || neighbour->first >= segment.base + segment.size) set_in_driver(segment.base, 0);
+  if (neighbour == flagged_blocks->end() || neighbour->first >= segment.base + segment.size)
+    set_in_driver(segment.base, 0);
 }
 
 }  // namespace
@@ -49,7 +50,8 @@ void drop_sync_memops(Address block, std::uint64_t serial) {
 
 void forget_sync_memops(const CudaPool& pool) {
   const std::scoped_lock lock(mutex);
-  if (flagged_blocks != nullptr) std::erase_if(*flagged_blocks, [&](const auto& entry) { return entry.second.pool == &pool; });
+  if (flagged_blocks != nullptr)
+    std::erase_if(*flagged_blocks, [&](const auto& entry) { return entry.second.pool == &pool; });
 }
 
 }  // namespace cupool

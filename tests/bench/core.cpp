@@ -38,7 +38,8 @@ void random_churn(benchmark::State& state) {
   while (state.KeepRunning()) pool.replace_one();
   const Arena arena = pool.pool.snapshot().arena;
   state.counters["metadata_per_block"] =
-      static_cast<double>(arena.blocks().metadata_bytes() + arena.segment_capacity() * sizeof(Segment)) / static_cast<double>(pool.live.size());
+      static_cast<double>(arena.blocks().metadata_bytes() + arena.segment_capacity() * sizeof(Segment)) /
+      static_cast<double>(pool.live.size());
 }
 BENCHMARK(random_churn)->RangeMultiplier(10)->Range(1000, 1'000'000)->Iterations(1'000'000);
 
@@ -76,7 +77,8 @@ void replay_events(benchmark::State& state) {
   std::array<char, kLongestTraceRow> row{};
   for (std::uint64_t id = 0; id < kBlocks; ++id) {
     text.append(row.data(), format_trace_row(row.data(), {id, 256 + id * 7919 % kMiB, id * 1000, 0, 4321}));
-    if (id >= kLive) text.append(row.data(), format_trace_row(row.data(), {id - kLive, 0, id * 1000, 0, 4321, 0, {}, true}));
+    if (id >= kLive)
+      text.append(row.data(), format_trace_row(row.data(), {id - kLive, 0, id * 1000, 0, 4321, 0, {}, true}));
   }
   std::istringstream input(text);
   while (state.KeepRunning()) {

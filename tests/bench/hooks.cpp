@@ -41,7 +41,8 @@ int main(int count, char** arguments) {
   }
   for (const std::string preload : {"", static_cast<const char*>(arguments[1])}) {
     setenv("LD_PRELOAD", preload.c_str(), 1);
-    std::printf("%s: start %.3f ms, ", preload.empty() ? "bare" : "preloaded", median_ns(1, [&] { run("/bin/true"); }) / 1e6);
+    std::printf("%s: start %.3f ms, ", preload.empty() ? "bare" : "preloaded",
+                median_ns(1, [&] { run("/bin/true"); }) / 1e6);
     std::fflush(stdout);
     run(arguments[0]);
   }

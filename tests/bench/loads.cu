@@ -194,7 +194,8 @@ int serve() {
     const Answer answer = loads.at(name)();
     OK(cudaDeviceSynchronize());
     std::cout << R"({"result": )" << answer.result << R"(, "samples": [)";
-    for (const double& value : answer.samples) std::cout << (&value == answer.samples.data() ? "" : ",") << value;
+    for (const double& value : answer.samples)
+      std::cout << (&value == answer.samples.data() ? "" : ",") << value;
     std::cout << "]}" << std::endl;
   }
   std::exit(0);

@@ -3,7 +3,8 @@
 namespace {
 
 template <typename Call>
-void observe_during_capture(const std::string& what, CUstream stream, CUstreamCaptureMode mode, bool other_thread, Call call) {
+void observe_during_capture(const std::string& what, CUstream stream, CUstreamCaptureMode mode,
+                            bool other_thread, Call call) {
   CUresult result = CUDA_SUCCESS;
   OK(cuStreamBeginCapture(stream, mode));
   if (other_thread) {
@@ -13,7 +14,8 @@ void observe_during_capture(const std::string& what, CUstream stream, CUstreamCa
   }
   CUgraph graph = nullptr;
   const CUresult ended = cuStreamEndCapture(stream, &graph);
-  observe("capture mode " + std::to_string(mode) + (other_thread ? " other thread " : " same thread ") + what, result, ended);
+  observe("capture mode " + std::to_string(mode) + (other_thread ? " other thread " : " same thread ") + what,
+          result, ended);
 }
 
 void observe_mode(const Kernels& kernels, CUstreamCaptureMode mode, bool other_thread, Memory kind) {
@@ -36,7 +38,8 @@ void observe_mode(const Kernels& kernels, CUstreamCaptureMode mode, bool other_t
   during("bad free", [&] { return release(block + 8, kind); });
   kernels.delay(beside, kLongKernel / 5);
   during("free", [&] { return release(block, kind); });
-  observe("block remains, or the free waited", is_allocated(block) ? "remains" : std::to_string(cuStreamQuery(beside)));
+  observe("block remains, or the free waited",
+          is_allocated(block) ? "remains" : std::to_string(cuStreamQuery(beside)));
   OK(cuCtxSynchronize());
 }
 
@@ -44,7 +47,8 @@ void observe_mode(const Kernels& kernels, CUstreamCaptureMode mode, bool other_t
 
 void observe_captures() {
   const Kernels kernels;
-  for (const auto mode : {CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, CU_STREAM_CAPTURE_MODE_RELAXED}) {
+  for (const auto mode :
+       {CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, CU_STREAM_CAPTURE_MODE_RELAXED}) {
     for (const bool other_thread : {false, true}) {
       for (const Memory kind : kBothKinds) observe_mode(kernels, mode, other_thread, kind);
     }

@@ -12,7 +12,10 @@ constexpr CUdeviceptr kUntouched = 7;
 void observe_allocation(const std::string& what, Memory kind, std::size_t bytes) {
   CUdeviceptr address = kUntouched;
   const CUresult result = try_allocate(kind, bytes, address);
-  observe(name_of(kind) + " " + what, result, address == 0 ? "null" : address == kUntouched ? "untouched" : "set");
+  observe(name_of(kind) + " " + what, result,
+          address == 0            ? "null"
+          : address == kUntouched ? "untouched"
+                                  : "set");
 }
 
 void observe_bad_frees(Memory kind, std::size_t bytes) {
@@ -20,7 +23,8 @@ void observe_bad_frees(Memory kind, std::size_t bytes) {
   const CUdeviceptr first = allocate(bytes, kind);
   const CUdeviceptr second = allocate(bytes, kind);
   const Memory other = kind == Memory::device ? Memory::pinned : Memory::device;
-  observe(name + " aligned", first % (bytes > kMiB ? 2 * kMiB : 512), second % (bytes > kMiB ? 2 * kMiB : 512));
+  observe(name + " aligned", first % (bytes > kMiB ? 2 * kMiB : 512),
+          second % (bytes > kMiB ? 2 * kMiB : 512));
   for (const CUdeviceptr block : {first, second}) {
     observe(name + " interior free", release(block + 512, kind));
     observe(name + " wrong kind of free", release(block, other));
@@ -31,20 +35,21 @@ void observe_bad_frees(Memory kind, std::size_t bytes) {
 
 void observe_pitch() {
   const std::vector<std::array<std::size_t, 3>> shapes{
-      {0, 1, 4},     {1, 0, 4},       {1, 1, 3},     {1, 1, 4},          {512, 2, 8},
-      {513, 3, 16},  {5000, 1000, 4}, {kMiB, kMiB, 4}, {SIZE_MAX, 1, 4}, {kGiB, SIZE_MAX / 2, 4}};
+      {0, 1, 4},    {1, 0, 4},       {1, 1, 3},       {1, 1, 4},        {512, 2, 8},
+      {513, 3, 16}, {5000, 1000, 4}, {kMiB, kMiB, 4}, {SIZE_MAX, 1, 4}, {kGiB, SIZE_MAX / 2, 4}};
   for (const auto& [width, height, element] : shapes) {
     CUdeviceptr address = kUntouched;
     std::size_t pitch = kUntouched;
     std::size_t size = 0;
     const CUresult result = cuMemAllocPitch(&address, &pitch, width, height, static_cast<unsigned>(element));
     if (result == CUDA_SUCCESS) OK(cuMemGetAddressRange(nullptr, &size, address));
-    observe("pitch " + std::to_string(width) + "x" + std::to_string(height) + "x" + std::to_string(element), result,
-            pitch, size, address != 0);
+    observe("pitch " + std::to_string(width) + "x" + std::to_string(height) + "x" + std::to_string(element),
+            result, pitch, size, address != 0);
   }
   CUdeviceptr address = 0;
   std::size_t pitch = 0;
-  observe("pitch into null", cuMemAllocPitch(nullptr, &pitch, 8, 8, 4), cuMemAllocPitch(&address, nullptr, 8, 8, 4));
+  observe("pitch into null", cuMemAllocPitch(nullptr, &pitch, 8, 8, 4),
+          cuMemAllocPitch(&address, nullptr, 8, 8, 4));
 }
 
 void observe_elsewhere(Memory kind) {
@@ -79,7 +84,8 @@ void observe_elsewhere(Memory kind) {
 }  // namespace
 
 void observe_errors() {
-  observe("allocation into null", cuMemAlloc(nullptr, 8), cuMemAllocHost(nullptr, 8), cuMemHostAlloc(nullptr, 8, 0));
+  observe("allocation into null", cuMemAlloc(nullptr, 8), cuMemAllocHost(nullptr, 8),
+          cuMemHostAlloc(nullptr, 8, 0));
   for (const Memory kind : kBothKinds) {
     observe_allocation("of zero bytes", kind, 0);
     observe_allocation("of 2^60 bytes", kind, std::size_t{1} << 60);

@@ -14,14 +14,19 @@ std::string describe(int attribute, std::uint64_t value, CUdeviceptr base) {
   CUcontext context = nullptr;
   OK(cuCtxGetCurrent(&context));
   switch (value == 0 ? 0 : attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT: return value == address_of(context) ? "current" : "other";
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      return value == address_of(context) ? "current" : "other";
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
-    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID: return "id";
-    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: return value == base / (2 * kMiB) * (2 * kMiB) ? "page" : "other";
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+      return "id";
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+      return value == base / (2 * kMiB) * (2 * kMiB) ? "page" : "other";
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return "base+" + std::to_string(value - base);
-    default: return std::to_string(value);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return "base+" + std::to_string(value - base);
+    default:
+      return std::to_string(value);
   }
 }
 
@@ -31,10 +36,13 @@ void observe_pointer(const std::string& what, CUdeviceptr base, std::size_t offs
   for (int number = 1; number <= kLastAttribute; ++number) {
     auto attribute = static_cast<CUpointer_attribute>(number);
     // These two say what the machine can do, not what the block is.
-    if (attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS || attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE) continue;
+    if (attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS ||
+        attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE)
+      continue;
     std::uint64_t value = kUntouched;
     const CUresult result = cuPointerGetAttribute(&value, attribute, base + offset);
-    one << ' ' << number << '=' << (result == CUDA_SUCCESS ? describe(number, value, base) : "!" + std::to_string(result));
+    one << ' ' << number << '='
+        << (result == CUDA_SUCCESS ? describe(number, value, base) : "!" + std::to_string(result));
     value = kUntouched;
     void* out = &value;
     OK(cuPointerGetAttributes(1, &attribute, &out, base + offset));
@@ -70,7 +78,9 @@ void observe_block(Memory kind, std::size_t bytes) {
   observe_pointer(name + " last byte", block, bytes - 1);
   observe_pointer(name + " past the end", block, bytes);
 
-  const auto synced = [](CUdeviceptr address) { return attribute_of<unsigned>(address, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS); };
+  const auto synced = [](CUdeviceptr address) {
+    return attribute_of<unsigned>(address, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS);
+  };
   const auto set_synced = [](CUdeviceptr address, unsigned value) {
     return cuPointerSetAttribute(&value, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
   };

@@ -47,11 +47,13 @@ void observe_dma_buf() {
   const CUdeviceptr freed = allocate(4 * kMiB);
   const auto export_range = [](CUdeviceptr address, std::size_t size) {
     int descriptor = -1;
-    const CUresult result = cuMemGetHandleForAddressRange(&descriptor, address, size, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+    const CUresult result =
+        cuMemGetHandleForAddressRange(&descriptor, address, size, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
     if (result == CUDA_SUCCESS) close(descriptor);
     return result;
   };
-  observe("dma-buf of a block, and of a part", export_range(block, 4 * kMiB), export_range(block + kMiB, kMiB));
+  observe("dma-buf of a block, and of a part", export_range(block, 4 * kMiB),
+          export_range(block + kMiB, kMiB));
   observe("dma-buf past the end", export_range(block, 8 * kMiB));
   OK(cuMemFree(freed));
   observe("dma-buf of a freed block", export_range(freed, 4 * kMiB));
@@ -62,14 +64,16 @@ void observe_dma_buf() {
 // Reports each block's size and contents, and answers by adding one to its first byte.
 int import_blocks(int count, char** handles) {
   std::vector<CUdeviceptr> blocks(static_cast<std::size_t>(count));
-  for (CUdeviceptr& block : blocks) OK(cuIpcOpenMemHandle(&block, from_letters(*handles++), CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+  for (CUdeviceptr& block : blocks)
+    OK(cuIpcOpenMemHandle(&block, from_letters(*handles++), CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
   for (const CUdeviceptr block : blocks) {
     CUdeviceptr base = 0;
     std::size_t size = 0;
     OK(cuMemGetAddressRange(&base, &size, block));
     std::vector<unsigned char> bytes(size);
     OK(cuMemcpyDtoH(bytes.data(), block, size));
-    observe("imported", base == block, size, int{bytes[0]}, int{bytes.back()}, std::ranges::count(bytes, bytes.back()));
+    observe("imported", base == block, size, int{bytes[0]}, int{bytes.back()},
+            std::ranges::count(bytes, bytes.back()));
     ++bytes[0];
     OK(cuMemcpyHtoD(block, bytes.data(), 1));
     OK(cuCtxSynchronize());
@@ -99,7 +103,8 @@ void observe_sharing() {
     observe("the importers' answer", int{first});
   }
   CUdeviceptr opened = 0;
-  observe("import of one's own handle", cuIpcOpenMemHandle(&opened, from_letters(handles[1].c_str()), CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+  observe("import of one's own handle",
+          cuIpcOpenMemHandle(&opened, from_letters(handles[1].c_str()), CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
   observe("close of a block that was not imported", cuIpcCloseMemHandle(blocks[3]));
   observe("export into null", cuIpcGetMemHandle(nullptr, blocks[0]));
   observe("export of pinned memory", cuIpcGetMemHandle(&handle, allocate(4 * kKiB, Memory::pinned)));

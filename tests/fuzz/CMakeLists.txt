@@ -1,0 +1,10 @@
+# Without libFuzzer the targets are only compiled, so that they keep building and are linted.
+foreach(target settings trace report pool)
+  if(CUPOOL_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${target} ${target}.cpp)
+    target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${target} OBJECT ${target}.cpp)
+  endif()
+  target_link_libraries(fuzz_${target} PRIVATE cupool_views)
+endforeach()

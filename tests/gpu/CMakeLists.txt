@@ -3,9 +3,9 @@ set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_EXTENSIONS OFF)
 # CMake before 3.25.2 does not know this flag.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-add_compile_options(-diag-suppress=177)
+add_compile_options(-diag-suppress=177 "$<$<BOOL:${CUPOOL_WERROR}>:-Werror=all-warnings>")
 find_package(CUDAToolkit REQUIRED)
-set(RMM_ROOT "${PROJECT_SOURCE_DIR}/.deps" CACHE PATH "Where pip put librmm-cu13, for the benchmark")
+set(RMM_ROOT "${PROJECT_SOURCE_DIR}/.deps/rmm" CACHE PATH "Where pip put librmm-cu13, for the benchmark")
 
 function(runtime_program name source)
   add_executable(${name} ${source})

@@ -1,4 +1,5 @@
-// Plays a four-column trace against the driver and prints the peak of device memory by the driver's own count.
+// Plays a four-column trace against the driver and prints the peak of device memory by the driver's own
+// count.
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -14,8 +15,8 @@ int main(int count, char** arguments) {
   use_primary_context();
   // dlvsym finds the dlsym of libc, and through it the driver's own function.
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  const auto unhooked = reinterpret_cast<decltype(&cuMemGetInfo)>(
-      reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"))(driver, "cuMemGetInfo_v2"));
+  const auto unhooked = reinterpret_cast<decltype(&cuMemGetInfo)>(reinterpret_cast<decltype(&dlsym)>(
+      dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"))(driver, "cuMemGetInfo_v2"));
   const auto free_bytes = [&] {
     std::size_t available = 0;
     std::size_t total = 0;

@@ -16,7 +16,8 @@ constexpr std::size_t kElements = std::size_t{kOrder} * kOrder;
 
 float* upload_matrix() {
   std::vector<float> values(kElements);
-  for (std::size_t at = 0; at < kElements; ++at) values[at] = static_cast<float>(at * 7919 % 101) / 101 + (at % (kOrder + 1) == 0 ? 50 : 0);
+  for (std::size_t at = 0; at < kElements; ++at)
+    values[at] = static_cast<float>(at * 7919 % 101) / 101 + (at % (kOrder + 1) == 0 ? 50 : 0);
   auto* matrix = device_array<float>(kElements);
   OK(cudaMemcpy(matrix, values.data(), kElements * sizeof(float), cudaMemcpyDefault));
   return matrix;
@@ -25,7 +26,8 @@ float* upload_matrix() {
 void observe_and_free(const char* what, float* matrix) {
   std::vector<std::uint32_t> bits(kElements);
   OK(cudaMemcpy(bits.data(), matrix, kElements * sizeof(float), cudaMemcpyDefault));
-  observe(what, std::accumulate(bits.begin(), bits.end(), std::uint64_t{0}, [](auto sum, auto word) { return sum * 31 + word; }));
+  observe(what, std::accumulate(bits.begin(), bits.end(), std::uint64_t{0},
+                                [](auto sum, auto word) { return sum * 31 + word; }));
   OK(cudaFree(matrix));
 }
 
@@ -36,7 +38,8 @@ void multiply() {
   auto* product = device_array<float>(kElements);
   const float one = 1;
   const float zero = 0;
-  OK(cublasSgemm(blas, CUBLAS_OP_N, CUBLAS_OP_N, kOrder, kOrder, kOrder, &one, input, kOrder, input, kOrder, &zero, product, kOrder));
+  OK(cublasSgemm(blas, CUBLAS_OP_N, CUBLAS_OP_N, kOrder, kOrder, kOrder, &one, input, kOrder, input, kOrder,
+                 &zero, product, kOrder));
   OK(cudaFree(input));
   observe_and_free("cuBLAS", product);
   OK(cublasDestroy(blas));
@@ -46,7 +49,8 @@ void transform() {
   cufftHandle plan = 0;
   OK(cufftPlan1d(&plan, kElements / 2, CUFFT_C2C, 1));
   float* signal = upload_matrix();
-  OK(cufftExecC2C(plan, reinterpret_cast<cufftComplex*>(signal), reinterpret_cast<cufftComplex*>(signal), CUFFT_FORWARD));
+  OK(cufftExecC2C(plan, reinterpret_cast<cufftComplex*>(signal), reinterpret_cast<cufftComplex*>(signal),
+                  CUFFT_FORWARD));
   observe_and_free("cuFFT", signal);
   OK(cufftDestroy(plan));
 }

@@ -6,7 +6,9 @@
 
 namespace {
 
-__global__ void read_texture(cudaTextureObject_t texture, int index, int* result) { *result = tex1Dfetch<int>(texture, index); }
+__global__ void read_texture(cudaTextureObject_t texture, int index, int* result) {
+  *result = tex1Dfetch<int>(texture, index);
+}
 __global__ void greet() { printf("the kernel's own output\n"); }
 __global__ void fault() { __trap(); }
 
@@ -15,7 +17,8 @@ void observe_call(const std::string& what, cudaError_t result) { observe(what, r
 void observe_pointer(const std::string& what, char* pointer) {
   cudaPointerAttributes attributes{};
   const cudaError_t result = cudaPointerGetAttributes(&attributes, pointer);
-  observe(what, result, attributes.type, attributes.device, attributes.devicePointer == pointer, attributes.hostPointer == pointer);
+  observe(what, result, attributes.type, attributes.device, attributes.devicePointer == pointer,
+          attributes.hostPointer == pointer);
 }
 
 void observe_runtime_errors() {
@@ -76,7 +79,8 @@ void observe_results() {
   values.back() = 9;
   cudaResourceDesc resource{};
   resource.resType = cudaResourceTypeLinear;
-  resource.res.linear = {device_array<int>(values.size()), cudaCreateChannelDesc<int>(), values.size() * sizeof(int)};
+  resource.res.linear = {device_array<int>(values.size()), cudaCreateChannelDesc<int>(),
+                         values.size() * sizeof(int)};
   OK(cudaMemcpy(resource.res.linear.devPtr, values.data(), values.size() * sizeof(int), cudaMemcpyDefault));
   const cudaTextureDesc reading{};
   cudaTextureObject_t texture = 0;

@@ -71,7 +71,9 @@ class Tester {
   }
   std::uint32_t paint(CUdeviceptr block, std::size_t bytes, CUstream stream) {
     ++next_value_;
-    for_each_end(block, bytes, [&](CUdeviceptr at, std::size_t words) { OK(cuMemsetD32Async(at, next_value_, words, stream)); });
+    for_each_end(block, bytes, [&](CUdeviceptr at, std::size_t words) {
+      OK(cuMemsetD32Async(at, next_value_, words, stream));
+    });
     return next_value_;
   }
   void verify(CUdeviceptr block, std::size_t bytes, std::uint32_t value, CUstream stream) {
@@ -137,7 +139,8 @@ long capture_again_and_again(Shared& shared) {
   long captures = 0;
   for (; !shared.done; ++captures) {
     CUgraph graph = nullptr;
-    OK(cuStreamBeginCapture(stream, captures % 2 == 0 ? CU_STREAM_CAPTURE_MODE_THREAD_LOCAL : CU_STREAM_CAPTURE_MODE_RELAXED));
+    OK(cuStreamBeginCapture(
+        stream, captures % 2 == 0 ? CU_STREAM_CAPTURE_MODE_THREAD_LOCAL : CU_STREAM_CAPTURE_MODE_RELAXED));
     shared.kernels.delay(stream, 1ns);
     OK(cuStreamEndCapture(stream, &graph));
     OK(cuGraphDestroy(graph));
@@ -158,19 +161,22 @@ long resident_kib() {
 
 // Asks for 100 reports a second, trims the cache, and samples host memory.
 void disturb(Shared& shared, long operations) {
-  const auto empty_cache = reinterpret_cast<int (*)(std::uint64_t*)>(dlsym(RTLD_DEFAULT, "cupool_empty_cache"));
+  const auto empty_cache =
+      reinterpret_cast<int (*)(std::uint64_t*)>(dlsym(RTLD_DEFAULT, "cupool_empty_cache"));
   EXPECT(empty_cache != nullptr);
   std::thread trimmer([&] {
     for (; !shared.done; sleep_ms(250)) OK(empty_cache(nullptr));
   });
   long early_kib = 0;
   long signals = 0;
-  for (auto due = std::chrono::steady_clock::now(); !shared.done; std::this_thread::sleep_until(due += 10ms), ++signals) {
+  for (auto due = std::chrono::steady_clock::now(); !shared.done;
+       std::this_thread::sleep_until(due += 10ms), ++signals) {
     kill(getpid(), SIGRTMIN + 9);
     if (shared.operations_left > operations * 2 / 3) early_kib = resident_kib();
   }
   trimmer.join();
-  std::printf("signals %ld\nresident_kib_after_a_third %ld\nresident_kib_at_the_end %ld\n", signals, early_kib, resident_kib());
+  std::printf("signals %ld\nresident_kib_after_a_third %ld\nresident_kib_at_the_end %ld\n", signals,
+              early_kib, resident_kib());
 }
 
 }  // namespace

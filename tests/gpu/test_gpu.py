@@ -46,7 +46,7 @@ def test_runtime_on_huge_pages(gpu):
 
 
 def test_cuda_12_runtime(gpu):
-    runtime = ROOT / ".deps/nvidia/cuda_runtime/lib/libcudart.so.12"
+    runtime = ROOT / ".deps/cuda12/nvidia/cuda_runtime/lib/libcudart.so.12"
     if not runtime.exists():
         pytest.skip("nvidia-cuda-runtime-cu12 is not installed")
     script = f"""if True:
@@ -132,6 +132,17 @@ def test_doctor_and_call_sites(gpu):
     print(output)
     assert "interception works" in output
     assert "observe_endings" in output or "main" in output
+
+
+def test_wheel(gpu):
+    wheels = sorted((ROOT / "dist").glob("*.whl"))
+    if not wheels:
+        pytest.skip("scripts/package has not been run")
+    gpu.bare(sys.executable, "-m", "pip", "install", "--no-index", "--ignore-installed", "--prefix", "env", wheels[-1])
+    (command,) = gpu.folder.glob("env/**/bin/cupool")
+    checksum = gpu.bare(command, "run", "--report", "r.json", "--", program("demo_thrust")).stdout.split()[-1]
+    assert checksum == gpu.bare(program("demo_thrust")).stdout.split()[-1]
+    assert device_pool(gpu.read("r.json"))["hits"] > 900
 
 
 @pytest.mark.soak

@@ -24,7 +24,9 @@ bool should_fail(const void* caller) {
 }  // namespace
 
 extern "C" {
-void* malloc(std::size_t size) noexcept { return should_fail(__builtin_return_address(0)) ? nullptr : __libc_malloc(size); }
+void* malloc(std::size_t size) noexcept {
+  return should_fail(__builtin_return_address(0)) ? nullptr : __libc_malloc(size);
+}
 
 void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
   return should_fail(__builtin_return_address(0)) ? nullptr : __libc_memalign(alignment, size);

@@ -65,10 +65,11 @@ void as_a_runtime(bool preloaded, bool newer_free) {
   OK(look_up<decltype(cuDevicePrimaryCtxRetain)>(driver, "cuDevicePrimaryCtxRetain")(&context, 0));
   OK(look_up<decltype(cuCtxSetCurrent)>(driver, "cuCtxSetCurrent")(context));
   void* through_old_resolver = nullptr;
-  OK(reinterpret_cast<CUresult (*)(const char*, void**, int, cuuint64_t)>(resolved("cuGetProcAddress", 11030))(
-      "cuMemFree", &through_old_resolver, 11030, 0));
+  OK(reinterpret_cast<CUresult (*)(const char*, void**, int, cuuint64_t)>(
+      resolved("cuGetProcAddress", 11030))("cuMemFree", &through_old_resolver, 11030, 0));
   // One runtime allocates and another frees.
-  for (void* free_function : {resolved("cuMemFree", 13000), dlsym(driver, "cuMemFree_v2"), through_old_resolver}) {
+  for (void* free_function :
+       {resolved("cuMemFree", 13000), dlsym(driver, "cuMemFree_v2"), through_old_resolver}) {
     CUdeviceptr block = 0;
     OK(reinterpret_cast<decltype(&cuMemAlloc)>(resolved("cuMemAlloc", 13000))(&block, 16 * kMiB));
     OK(reinterpret_cast<decltype(&cuMemFree)>(free_function)(block));

@@ -17,7 +17,8 @@ void* real(const char* name) {
 }
 
 [[gnu::destructor]] void at_unload() {
-  if (std::getenv("FREE_LAST_BLOCK") != nullptr) reinterpret_cast<decltype(&cuMemFree)>(real("cuMemFree_v2"))(last_block);
+  if (std::getenv("FREE_LAST_BLOCK") != nullptr)
+    reinterpret_cast<decltype(&cuMemFree)>(real("cuMemFree_v2"))(last_block);
   std::printf("other interposer saw %d\n", allocations.load());
 }
 

@@ -35,15 +35,20 @@ SCENARIO(one_failure) {
   std::vector<Block> live;
   const auto add = [&](Memory kind, std::size_t bytes, bool on_stream = false) {
     CUdeviceptr address = 0;
-    at_second_try([&] { return on_stream ? cuMemAllocAsync(&address, bytes, stream) : try_allocate(kind, bytes, address); });
-    for (const Block& other : live) EXPECT(address + bytes <= other.address || other.address + other.bytes <= address);
+    at_second_try([&] {
+      return on_stream ? cuMemAllocAsync(&address, bytes, stream) : try_allocate(kind, bytes, address);
+    });
+    for (const Block& other : live)
+      EXPECT(address + bytes <= other.address || other.address + other.bytes <= address);
     live.push_back({address, bytes, kind});
   };
   const auto remove = [&](bool on_stream = false) {
     const Block block = live.back();
     live.pop_back();
     kernels.delay(stream, 200us);
-    at_second_try([&] { return on_stream ? cuMemFreeAsync(block.address, stream) : release(block.address, block.kind); });
+    at_second_try([&] {
+      return on_stream ? cuMemFreeAsync(block.address, stream) : release(block.address, block.kind);
+    });
   };
   add(Memory::device, kKiB);
   add(Memory::pinned, kKiB);
@@ -69,7 +74,8 @@ SCENARIO(one_failure) {
 }
 
 SCENARIO(hits_use_no_heap) {
-  const auto host_allocations = reinterpret_cast<long (*)()>(dlsym(RTLD_DEFAULT, "host_allocations_by_cupool"));
+  const auto host_allocations =
+      reinterpret_cast<long (*)()>(dlsym(RTLD_DEFAULT, "host_allocations_by_cupool"));
   const auto pairs = [] {
     for (std::size_t round = 0; round < 1000; ++round) cache(kKiB << (round % 15), kBothKinds.at(round % 2));
   };

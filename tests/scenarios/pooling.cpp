@@ -33,7 +33,8 @@ SCENARIO(misuse) {
   OK(cuMemFree(first));
   EXPECT_EQ(cuMemFree(first), CUDA_ERROR_INVALID_VALUE);
   for (int round = 0; round < 2; ++round) EXPECT_EQ(cuMemFree(second + 512), CUDA_ERROR_INVALID_VALUE);
-  for (int round = 0; round < 3; ++round) EXPECT_EQ(release(second, Memory::pinned), CUDA_ERROR_INVALID_VALUE);
+  for (int round = 0; round < 3; ++round)
+    EXPECT_EQ(release(second, Memory::pinned), CUDA_ERROR_INVALID_VALUE);
   OK(cuMemsetD8(second, 1, 4 * kKiB));
   OK(cuMemFree(second));
   CUdeviceptr foreign = 0;

@@ -61,7 +61,8 @@ SCENARIO(limit_of_64m) {
     cache(40 * kMiB, kind);
     allocate(60 * kMiB, kind);
     CUdeviceptr refused = 0;
-    for (int round = 0; round < 3; ++round) EXPECT_EQ(try_allocate(kind, 6 * kMiB, refused), CUDA_ERROR_OUT_OF_MEMORY);
+    for (int round = 0; round < 3; ++round)
+      EXPECT_EQ(try_allocate(kind, 6 * kMiB, refused), CUDA_ERROR_OUT_OF_MEMORY);
     if (kind == Memory::device) EXPECT_EQ(free_bytes(), 4 * kMiB);
     allocate(4 * kMiB, kind);
   }

@@ -18,8 +18,8 @@ inline std::map<std::string, void (*)()>& scenarios() {
   return all;
 }
 
-#define SCENARIO(name)                                                    \
-  static void name();                                                     \
+#define SCENARIO(name)                                                      \
+  static void name();                                                       \
   static const bool name##_known = scenarios().emplace(#name, name).second; \
   static void name()
 
@@ -31,7 +31,9 @@ inline cupool_stats stats_of(Memory kind = Memory::device, int device = CUPOOL_A
   return stats;
 }
 
-inline void cache(std::size_t bytes, Memory kind = Memory::device) { OK(release(allocate(bytes, kind), kind)); }
+inline void cache(std::size_t bytes, Memory kind = Memory::device) {
+  OK(release(allocate(bytes, kind), kind));
+}
 
 template <typename Condition>
 void eventually(Condition holds) {
@@ -43,7 +45,8 @@ template <typename Body>
 void in_threads(int count, Body body) {
   std::vector<std::thread> threads;
   threads.reserve(static_cast<std::size_t>(count));
-  for (int number = 0; number < count; ++number) threads.push_back(in_thread([body, number] { body(number); }));
+  for (int number = 0; number < count; ++number)
+    threads.push_back(in_thread([body, number] { body(number); }));
   for (std::thread& thread : threads) thread.join();
 }
 

@@ -42,7 +42,9 @@ SCENARIO(defer_calls_no_driver) {
   const HeldStream held;
   const CUdeviceptr block = allocate(kKiB);
   held.hold();
-  const auto calls = [] { return sim_calls("verdict") + sim_calls("cuCtxRecordEvent") + sim_calls("cuCtxGetCurrent"); };
+  const auto calls = [] {
+    return sim_calls("verdict") + sim_calls("cuCtxRecordEvent") + sim_calls("cuCtxGetCurrent");
+  };
   const long before = calls();
   OK(cuMemFree(block));
   EXPECT_EQ(calls(), before);
@@ -71,7 +73,8 @@ SCENARIO(frees_wait_once_memory_is_shared) {
   CUipcMemHandle handle{};
   int value = 1;
   if (how == "IPC") OK(cuIpcGetMemHandle(&handle, shared));
-  if (how == "dma-buf") OK(cuMemGetHandleForAddressRange(&value, shared, kMiB, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
+  if (how == "dma-buf")
+    OK(cuMemGetHandleForAddressRange(&value, shared, kMiB, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
   if (how == "RDMA") OK(cuPointerSetAttribute(&value, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, shared));
   if (how == "several contexts") {
     CUcontext owner = use_primary_context(0);

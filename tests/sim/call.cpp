@@ -13,9 +13,12 @@ long armed_calls = 0;
 
 bool forbidden_by(const Queue& queue) {
   const Capture& capture = queue.capture.value_or(Capture());
-  if (this_thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED || capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
+  if (this_thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+      capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+    return false;
   return capture.thread == std::this_thread::get_id() ||
-         (capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL && this_thread.capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+         (capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+          this_thread.capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
 }
 
 }  // namespace
@@ -34,7 +37,9 @@ World& world() {
   return *instance;
 }
 
-CUresult health_of(Context* context) { return context->owner()->alive ? context->owner()->fault : CUDA_ERROR_CONTEXT_IS_DESTROYED; }
+CUresult health_of(Context* context) {
+  return context->owner()->alive ? context->owner()->fault : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
 
 bool invalidate_captures(const std::function<bool(const Queue&)>& affects) {
   bool any = false;
@@ -58,8 +63,10 @@ CUresult Call::admit(const char* name, unsigned needs) {
   if ((needs & kNoFreeWaiting) != 0) wait_until([] { return world().frees_waiting == 0; });
   Context* current = this_thread.current();
   if ((needs & kContext) != 0 && current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  if ((needs & kHealth) != 0 && current != nullptr && health_of(current) != CUDA_SUCCESS) return health_of(current);
-  if ((needs & kNoCapture) != 0 && invalidate_captures(forbidden_by)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if ((needs & kHealth) != 0 && current != nullptr && health_of(current) != CUDA_SUCCESS)
+    return health_of(current);
+  if ((needs & kNoCapture) != 0 && invalidate_captures(forbidden_by))
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   return CUDA_SUCCESS;
 }
 
@@ -86,7 +93,8 @@ SIM_EXPORT long sim_calls(const char* symbol) {
 
 SIM_EXPORT std::size_t sim_used(int device) {
   const std::scoped_lock lock(sim::world().mutex);
-  return device < 0 ? sim::world().pinned_used : sim::world().devices.at(static_cast<std::size_t>(device)).used;
+  return device < 0 ? sim::world().pinned_used
+                    : sim::world().devices.at(static_cast<std::size_t>(device)).used;
 }
 
 SIM_EXPORT bool sim_arm(bool armed) {

@@ -8,14 +8,22 @@ using namespace sim;
 
 namespace {
 
-Context* from(CUcontext handle) { return handle != nullptr ? reinterpret_cast<Context*>(handle) : this_thread.current(); }
+Context* from(CUcontext handle) {
+  return handle != nullptr ? reinterpret_cast<Context*>(handle) : this_thread.current();
+}
 CUcontext handle_of(Context* context) { return reinterpret_cast<CUcontext>(context); }
-bool exists(CUdevice device) { return device >= 0 && static_cast<std::size_t>(device) < world().devices.size(); }
+bool exists(CUdevice device) {
+  return device >= 0 && static_cast<std::size_t>(device) < world().devices.size();
+}
 Context& primary_of(CUdevice device) { return world().devices.at(static_cast<std::size_t>(device)).primary; }
 
 void activate(Context& context, CUdevice device, bool primary) {
   if (context.alive) return;
-  context = {.device = device, .primary = primary, .alive = true, .references = context.references, .id = world().next_id++};
+  context = {.device = device,
+             .primary = primary,
+             .alive = true,
+             .references = context.references,
+             .id = world().next_id++};
 }
 
 CUresult release_primary(Call& call, CUdevice device, bool reset) {
@@ -100,11 +108,13 @@ CUresult cuDevicePrimaryCtxReset(CUdevice device) {
   return release_primary(call, device, true);
 }
 
-CUresult cuCtxCreate(CUcontext* handle, CUctxCreateParams* /*parameters*/, unsigned /*flags*/, CUdevice device) {
+CUresult cuCtxCreate(CUcontext* handle, CUctxCreateParams* /*parameters*/, unsigned /*flags*/,
+                     CUdevice device) {
   SIM_ENTER(kNothing);
   // Handles are reused, as the driver's are.
   auto& contexts = world().contexts;
-  const auto dead = std::ranges::find_if(contexts, [](const Context& old) { return !old.alive && old.green_parent == nullptr; });
+  const auto dead = std::ranges::find_if(
+      contexts, [](const Context& old) { return !old.alive && old.green_parent == nullptr; });
   Context& context = dead != contexts.end() ? *dead : contexts.emplace_back();
   activate(context, device, false);
   context.references = 1;
@@ -187,14 +197,21 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned /*flags*/) {
 
 CUresult cuCtxDisablePeerAccess(CUcontext /*peer*/) { return Call(__func__, kContext).refusal(); }
 
-CUresult cuDeviceGetDevResource(CUdevice /*device*/, CUdevResource* /*resource*/, CUdevResourceType /*type*/) { return CUDA_SUCCESS; }
-CUresult cuDevSmResourceSplitByCount(CUdevResource* /*parts*/, unsigned* /*count*/, const CUdevResource* /*whole*/,
-                                     CUdevResource* /*rest*/, unsigned /*flags*/, unsigned /*least*/) {
+CUresult cuDeviceGetDevResource(CUdevice /*device*/, CUdevResource* /*resource*/,
+                                CUdevResourceType /*type*/) {
   return CUDA_SUCCESS;
 }
-CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* /*out*/, CUdevResource* /*parts*/, unsigned /*count*/) { return CUDA_SUCCESS; }
+CUresult cuDevSmResourceSplitByCount(CUdevResource* /*parts*/, unsigned* /*count*/,
+                                     const CUdevResource* /*whole*/, CUdevResource* /*rest*/,
+                                     unsigned /*flags*/, unsigned /*least*/) {
+  return CUDA_SUCCESS;
+}
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* /*out*/, CUdevResource* /*parts*/, unsigned /*count*/) {
+  return CUDA_SUCCESS;
+}
 
-CUresult cuGreenCtxCreate(CUgreenCtx* green, CUdevResourceDesc /*resources*/, CUdevice device, unsigned /*flags*/) {
+CUresult cuGreenCtxCreate(CUgreenCtx* green, CUdevResourceDesc /*resources*/, CUdevice device,
+                          unsigned /*flags*/) {
   SIM_ENTER(kNothing);
   activate(primary_of(device), device, true);
   ++primary_of(device).references;

@@ -15,19 +15,22 @@ std::size_t round_up(std::size_t value, std::size_t step) { return (value + step
 void take_time(const Mapping& mapping, Kind kind) {
   static const bool slow = setting("SIM_LATENCY", 0) != 0;
   const std::chrono::microseconds length(kind == Kind::pinned ? 300 * (mapping.size >> 20) : 40);
-  for (const auto end = std::chrono::steady_clock::now() + length; slow && std::chrono::steady_clock::now() < end;) {
+  for (const auto end = std::chrono::steady_clock::now() + length;
+       slow && std::chrono::steady_clock::now() < end;) {
   }
 }
 
 CUresult free_now(Call& call, CUdeviceptr address, bool on_host) {
   if (address == 0) return CUDA_SUCCESS;
   const auto found = world().allocations.find(address);
-  if (found == world().allocations.end() || found->second.on_host() != on_host || found->second.kind == Kind::registered) {
+  if (found == world().allocations.end() || found->second.on_host() != on_host ||
+      found->second.kind == Kind::registered) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   const Allocation allocation = found->second;
   ++world().frees_waiting;
-  const CUresult result = allocation.kind == Kind::stream_ordered ? CUDA_SUCCESS : call.wait_for(allocation.context);
+  const CUresult result =
+      allocation.kind == Kind::stream_ordered ? CUDA_SUCCESS : call.wait_for(allocation.context);
   --world().frees_waiting;
   if (result == CUDA_SUCCESS) world().allocations.erase(address);
   if (allocation.mapping.use_count() == 1) take_time(*allocation.mapping, allocation.kind);
@@ -54,9 +57,11 @@ CUresult allocate_on_device(const char* name, Kind kind, CUdeviceptr* out, std::
 
 }  // namespace
 
-Mapping::Mapping(std::size_t bytes, std::size_t& used_bytes, bool shared) : size(bytes), used(used_bytes), id(world().next_id++) {
-  char* area = static_cast<char*>(mmap(nullptr, size + kPage, PROT_READ | PROT_WRITE,
-                                       (shared ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+Mapping::Mapping(std::size_t bytes, std::size_t& used_bytes, bool shared)
+    : size(bytes), used(used_bytes), id(world().next_id++) {
+  char* area =
+      static_cast<char*>(mmap(nullptr, size + kPage, PROT_READ | PROT_WRITE,
+                              (shared ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   base = pointer_to(round_up(reinterpret_cast<CUdeviceptr>(area), kPage));
   if (base != area) munmap(area, static_cast<std::size_t>(base - area));
   munmap(base + size, kPage - static_cast<std::size_t>(base - area));
@@ -78,7 +83,9 @@ Allocations::iterator sim::allocation_at(CUdeviceptr address) {
 
 CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out) {
   Context* context = current_owner();
-  std::size_t& used = kind == Kind::pinned ? world().pinned_used : world().devices.at(static_cast<std::size_t>(context->device)).used;
+  std::size_t& used = kind == Kind::pinned
+                          ? world().pinned_used
+                          : world().devices.at(static_cast<std::size_t>(context->device)).used;
   const std::size_t capacity = kind == Kind::pinned ? kHostCapacity : world().capacity;
   if (size > capacity) return CUDA_ERROR_OUT_OF_MEMORY;
   const bool small = size <= kPage / 2;
@@ -96,23 +103,30 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc(CUdeviceptr* out, std::size_t size) { return allocate_on_device(__func__, Kind::device, out, size); }
+CUresult cuMemAlloc(CUdeviceptr* out, std::size_t size) {
+  return allocate_on_device(__func__, Kind::device, out, size);
+}
 CUresult cuMemAllocManaged(CUdeviceptr* out, std::size_t size, unsigned /*flags*/) {
   return allocate_on_device(__func__, Kind::managed, out, size);
 }
 CUresult cuMemAllocAsync(CUdeviceptr* out, std::size_t size, CUstream /*stream*/) {
   return allocate_on_device(__func__, Kind::stream_ordered, out, size);
 }
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* out, std::size_t size, CUmemoryPool /*pool*/, CUstream /*stream*/) {
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* out, std::size_t size, CUmemoryPool /*pool*/,
+                                 CUstream /*stream*/) {
   return allocate_on_device(__func__, Kind::stream_ordered, out, size);
 }
-CUresult cuMemHostAlloc(void** out, std::size_t size, unsigned flags) { return allocate_pinned(__func__, out, size, flags); }
+CUresult cuMemHostAlloc(void** out, std::size_t size, unsigned flags) {
+  return allocate_pinned(__func__, out, size, flags);
+}
 CUresult cuMemAllocHost(void** out, std::size_t size) { return allocate_pinned(__func__, out, size, 0); }
 
-CUresult cuMemAllocPitch(CUdeviceptr* out, std::size_t* pitch, std::size_t width, std::size_t height, unsigned element) {
+CUresult cuMemAllocPitch(CUdeviceptr* out, std::size_t* pitch, std::size_t width, std::size_t height,
+                         unsigned element) {
   if (out == nullptr || pitch == nullptr) return CUDA_ERROR_INVALID_VALUE;
   *out = *pitch = 0;
-  if (width == 0 || height == 0 || (element != 4 && element != 8 && element != 16)) return CUDA_ERROR_INVALID_VALUE;
+  if (width == 0 || height == 0 || (element != 4 && element != 8 && element != 16))
+    return CUDA_ERROR_INVALID_VALUE;
   *pitch = round_up(width, 512);
   return allocate_on_device(__func__, Kind::device, out, *pitch * height);
 }
@@ -145,9 +159,11 @@ CUresult cuMemHostRegister(void* pointer, std::size_t size, unsigned flags) {
   SIM_ENTER(kAllocating);
   const auto found = allocation_at(reinterpret_cast<CUdeviceptr>(pointer));
   if (found != world().allocations.end()) {
-    return found->second.kind == Kind::registered ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED : CUDA_ERROR_INVALID_VALUE;
+    return found->second.kind == Kind::registered ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+                                                  : CUDA_ERROR_INVALID_VALUE;
   }
-  world().allocations[reinterpret_cast<CUdeviceptr>(pointer)] = {Kind::registered, size, current_owner(), flags, 0, world().next_id++, {}};
+  world().allocations[reinterpret_cast<CUdeviceptr>(pointer)] = {
+      Kind::registered, size, current_owner(), flags, 0, world().next_id++, {}};
   return CUDA_SUCCESS;
 }
 
@@ -162,7 +178,9 @@ CUresult cuMemHostUnregister(void* pointer) {
 
 CUresult cuMemGetInfo(std::size_t* free_bytes, std::size_t* total) {
   SIM_ENTER(kContext | kHealth);
-  if (free_bytes != nullptr) *free_bytes = world().capacity - world().devices.at(static_cast<std::size_t>(current_owner()->device)).used;
+  if (free_bytes != nullptr)
+    *free_bytes =
+        world().capacity - world().devices.at(static_cast<std::size_t>(current_owner()->device)).used;
   if (total != nullptr) *total = world().capacity;
   return CUDA_SUCCESS;
 }
@@ -172,4 +190,6 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
   return Call(__func__, kNothing).refusal();
 }
 
-CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) { return cuDeviceGetDefaultMemPool(pool, device); }
+CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) {
+  return cuDeviceGetDefaultMemPool(pool, device);
+}

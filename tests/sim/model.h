@@ -1,4 +1,5 @@
-// A simulated libcuda.so.1: devices with a capacity, contexts, work that stays pending, and injected failures.
+// A simulated libcuda.so.1: devices with a capacity, contexts, work that stays pending, and injected
+// failures.
 //
 // Device memory is host memory. Queued work runs when any thread next enters the driver, once what it waits
 // for has happened. tests/data/conformance.txt, recorded on a GPU, keeps the model honest.
@@ -121,7 +122,9 @@ struct World {
 
 World& world();
 long setting(const char* variable, long otherwise);
-inline char* pointer_to(CUdeviceptr address) { return reinterpret_cast<char*>(address); }  // NOLINT(performance-no-int-to-ptr)
+inline char* pointer_to(CUdeviceptr address) {
+  return reinterpret_cast<char*>(address);
+}  // NOLINT(performance-no-int-to-ptr)
 template <typename Handle>
 Handle handle_for(unsigned long long number) {
   return reinterpret_cast<Handle>(pointer_to(number));
@@ -161,11 +164,11 @@ class Call {
   CUresult refusal_;
 };
 
-#define SIM_ENTER(needs)            \
+#define SIM_ENTER(needs)           \
   sim::Call call(__func__, needs); \
   if (call.refusal() != CUDA_SUCCESS) return call.refusal()
 
-#define SIM_QUEUE(stream)                \
+#define SIM_QUEUE(stream)              \
   const auto queue = queue_of(stream); \
   if (queue == nullptr) return CUDA_ERROR_INVALID_HANDLE
 

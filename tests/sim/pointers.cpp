@@ -27,27 +27,46 @@ bool is_word_sized(CUpointer_attribute attribute) {
   return std::ranges::count(kWords, attribute) != 0;
 }
 
-void put(void* out, CUpointer_attribute attribute, std::uint64_t value) { std::memcpy(out, &value, is_word_sized(attribute) ? 4 : 8); }
+void put(void* out, CUpointer_attribute attribute, std::uint64_t value) {
+  std::memcpy(out, &value, is_word_sized(attribute) ? 4 : 8);
+}
 
-std::uint64_t value_of(CUpointer_attribute attribute, CUdeviceptr address, CUdeviceptr base, const Allocation& allocation) {
+std::uint64_t value_of(CUpointer_attribute attribute, CUdeviceptr address, CUdeviceptr base,
+                       const Allocation& allocation) {
   const Mapping* mapping = allocation.mapping.get();
   switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT: return reinterpret_cast<std::uint64_t>(allocation.context);
-    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: return allocation.on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return address;
-    case CU_POINTER_ATTRIBUTE_HOST_POINTER: return allocation.on_host() ? address : 0;
-    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: return allocation.sync_memops;
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return allocation.id;
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return static_cast<std::uint64_t>(allocation.context->device);
-    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE: return allocation.kind == Kind::device ? 1 : 0;
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return base;
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return allocation.size;
-    case CU_POINTER_ATTRIBUTE_MAPPED: return 1;
-    case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: return CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
-    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: return mapping != nullptr ? mapping->size : allocation.size;
-    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: return mapping != nullptr ? reinterpret_cast<std::uint64_t>(mapping->base) : base;
-    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID: return mapping != nullptr ? mapping->id : allocation.id;
-    default: return 0;
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      return reinterpret_cast<std::uint64_t>(allocation.context);
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      return allocation.on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      return address;
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+      return allocation.on_host() ? address : 0;
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+      return allocation.sync_memops;
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+      return allocation.id;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      return static_cast<std::uint64_t>(allocation.context->device);
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      return allocation.kind == Kind::device ? 1 : 0;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return base;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return allocation.size;
+    case CU_POINTER_ATTRIBUTE_MAPPED:
+      return 1;
+    case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
+      return CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+      return mapping != nullptr ? mapping->size : allocation.size;
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+      return mapping != nullptr ? reinterpret_cast<std::uint64_t>(mapping->base) : base;
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+      return mapping != nullptr ? mapping->id : allocation.id;
+    default:
+      return 0;
   }
 }
 
@@ -56,12 +75,14 @@ void share(Mapping& mapping) {
   if (mapping.file >= 0) return;
   mapping.file = memfd_create("sim", MFD_CLOEXEC);
   if (write(mapping.file, mapping.base, mapping.size) != static_cast<ssize_t>(mapping.size)) std::abort();
-  if (mmap(mapping.base, mapping.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, mapping.file, 0) == MAP_FAILED) std::abort();
+  if (mmap(mapping.base, mapping.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, mapping.file, 0) ==
+      MAP_FAILED)
+    std::abort();
 }
 
 }  // namespace
 
-#define SIM_ALLOCATION(address, otherwise)       \
+#define SIM_ALLOCATION(address, otherwise)   \
   const auto found = allocation_at(address); \
   if (found == world().allocations.end()) return otherwise
 
@@ -69,19 +90,23 @@ CUresult cuPointerGetAttribute(void* out, CUpointer_attribute attribute, CUdevic
   SIM_ENTER(kNothing);
   SIM_ALLOCATION(address, CUDA_ERROR_INVALID_VALUE);
   put(out, attribute, value_of(attribute, address, found->first, found->second));
-  return attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER && !found->second.on_host() ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+  return attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER && !found->second.on_host() ? CUDA_ERROR_INVALID_VALUE
+                                                                                    : CUDA_SUCCESS;
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter)
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** outs, CUdeviceptr address) {
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** outs,
+                                CUdeviceptr address) {
   SIM_ENTER(kNothing);
   const auto found = allocation_at(address);
   for (unsigned at = 0; at < count; ++at) {
     const CUpointer_attribute attribute = attributes[at];
     if (found != world().allocations.end()) {
       put(outs[at], attribute, value_of(attribute, address, found->first, found->second));
-    } else if (attribute != CU_POINTER_ATTRIBUTE_RANGE_START_ADDR && attribute != CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
-      const std::uint64_t otherwise = attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? static_cast<std::uint64_t>(-2) : 0;
+    } else if (attribute != CU_POINTER_ATTRIBUTE_RANGE_START_ADDR &&
+               attribute != CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
+      const std::uint64_t otherwise =
+          attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? static_cast<std::uint64_t>(-2) : 0;
       put(outs[at], attribute, attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER ? address : otherwise);
     }
   }
@@ -127,8 +152,13 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* out, CUdeviceptr address) {
   if (out == nullptr || found->second.kind != Kind::device) return CUDA_ERROR_INVALID_VALUE;
   Mapping& mapping = *found->second.mapping;
   share(mapping);
-  Handle handle{static_cast<std::uint64_t>(getpid()), mapping.id, found->second.size, static_cast<std::uint32_t>(mapping.size / 4096),
-                static_cast<std::uint32_t>(pointer_to(found->first) - mapping.base), static_cast<std::uint64_t>(mapping.file), 0};
+  Handle handle{static_cast<std::uint64_t>(getpid()),
+                mapping.id,
+                found->second.size,
+                static_cast<std::uint32_t>(mapping.size / 4096),
+                static_cast<std::uint32_t>(pointer_to(found->first) - mapping.base),
+                static_cast<std::uint64_t>(mapping.file),
+                0};
   if (setting("SIM_IPC_LAYOUT", 0) != 0) handle.moved_offset = std::exchange(handle.offset, 0);
   *out = {};
   std::memcpy(out, &handle, sizeof(handle));
@@ -144,11 +174,14 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* out, CUipcMemHandle given, unsigned /*f
   auto mapping = std::make_shared<Mapping>(std::size_t{handle.pages} * 4096, imported_bytes, false);
   const std::string path = "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
   mapping->file = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  if (mmap(mapping->base, mapping->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, mapping->file, 0) == MAP_FAILED) {
+  if (mmap(mapping->base, mapping->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, mapping->file, 0) ==
+      MAP_FAILED) {
     return CUDA_ERROR_MAP_FAILED;
   }
-  *out = reinterpret_cast<CUdeviceptr>(mapping->base) + (setting("SIM_IPC_LAYOUT", 0) != 0 ? handle.moved_offset : handle.offset);
-  world().allocations[*out] = {Kind::imported, handle.size, current_owner(), 0, 0, world().next_id++, mapping};
+  *out = reinterpret_cast<CUdeviceptr>(mapping->base) +
+         (setting("SIM_IPC_LAYOUT", 0) != 0 ? handle.moved_offset : handle.offset);
+  world().allocations[*out] = {Kind::imported,    handle.size, current_owner(), 0, 0,
+                               world().next_id++, mapping};
   return CUDA_SUCCESS;
 }
 
@@ -160,8 +193,8 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemGetHandleForAddressRange(void* out, CUdeviceptr address, std::size_t size, CUmemRangeHandleType /*type*/,
-                                       unsigned long long /*flags*/) {
+CUresult cuMemGetHandleForAddressRange(void* out, CUdeviceptr address, std::size_t size,
+                                       CUmemRangeHandleType /*type*/, unsigned long long /*flags*/) {
   SIM_ENTER(kContext | kHealth);
   SIM_ALLOCATION(address, CUDA_ERROR_INVALID_VALUE);
   if (address + size > found->first + found->second.size) return CUDA_ERROR_INVALID_VALUE;

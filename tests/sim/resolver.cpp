@@ -25,7 +25,10 @@ namespace {
 struct Entry {
   template <typename Function>
   Entry(std::string_view its_name, int since, Function* function, bool is_per_thread = false)
-      : name(its_name), version(since), address(reinterpret_cast<void*>(function)), per_thread(is_per_thread) {}
+      : name(its_name),
+        version(since),
+        address(reinterpret_cast<void*>(function)),
+        per_thread(is_per_thread) {}
   std::string_view name;
   int version;
   void* address;
@@ -34,7 +37,8 @@ struct Entry {
 
 }  // namespace
 
-CUresult cuGetProcAddress_v2(const char* name, void** out, int version, cuuint64_t flags, CUdriverProcAddressQueryResult* status) {
+CUresult cuGetProcAddress_v2(const char* name, void** out, int version, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult* status) {
   // The last entry that fits is the answer.
   const std::vector<Entry> entries{{"cuGetProcAddress", 11030, &cuGetProcAddress},
                                    {"cuGetProcAddress", 12000, &cuGetProcAddress_v2},
@@ -53,6 +57,7 @@ CUresult cuGetProcAddress_v2(const char* name, void** out, int version, cuuint64
     const bool stream_fits = !entry.per_thread || flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
     if (entry.name == name && entry.version <= version && stream_fits) *out = entry.address;
   }
-  if (status != nullptr) *status = *out != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  if (status != nullptr)
+    *status = *out != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   return CUDA_SUCCESS;
 }

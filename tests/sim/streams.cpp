@@ -30,7 +30,8 @@ std::shared_ptr<Queue> sim::queue_of(CUstream stream) {
     return found != world().streams.end() ? found->second : nullptr;
   }
   if (this_thread.current() == nullptr) return nullptr;
-  auto& queue = world().default_streams[{current_owner(), stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()}];
+  auto& queue = world().default_streams[{
+      current_owner(), stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()}];
   return queue != nullptr ? queue : queue = new_queue();
 }
 
@@ -46,7 +47,8 @@ void sim::enqueue(const std::shared_ptr<Queue>& queue, Work work) {
 void sim::run_ready_work() {
   for (bool progress = true; std::exchange(progress, false);) {
     for (const auto& queue : world().busy) {
-      for (; !queue->work.empty() && (queue->context->fault != CUDA_SUCCESS || queue->work.front()()); progress = true) {
+      for (; !queue->work.empty() && (queue->context->fault != CUDA_SUCCESS || queue->work.front()());
+           progress = true) {
         queue->work.pop_front();
         ++queue->done;
       }
@@ -67,7 +69,7 @@ bool sim::reached(const Points& points) {
   return std::ranges::all_of(points, [](const Point& point) { return point.first->done >= point.second; });
 }
 
-#define SIM_EVENT(event)                             \
+#define SIM_EVENT(event)                         \
   const auto known = world().events.find(event); \
   if (known == world().events.end()) return CUDA_ERROR_INVALID_HANDLE
 
@@ -110,7 +112,8 @@ CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* gree
   SIM_ENTER(kContext | kHealth);
   SIM_QUEUE(stream);
   *context = reinterpret_cast<CUcontext>(queue->context);
-  *green = reinterpret_cast<CUgreenCtx>(this_thread.current() != current_owner() ? this_thread.current() : nullptr);
+  *green = reinterpret_cast<CUgreenCtx>(this_thread.current() != current_owner() ? this_thread.current()
+                                                                                 : nullptr);
   return CUDA_SUCCESS;
 }
 
@@ -183,7 +186,8 @@ CUresult cuCtxWaitEvent(CUcontext handle, CUevent event) {
   Context* context = context_or_current(handle);
   std::erase_if(context->fence, [](const Point& point) { return reached({point}); });
   for (const Point& point : known->second.second) {
-    std::erase_if(context->fence, [&](const Point& old) { return old.first == point.first && old.second <= point.second; });
+    std::erase_if(context->fence,
+                  [&](const Point& old) { return old.first == point.first && old.second <= point.second; });
     context->fence.push_back(point);
   }
   ++context->fences;

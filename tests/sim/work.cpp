@@ -36,19 +36,24 @@ Work kernel_work(std::string_view name, Context* context, void** arguments) {
   const auto argument = [&](int at) { return *static_cast<std::uint64_t*>(arguments[at]); };
   if (name == "spin") return [flag = argument(0)] { return word_at(flag).load() != 0; };
   if (name == "delay") {
-    return [length = std::chrono::nanoseconds(argument(0)), end = std::optional<Clock::time_point>()]() mutable {
-      if (!end) end = Clock::now() + length;
-      return Clock::now() >= *end;
-    };
+    return
+        [length = std::chrono::nanoseconds(argument(0)), end = std::optional<Clock::time_point>()]() mutable {
+          if (!end) end = Clock::now() + length;
+          return Clock::now() >= *end;
+        };
   }
-  if (name == "fault") return [context] { return (context->fault = CUDA_ERROR_LAUNCH_FAILED) != CUDA_SUCCESS; };
-  return touching(context, argument(0), argument(1) * 4, [data = argument(0), words = argument(1), value = argument(2), errors = argument(3)] {
-    const auto* first = reinterpret_cast<const std::uint32_t*>(pointer_to(data));
-    word_at(errors) += static_cast<std::uint32_t>(static_cast<std::ptrdiff_t>(words) - std::count(first, first + words, value));
-  });
+  if (name == "fault")
+    return [context] { return (context->fault = CUDA_ERROR_LAUNCH_FAILED) != CUDA_SUCCESS; };
+  return touching(context, argument(0), argument(1) * 4,
+                  [data = argument(0), words = argument(1), value = argument(2), errors = argument(3)] {
+                    const auto* first = reinterpret_cast<const std::uint32_t*>(pointer_to(data));
+                    word_at(errors) += static_cast<std::uint32_t>(static_cast<std::ptrdiff_t>(words) -
+                                                                  std::count(first, first + words, value));
+                  });
 }
 
-CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, std::size_t size, std::function<void()> action, bool wait) {
+CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, std::size_t size,
+                      std::function<void()> action, bool wait) {
   Call call(name, kContext | kHealth);
   if (call.refusal() != CUDA_SUCCESS) return call.refusal();
   SIM_QUEUE(stream);
@@ -73,9 +78,9 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const ch
 }
 
 // The grid's width stands for the MiB of local memory that the launch needs, beyond the first.
-CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned /*y*/, unsigned /*z*/, unsigned /*threads_x*/,
-                        unsigned /*threads_y*/, unsigned /*threads_z*/, unsigned /*shared*/, CUstream stream,
-                        void** arguments, void** /*extra*/) {
+CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned /*y*/, unsigned /*z*/,
+                        unsigned /*threads_x*/, unsigned /*threads_y*/, unsigned /*threads_z*/,
+                        unsigned /*shared*/, CUstream stream, void** arguments, void** /*extra*/) {
   if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   SIM_ENTER(kHealth | kNoFreeWaiting);
   SIM_QUEUE(stream);
@@ -99,10 +104,13 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, std::size_t size, CUstream stream) {
-  return queue_access(__func__, stream, address, size, [=] { std::memset(pointer_to(address), value, size); }, false);
+  return queue_access(
+      __func__, stream, address, size, [=] { std::memset(pointer_to(address), value, size); }, false);
 }
 
-CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, std::size_t size) { return cuMemsetD8Async(address, value, size, nullptr); }
+CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, std::size_t size) {
+  return cuMemsetD8Async(address, value, size, nullptr);
+}
 
 CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, std::size_t words, CUstream stream) {
   const auto fill = [=] { std::fill_n(reinterpret_cast<std::uint32_t*>(pointer_to(address)), words, value); };

@@ -75,7 +75,9 @@ struct FakeSetup {
 
 struct FakePool {
   explicit FakePool(const FakeSetup& setup = {})
-      : backend(setup.capacity), budget(setup.capacity, setup.limit, setup.cache_limit), pool(setup.config, backend, budget) {}
+      : backend(setup.capacity),
+        budget(setup.capacity, setup.limit, setup.cache_limit),
+        pool(setup.config, backend, budget) {}
 
   Address allocate(Bytes bytes) { return pool.allocate({bytes}).address; }
   void free(Address address) {

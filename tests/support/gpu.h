@@ -34,7 +34,9 @@ inline char* pointer_to(CUdeviceptr address) {
   return reinterpret_cast<char*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-inline void sleep_ms(int milliseconds) { std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds)); }
+inline void sleep_ms(int milliseconds) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+}
 
 inline CUcontext use_primary_context(CUdevice device = 0) {
   if (cuInit(0) == CUDA_ERROR_NO_DEVICE) std::exit(kExitSkipped);
@@ -111,12 +113,14 @@ class Kernels {
     launch(delay_, 1, stream, {static_cast<std::uint64_t>(time.count())});
   }
   void fault(CUstream stream) const { launch(fault_, 1, stream, {}); }
-  void verify(CUstream stream, CUdeviceptr data, std::size_t words, std::uint32_t value, CUdeviceptr errors) const {
+  void verify(CUstream stream, CUdeviceptr data, std::size_t words, std::uint32_t value,
+              CUdeviceptr errors) const {
     launch(verify_, 256, stream, {data, words, value, errors});
   }
 
  private:
-  static void launch(CUfunction kernel, unsigned threads, CUstream stream, std::array<std::uint64_t, 4> values) {
+  static void launch(CUfunction kernel, unsigned threads, CUstream stream,
+                     std::array<std::uint64_t, 4> values) {
     std::array<void*, 4> arguments{values.data(), &values[1], &values[2], &values[3]};
     OK(cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, stream, arguments.data(), nullptr));
   }

@@ -24,7 +24,8 @@ class PoolModel {
     fake_.backend.on_release = [this](Range range) {
       require_unoccupied(range, {});
       std::erase_if(exported_, [&](Range block) { return overlap(block, range); });
-      for (const auto& [address, size] : live_) require(!overlap({address, size}, range), "released a live block");
+      for (const auto& [address, size] : live_)
+        require(!overlap({address, size}, range), "released a live block");
     };
     if (choose_(4) == 0) fake_.pool.preallocate({{1, 40 * kMiB}, {3, 6 * kMiB, true}, {100, 4 * kKiB, true}});
   }
@@ -33,23 +34,55 @@ class PoolModel {
     Stream& stream = streams_.at(choose_(streams_.size()));
     Event& event = events_.at(choose_(events_.size()));
     switch (choose_(24)) {
-      case 0: case 1: case 2: case 3: allocate(nullptr); break;
-      case 4: case 5: case 6: case 7: case 8: allocate(&stream); break;
-      case 9: case 10: free_now(); break;
-      case 11: case 12: case 13: case 14: case 15: free_later(&stream); break;
-      case 16: free_later(nullptr); break;
-      case 17: case 18: event = {stream.after, fake_.pool.mark(stream.lane)}; break;
-      case 19: case 20:
+      case 0:
+      case 1:
+      case 2:
+      case 3:
+        allocate(nullptr);
+        break;
+      case 4:
+      case 5:
+      case 6:
+      case 7:
+      case 8:
+        allocate(&stream);
+        break;
+      case 9:
+      case 10:
+        free_now();
+        break;
+      case 11:
+      case 12:
+      case 13:
+      case 14:
+      case 15:
+        free_later(&stream);
+        break;
+      case 16:
+        free_later(nullptr);
+        break;
+      case 17:
+      case 18:
+        event = {stream.after, fake_.pool.mark(stream.lane)};
+        break;
+      case 19:
+      case 20:
         stream.after.insert(event.after.begin(), event.after.end());
         fake_.pool.follow(stream.lane, event.mark);
         break;
-      case 21: choose_(2) == 0 ? complete(event) : complete({stream.after, fake_.pool.mark(stream.lane)}); break;
-      case 22: misuse(); break;
-      default: rare_step(stream);
+      case 21:
+        choose_(2) == 0 ? complete(event) : complete({stream.after, fake_.pool.mark(stream.lane)});
+        break;
+      case 22:
+        misuse();
+        break;
+      default:
+        rare_step(stream);
     }
     fake_.check();
     require(fake_.pool.totals().live_blocks == live_.size(), "the live blocks differ");
-    require(fake_.backend.held() == fake_.budget.held() && fake_.backend.peak() <= fake_.budget.limit(), "the budget is off");
+    require(fake_.backend.held() == fake_.budget.held() && fake_.backend.peak() <= fake_.budget.limit(),
+            "the budget is off");
   }
 
   [[nodiscard]] Counters counters() const { return fake_.pool.counters(); }
@@ -65,7 +98,9 @@ class PoolModel {
     Mark mark;
   };
 
-  static bool overlap(Range left, Range right) { return left.base < right.base + right.size && right.base < left.base + left.size; }
+  static bool overlap(Range left, Range right) {
+    return left.base < right.base + right.size && right.base < left.base + left.size;
+  }
 
   FakeSetup random_setup() {
     FakeSetup setup{choose_(2) == 0 ? 300 * kMiB : 20 * kGiB};
@@ -82,24 +117,28 @@ class PoolModel {
 
   void require_unoccupied(Range range, const Frees& ordered_after) const {
     for (const auto& [number, freed] : occupied_) {
-      require(!overlap(range, freed) || ordered_after.contains(number), "earlier work can still touch the block");
+      require(!overlap(range, freed) || ordered_after.contains(number),
+              "earlier work can still touch the block");
     }
   }
 
   void allocate(const Stream* stream) {
     const Bytes bytes = random_size();
-    const Allocation got = fake_.pool.allocate({bytes, static_cast<SiteId>(choose_(3)), stream != nullptr ? stream->lane : kContextLane});
+    const Allocation got = fake_.pool.allocate(
+        {bytes, static_cast<SiteId>(choose_(3)), stream != nullptr ? stream->lane : kContextLane});
     if (got.outcome != Outcome::ok) return;
     const Range range{got.address, bytes};
     require(got.address % (bytes > kLargestSmall ? kPage : kUnit) == 0, "the block is misaligned");
     require(fake_.backend.covers(got.address, bytes), "the block is outside its segment");
-    for (const auto& [address, size] : live_) require(!overlap(range, {address, size}), "two live blocks overlap");
+    for (const auto& [address, size] : live_)
+      require(!overlap(range, {address, size}), "two live blocks overlap");
     for (const Range block : exported_) require(!overlap(range, block), "an exported block was reused");
     require_unoccupied(range, stream != nullptr ? stream->after : Frees());
     live_[got.address] = bytes;
     if (stream != nullptr) allocated_on_[got.address] = stream->after;
     const auto found = fake_.pool.describe(got.address + choose_(bytes));
-    require(found && found->address == got.address && found->requested == bytes, "an interior pointer is misdescribed");
+    require(found && found->address == got.address && found->requested == bytes,
+            "an interior pointer is misdescribed");
   }
 
   // A correct program orders a block's free after its allocation.
@@ -153,7 +192,8 @@ class PoolModel {
     for (auto piece = first; piece != last; ++piece) {
       const auto [base, size] = piece->second;
       if (base < part.base) rest.push_back({base, std::min(size, part.base - base)});
-      if (base + size > part_end) rest.push_back({std::max(base, part_end), base + size - std::max(base, part_end)});
+      if (base + size > part_end)
+        rest.push_back({std::max(base, part_end), base + size - std::max(base, part_end)});
     }
     occupied_.erase(number);
     for (const Range piece : rest) occupied_.emplace(number, piece);

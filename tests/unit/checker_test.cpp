@@ -13,7 +13,9 @@ struct Vandal {
     fake.pool.defer_free(fake.pool.begin_free(addresses[3]), 7);
     fake.free(fake.allocate(8 * kMiB));
     state = fake.pool.snapshot();
-    for (BlockId id = state.arena.blocks().find(addresses[0]); id != kNone; id = state.arena.blocks()[id].above) ids.push_back(id);
+    for (BlockId id = state.arena.blocks().find(addresses[0]); id != kNone;
+         id = state.arena.blocks()[id].above)
+      ids.push_back(id);
   }
 
   Block& block(std::size_t at) { return state.arena.blocks()[ids.at(at)]; }

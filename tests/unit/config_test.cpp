@@ -22,28 +22,62 @@ std::string parsed(const char* key, const std::string& value) {
 }  // namespace
 
 TEST_CASE("values are read as people type them") {
-  const std::vector<std::array<const char*, 3>> cases{
-      {"limit", "512M", "512M"}, {"limit", "512mb", "512M"}, {"limit", " '512 MiB'\r", "512M"}, {"limit", "\"512Mi\"", "512M"},
-      {"limit", "1.5G", "1536M"}, {"limit", ".5t", "512G"}, {"limit", "4194304", "4M"}, {"limit", "80 %", "80%"},
-      {"limit", "12.5%", "12.5%"}, {"limit", "NONE", "none"}, {"limit", "", "none"}, {"cache_limit", "0", "0"},
-      {"segment_size", "3M", "4M"}, {"pool", "Observe", "observe"}, {"pool", "0", "off"}, {"strict", "TRUE", "on"},
-      {"log", "WARNING", "warn"}, {"idle_release", "1.5 min", "90s"}, {"idle_release", "250MS", "250ms"},
-      {"idle_release", "never", "off"}, {"report_every", "5", "5s"}, {"signal", "sigusr1", "USR1"}, {"signal", "12", "USR2"},
-      {"signal", "SIGRTMIN + 3", "RTMIN+3"}, {"preallocate", "8X16m, 64 x 4k", "8x16M,64x4K"}, {"preallocate", "4G", "4G"},
-      {"report", "Out/A b.json\r", "Out/A b.json"}, {"report", "OFF", "off"}};
+  const std::vector<std::array<const char*, 3>> cases{{"limit", "512M", "512M"},
+                                                      {"limit", "512mb", "512M"},
+                                                      {"limit", " '512 MiB'\r", "512M"},
+                                                      {"limit", "\"512Mi\"", "512M"},
+                                                      {"limit", "1.5G", "1536M"},
+                                                      {"limit", ".5t", "512G"},
+                                                      {"limit", "4194304", "4M"},
+                                                      {"limit", "80 %", "80%"},
+                                                      {"limit", "12.5%", "12.5%"},
+                                                      {"limit", "NONE", "none"},
+                                                      {"limit", "", "none"},
+                                                      {"cache_limit", "0", "0"},
+                                                      {"segment_size", "3M", "4M"},
+                                                      {"pool", "Observe", "observe"},
+                                                      {"pool", "0", "off"},
+                                                      {"strict", "TRUE", "on"},
+                                                      {"log", "WARNING", "warn"},
+                                                      {"idle_release", "1.5 min", "90s"},
+                                                      {"idle_release", "250MS", "250ms"},
+                                                      {"idle_release", "never", "off"},
+                                                      {"report_every", "5", "5s"},
+                                                      {"signal", "sigusr1", "USR1"},
+                                                      {"signal", "12", "USR2"},
+                                                      {"signal", "SIGRTMIN + 3", "RTMIN+3"},
+                                                      {"preallocate", "8X16m, 64 x 4k", "8x16M,64x4K"},
+                                                      {"preallocate", "4G", "4G"},
+                                                      {"report", "Out/A b.json\r", "Out/A b.json"},
+                                                      {"report", "OFF", "off"}};
   for (const auto& [key, value, expected] : cases) CHECK(parsed(key, value) == expected);
 }
 
 TEST_CASE("a bad value gets its cause, its variable and what is accepted") {
-  const std::vector<std::array<const char*, 3>> cases{
-      {"limit", "1,5G", "ambiguous"}, {"limit", "-1", "negative"}, {"limit", "0", "could mean"}, {"limit", "512", "unit"},
-      {"limit", "0.8", "fraction"}, {"limit", "101%", "over 100%"}, {"limit", "99999999999999999999999", "too large"},
-      {"limit", "16777216T", "too large"}, {"limit", "1e9", "unknown unit"}, {"limit", "1.2.3G", "unknown unit"},
-      {"segment_size", "5G", "out of range"}, {"segment_size", "50%", "unknown unit"}, {"pool", "maybe", "known word"},
-      {"idle_release", "0", "could mean"}, {"idle_release", "3 days", "unknown unit"}, {"signal", "KILL", "not a signal"},
-      {"signal", "11", "not a signal"}, {"signal", "RTMAX-54", "not a signal"}, {"preallocate", "1,5G", "ambiguous"},
-      {"preallocate", "0x4K", "empty"}, {"preallocate", "9999999x1P", "too large"}, {"report", "a%z", "%z"},
-      {"report", "%q{A", "%q"}, {"trace", "stdout", "belongs to the program"}};
+  const std::vector<std::array<const char*, 3>> cases{{"limit", "1,5G", "ambiguous"},
+                                                      {"limit", "-1", "negative"},
+                                                      {"limit", "0", "could mean"},
+                                                      {"limit", "512", "unit"},
+                                                      {"limit", "0.8", "fraction"},
+                                                      {"limit", "101%", "over 100%"},
+                                                      {"limit", "99999999999999999999999", "too large"},
+                                                      {"limit", "16777216T", "too large"},
+                                                      {"limit", "1e9", "unknown unit"},
+                                                      {"limit", "1.2.3G", "unknown unit"},
+                                                      {"segment_size", "5G", "out of range"},
+                                                      {"segment_size", "50%", "unknown unit"},
+                                                      {"pool", "maybe", "known word"},
+                                                      {"idle_release", "0", "could mean"},
+                                                      {"idle_release", "3 days", "unknown unit"},
+                                                      {"signal", "KILL", "not a signal"},
+                                                      {"signal", "11", "not a signal"},
+                                                      {"signal", "RTMAX-54", "not a signal"},
+                                                      {"preallocate", "1,5G", "ambiguous"},
+                                                      {"preallocate", "0x4K", "empty"},
+                                                      {"preallocate", "9999999x1P", "too large"},
+                                                      {"report", "a%z", "%z"},
+                                                      {"report", "%q{A", "%q"},
+                                                      {"trace", "stdout", "belongs to the program"}};
   for (const auto& [key, value, cause] : cases) {
     const std::string message = parsed(key, value);
     INFO(message);
@@ -54,11 +88,13 @@ TEST_CASE("a bad value gets its cause, its variable and what is accepted") {
 }
 
 TEST_CASE("every default reads back as itself") {
-  for (const Option& option : options()) CHECK(parsed(std::string(option.key).c_str(), option.text({})) == option.text({}));
+  for (const Option& option : options())
+    CHECK(parsed(std::string(option.key).c_str(), option.text({})) == option.text({}));
 }
 
 TEST_CASE("an unknown name gets the nearest, and the rest still applies") {
-  const std::array<const char*, 5> environment{"CUPOOL_SEGMENTSIZE=4M", "cupool_limit=1G", "CUPOOL_FREE=fence", "OTHER=1", nullptr};
+  const std::array<const char*, 5> environment{"CUPOOL_SEGMENTSIZE=4M", "cupool_limit=1G",
+                                               "CUPOOL_FREE=fence", "OTHER=1", nullptr};
   const LoadedSettings loaded = load_settings(environment.data());
   REQUIRE(loaded.problems.size() == 2);
   CHECK(loaded.problems[0].ends_with("CUPOOL_SEGMENT_SIZE"));

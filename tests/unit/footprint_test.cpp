@@ -34,9 +34,11 @@ struct Load {
   }
 
   void check(double most_footprint = 1.2, double most_misses = 0.01) {
-    const auto footprint = static_cast<double>(fake.backend.peak() - 32 * kMiB) / static_cast<double>(fake.pool.counters().peak_occupied_bytes);
+    const auto footprint = static_cast<double>(fake.backend.peak() - 32 * kMiB) /
+                           static_cast<double>(fake.pool.counters().peak_occupied_bytes);
     const auto half = static_cast<std::ptrdiff_t>(missed.size() / 2);
-    const auto misses = static_cast<double>(std::count(missed.end() - half, missed.end(), true)) / static_cast<double>(half);
+    const auto misses =
+        static_cast<double>(std::count(missed.end() - half, missed.end(), true)) / static_cast<double>(half);
     CHECK(footprint <= most_footprint);
     CHECK(misses < most_misses);
   }
@@ -54,7 +56,8 @@ TEST_CASE("footprint: a buffer that grows", "[footprint]") {
 TEST_CASE("footprint: phases with other sizes", "[footprint]") {
   Load load;
   for (const Bytes size : {5 * kMiB, 300 * kMiB, 100 * kKiB, 22 * kMiB, 900 * kMiB, 50 * kMiB}) {
-    for (int round = 0; round < 100; ++round) load.together(std::vector(std::min<Bytes>(3 * kGiB / size, 1000), size));
+    for (int round = 0; round < 100; ++round)
+      load.together(std::vector(std::min<Bytes>(3 * kGiB / size, 1000), size));
   }
   load.check();
 }
@@ -82,10 +85,12 @@ TEST_CASE("footprint: temporaries of a varying size", "[footprint]") {
 }
 
 TEST_CASE("footprint: random churn", "[footprint]") {
-  for (const auto& [count, low, high] : {std::tuple(1000U, 1e3, 6e7), {20'000U, 200.0, 1e6}, {200U, 2e6, 3e7}, {300U, 1e6, 2e8}}) {
+  for (const auto& [count, low, high] :
+       {std::tuple(1000U, 1e3, 6e7), {20'000U, 200.0, 1e6}, {200U, 2e6, 3e7}, {300U, 1e6, 2e8}}) {
     Load load;
     std::vector<Address> live(count);
-    for (int step = 0; step < 100'000; ++step) load.replace(live[load.random() % count], load.between(low, high));
+    for (int step = 0; step < 100'000; ++step)
+      load.replace(live[load.random() % count], load.between(low, high));
     load.check();
   }
 }
@@ -94,7 +99,8 @@ TEST_CASE("footprint: random churn", "[footprint]") {
 TEST_CASE("footprint: a few large blocks with random lives", "[footprint]") {
   Load load;
   std::vector<Address> live(20);
-  for (int step = 0; step < 100'000; ++step) load.replace(live[load.random() % live.size()], load.between(1e6, 5e8));
+  for (int step = 0; step < 100'000; ++step)
+    load.replace(live[load.random() % live.size()], load.between(1e6, 5e8));
   load.check(1.35);
 }
 
@@ -102,7 +108,8 @@ TEST_CASE("footprint: many buffers that all grow at every step", "[footprint]") 
   Load load;
   std::array<Address, 24> buffers{};
   for (Bytes step = 0; step < 500; ++step) {
-    for (Bytes at = 0; at < buffers.size(); ++at) load.replace(buffers.at(at), (4 * kMiB + step * 128 * kKiB) * (1 + at % 3));
+    for (Bytes at = 0; at < buffers.size(); ++at)
+      load.replace(buffers.at(at), (4 * kMiB + step * 128 * kKiB) * (1 + at % 3));
   }
   load.check(1.25, 0.12);
 }

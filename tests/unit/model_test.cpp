@@ -17,8 +17,9 @@ TEST_CASE("random operations agree with the model and the happens-before oracle"
     CUPOOL_COUNTERS(CUPOOL_ADD)
 #undef CUPOOL_ADD
   }
-  for (const Counter counter : {&Counters::local_reuses, &Counters::cross_stream_reuses, &Counters::global_reuses,
-                                &Counters::evictions, &Counters::failed_allocations, &Counters::idle_releases, &Counters::resets}) {
+  for (const Counter counter :
+       {&Counters::local_reuses, &Counters::cross_stream_reuses, &Counters::global_reuses,
+        &Counters::evictions, &Counters::failed_allocations, &Counters::idle_releases, &Counters::resets}) {
     CHECK(seen.*counter > 10);
   }
 }

@@ -20,7 +20,8 @@ TEST_CASE("the best fit is taken, across segments") {
 TEST_CASE("a free merges both neighbours") {
   for (const Bytes size : {4 * kKiB, 4 * kMiB}) {
     FakePool fake;
-    const std::array blocks{fake.allocate(size), fake.allocate(size), fake.allocate(size), fake.allocate(size)};
+    const std::array blocks{fake.allocate(size), fake.allocate(size), fake.allocate(size),
+                            fake.allocate(size)};
     for (const std::size_t at : {0U, 2U, 1U}) fake.free(blocks.at(at));
     CHECK(fake.allocate(3 * size) == blocks[0]);
     CHECK(fake.pool.totals().segments == 1);
@@ -46,7 +47,8 @@ TEST_CASE("a block ties up at most 32 times its size, or a standard segment") {
     }
     for (int block = 0; block < 100; ++block) {
       const auto info = fake.pool.describe(fake.allocate(size));
-      REQUIRE(info.value_or(BlockInfo()).segment.size <= (size <= kMiB ? kPage : std::max(32 * kMiB, 32 * block_size_for(size))));
+      REQUIRE(info.value_or(BlockInfo()).segment.size <=
+              (size <= kMiB ? kPage : std::max(32 * kMiB, 32 * block_size_for(size))));
     }
   }
 }

@@ -1,0 +1,33 @@
+# The installed tree, and the packages made from it. Every path in it is relative, so it can be moved.
+include(CMakePackageConfigHelpers)
+set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/cupool")
+
+install(TARGETS cupool_library EXPORT cupool LIBRARY PUBLIC_HEADER)
+install(EXPORT cupool NAMESPACE cupool:: FILE cupoolConfig.cmake DESTINATION "${package_folder}")
+write_basic_package_version_file(cupoolConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${PROJECT_BINARY_DIR}/cupoolConfigVersion.cmake" DESTINATION "${package_folder}")
+install(FILES docs/cupool.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+install(FILES README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DOCDIR}" PATTERN cupool.1 EXCLUDE)
+if(CUPOOL_COMMAND)
+  install(TARGETS cupool_command RUNTIME)
+endif()
+
+# The notices of what is linked in, from the very packages that were built against.
+string(REGEX MATCH "^[0-9]+" gcc_major "${CMAKE_CXX_COMPILER_VERSION}")
+foreach(package libspdlog-dev libfmt-dev nlohmann-json3-dev libcli11-dev gcc-${gcc_major}-base)
+  if(EXISTS /usr/share/doc/${package}/copyright)
+    file(REAL_PATH /usr/share/doc/${package}/copyright notice)
+    install(FILES "${notice}" DESTINATION "${CMAKE_INSTALL_DOCDIR}/notices" RENAME ${package}.txt)
+  else()
+    install(CODE "message(WARNING \"No notice for ${package} was found; add it before you pass this tree on.\")")
+  endif()
+endforeach()
+
+set(CPACK_PACKAGE_CONTACT "The cupool maintainers")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_SYSTEM_NAME "linux-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS binutils)
+include(CPack)

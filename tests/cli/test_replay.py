@@ -1,0 +1,110 @@
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+from conftest import COMMAND, DATA, MIB, ROOT, device_pool
+
+PLAIN = "kind,op,id,bytes\ndevice,alloc,1,5000000\npinned,alloc,1,256\ndevice,free,1,\ndevice,alloc,2,1234\n"
+
+
+def replay(run, content, *flags, status=0):
+    (run.folder / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    result = run.cupool("replay", "--json", *flags, "t.csv", status=status)
+    return json.loads(result.stdout) if status == 0 else result.stderr
+
+
+@pytest.mark.parametrize(("name", "bare_mib", "most_misses"), [("resnet", 3470, 0.01), ("transformer", 8916, 0.004)])
+def test_recorded_traces(run, name, bare_mib, most_misses):
+    lines = (DATA / f"{name}.csv").read_text().splitlines(keepends=True)
+    half = device_pool(replay(run, "".join(lines[: len(lines) // 2])))
+    whole = device_pool(replay(run, "".join(lines), "--capacity", "80G"))
+    assert whole["peak_reserved_bytes"] < 1.14 * bare_mib * MIB
+    assert whole["misses"] - half["misses"] < most_misses * (whole["allocations"] - half["allocations"])
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.replace(",", ";").upper().replace("5000000", "5.000.000").replace("256", "256,00"),
+        "My trace,,,\n,,,\n" + PLAIN.replace("\n", "\n,,,\n\n"),
+        PLAIN.replace("5000000", '"5,000,000"').replace("1234", "1234.0").replace("free", ' "Free" '),
+        PLAIN.replace(",", "\t").encode("utf-16"),
+        "bytes,id,note,op,kind\n5000000,1,a,alloc,device\n256,1,,alloc,pinned\n,1,,free,device\n1234,2,,alloc,device",
+    ],
+)
+def test_spreadsheet_forms_give_the_same_report(run, variant):
+    assert replay(run, variant) == replay(run, PLAIN)
+
+
+def test_rmm_log(run):
+    pool = device_pool(replay(run, (ROOT / "tests/fuzz/seeds/trace/rmm.csv").read_bytes()))
+    assert (pool["allocations"], pool["frees"], pool["allocated_bytes"]) == (2, 1, 4096)
+
+
+@pytest.mark.parametrize("rest", ["dev", "device,allo", "device,alloc,3", "device,alloc,3,"])
+def test_cut_trace_replays_up_to_the_cut(run, rest):
+    report = replay(run, PLAIN + rest)
+    assert "line 6" in report["replay"]["cut"]
+    assert report["pools"] == replay(run, PLAIN)["pools"]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("device,grow,3,1", "neither alloc nor free"),
+        ("host,alloc,3,1", "neither device nor pinned"),
+        ("device,alloc,3,-5", "not a plain whole number"),
+        ("device,alloc,3,1.2E+07", "not a plain whole number"),
+        ("device,alloc,3,256.000", "not a plain whole number"),
+        ("device,alloc,3,99999999999999999999", "not a plain whole number"),
+        ("device,alloc,3,1,024", "more fields"),
+        ("device,alloc,3,", "bytes is missing"),
+        ("device,alloc,2,1", "allocated already"),
+        ("device,free,1,", "not allocated"),
+    ],
+)
+def test_bad_row_names_its_line(run, row, cause):
+    message = replay(run, f"{PLAIN}{row}\n", status=2)
+    assert message.startswith("cupool: t.csv: line 6: ")
+    assert cause in message
+
+
+def test_foreign_and_newer_files(run):
+    assert "empty" in replay(run, "", status=2)
+    assert "no header" in replay(run, "a,b\n1,2\n", status=2)
+    assert "longer than" in replay(run, "x" * 300_000, status=2)
+    assert "newer version" in replay(run, "kind,op,id,bytes,version\ndevice,alloc,1,1,2\n", status=2)
+    assert "--capacity" in replay(run, PLAIN, "--limit", "50%", status=2)
+
+
+def test_a_recorded_trace_replays_to_the_same_figures(run):
+    live = run.scenario("many_live_blocks", trace="own.csv")
+    replayed = replay(run, (run.folder / "own.csv").read_bytes(), "--capacity", "4G")
+    for key in ("allocations", "frees", "misses", "peak_reserved_bytes", "allocated_bytes"):
+        assert device_pool(replayed)[key] == device_pool(live)[key]
+
+
+def test_trace_of_version_1(run):
+    pools = replay(run, (DATA / "trace-v1.csv").read_bytes())["pools"]
+    assert [(pool["allocations"], pool["frees"]) for pool in pools] == [(11, 10), (10, 10)]
+
+
+def test_progress_shows_on_a_terminal(run):
+    (run.folder / "t.csv").write_text("kind,op,id,bytes\n" + "device,alloc,1,8\ndevice,free,1,\n" * 140_000)
+    leader, follower = pty.openpty()
+    subprocess.run([COMMAND, "replay", run.folder / "t.csv"], stderr=follower, stdout=subprocess.DEVNULL, check=True)
+    assert b"replaying: " in os.read(leader, 1000)
+    assert run.cupool("replay", "t.csv").stderr == ""
+
+
+def test_tune_recommends_settings_that_do_better(run):
+    trace = DATA / "resnet.csv"
+    lines = [line.split()[1] for line in run.cupool("tune", trace).stdout.splitlines() if line.startswith("export ")]
+    tuned = json.loads(run.cupool("replay", "--json", trace, **dict(line.split("=") for line in lines)).stdout)
+    default = json.loads(run.cupool("replay", "--json", trace).stdout)
+    assert device_pool(tuned)["misses"] < device_pool(default)["misses"]
+    assert device_pool(tuned)["peak_reserved_bytes"] <= 1.05 * device_pool(default)["peak_reserved_bytes"]

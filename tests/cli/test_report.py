@@ -1,0 +1,166 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import jsonschema
+import pytest
+from conftest import COMMAND, DATA, ROOT, device_pool, program
+
+SAMPLE = DATA / "report-v1.json"
+HOSTILE = "</script><img src=x onerror=document.title='broken'>\x1b[2J"
+
+
+def changed(run, name, change):
+    report = json.loads(SAMPLE.read_text())
+    change(report)
+    (run.folder / name).write_text(json.dumps(report))
+    return name
+
+
+def test_real_reports_match_the_schema(run):
+    schema = json.loads((ROOT / "docs/report.schema.json").read_text())
+    run.scenario("limit_of_64m", limit="64M", pinned_limit="64M", stacks="on")
+    replayed = json.loads(run.cupool("replay", "--json", DATA / "resnet.csv").stdout)
+    for report in [*map(run.read, run.files()), replayed, json.loads(SAMPLE.read_text())]:
+        jsonschema.validate(report, schema)
+        assert set(report["pools"][-1]) <= set(schema["$defs"]["pool"]["properties"])
+
+
+def test_summary_fits_one_screen(run):
+    output = run.cupool("report", SAMPLE).stdout
+    assert re.search(r"device 0 +16.0 MiB +34.0 MiB +1000 B +34.0 MiB +11 +81.8%", output)
+    assert re.search(r"Leaks +1 block, 1000 B\nMisuse +none\nConsistency +ok", output)
+    assert len(output.splitlines()) <= 24
+
+
+@pytest.mark.parametrize(
+    ("figures", "advice"),
+    [
+        ({"free_wait_ns": 4_100_000_000}, "Frees waited 4.1 s of this 12.0 s run: see CUPOOL_FREE"),
+        ({"allocations": 40, "hits": 5, "misses": 35, "frees": 0}, "has its own pool; cupool gains nothing here"),
+        ({"allocations": 9000, "hits": 8000, "misses": 1000, "frees": 9000}, "cupool tune"),
+        ({"double_frees": 1}, "invalid frees"),
+        ({}, "Estimate: "),
+    ],
+)
+def test_advice(run, figures, advice):
+    def change(report):
+        report["process"]["elapsed_ns"] = 12_000_000_000
+        report["pools"][0] |= figures
+
+    assert advice in run.cupool("report", changed(run, "r.json", change)).stdout
+
+
+def test_check(run):
+    damaged = changed(run, "r.json", lambda report: report.update(consistency={"ok": False, "violations": ["gap"]}))
+    run.cupool("report", "--check", SAMPLE)
+    assert "1 block leaked" in run.cupool("report", "--check", "--leaks", SAMPLE, status=1).stderr
+    assert "VIOLATED" in run.cupool("report", "--check", damaged, status=1).stdout
+
+
+def test_diff(run):
+    run.scenario("ten_pairs_and_a_leak", pool="observe")
+    assert re.search(r"device driver calls +21 +2 +0.10x", run.cupool("diff", "report.json", SAMPLE).stdout)
+
+
+def test_saved_again_reads_the_same(run):
+    text = json.dumps(json.loads(SAMPLE.read_text()), indent=1, sort_keys=True)
+    (run.folder / "r.json").write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode())
+    assert run.cupool("report", "r.json").stdout == run.cupool("report", SAMPLE).stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ('{"schema": 1, "pools": [{"kind": "dev', "cut off"),
+        ('{"name": "other"}', "not a cupool report"),
+        ("kind,op", "not a cupool report"),
+        ('{"schema": 2}', "newer"),
+        ('{"schema": 1,}', "not valid JSON"),
+        ('{"schema": 1}', '"process" is missing'),
+        pytest.param('{"a":' + "[" * 100_000, "nested", id="deep"),
+        (None, "larger than 128 MiB"),
+    ],
+)
+def test_bad_file_names_itself_and_the_cause(run, text, cause):
+    (run.folder / "bad.json").write_text(text or "")
+    if text is None:
+        os.truncate(run.folder / "bad.json", 1 << 30)
+    result = run.cupool("report", "bad.json", SAMPLE, status=2)
+    assert result.stderr.startswith("cupool: bad.json: ")
+    assert cause in result.stderr
+    assert "1 report from 1 process" in result.stdout
+
+
+def test_call_sites_of_leaks_and_of_the_peak(run):
+    assert len(run.scenario("call_sites", stacks="on")["stacks"]) == 2
+    leaks, peak = run.cupool("report", "report.json").stdout.split("Live at the peak")
+    assert re.search(r"3.0 MiB +1 block +try_allocate.* at gpu.h:\d+", leaks)
+    assert re.search(r"200.0 MiB +4 blocks", peak)
+    run.cupool("report", "--html", "page.html", "report.json")
+    assert re.search(r"leak_one_block\S* at pooling.cpp:\d+", (run.folder / "page.html").read_text())
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="no Open MPI")
+def test_ranks_under_mpirun(run):
+    launcher = "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 4
+    run.bare(*launcher, COMMAND, "run", "--report", "r%r.json", "--", program("scenarios"), "allocate_by_rank")
+    assert run.files() == [f"r{rank}.json" for rank in range(4)]
+    rows = run.cupool("report", ".").stdout.splitlines()[3:7]
+    assert [(row.split()[0], "outlier" in row) for row in rows] == [(str(rank), rank == 2) for rank in range(4)]
+
+
+@pytest.mark.parametrize("variables", [{"SLURM_PROCID": 5}, {"SLURM_PROCID": 0, "RANK": 5, "LOCAL_RANK": 1}])
+def test_rank_from_srun_and_torchrun(run, variables):
+    assert run.scenario("misuse", **variables)["process"]["rank"] == 5
+
+
+def test_a_thousand_reports_fit_a_screen_or_two(run):
+    for rank in range(1000):
+        changed(run, f"{rank}.json", lambda report, rank=rank: report["process"].update(rank=rank))
+    output = run.cupool("report", ".").stdout
+    assert "1000 reports from 1000 processes" in output
+    assert len(output.splitlines()) < 50
+
+
+def test_dump_trim_and_watch(run):
+    with run.stay(report="r.json") as process:
+        assert run.cupool("watch", "--count", 2, "--interval", "10ms", process.pid).stdout.count("94.0 MiB") == 4
+        assert run.cupool("trim", process.pid).stdout == "released 64.0 MiB\n"
+        assert device_pool(run.read(run.cupool("dump", process.pid).stdout.strip()))["cached_bytes"] == 0
+    assert process.returncode == 0
+
+
+def test_a_process_that_is_not_listening_gets_no_signal(run):
+    with run.stay(signal="off") as deaf, subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        for command in ("dump", "trim", "watch"):
+            for process in (deaf, other):
+                assert "no cupool listening" in run.cupool(command, process.pid, status=2).stderr
+    assert (deaf.returncode, other.returncode) == (0, 0)
+
+
+def test_strings_stay_text_in_the_terminal(run):
+    name = changed(run, "r.json", lambda report: report["process"].update(program=HOSTILE, host=HOSTILE))
+    for command in (["report", name], ["report", name, SAMPLE], ["diff", name, name]):
+        assert "\x1b" not in run.cupool(*command).stdout
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
+def test_page_with_100_000_blocks(run):
+    report = run.scenario("many_live_blocks")
+    report["process"]["program"] = HOSTILE
+    (run.folder / "report.json").write_text(json.dumps(report))
+    run.cupool("report", "--html", "page.html", "report.json")
+    hover = """<script>const map = document.querySelectorAll("canvas")[1], box = map.getBoundingClientRect();
+        map.onmousemove({clientX: box.left, clientY: box.top});</script>"""
+    with open(run.folder / "page.html", "a") as page:
+        page.write(hover)
+    browser = "chromium", "--headless", "--no-sandbox", "--disable-background-networking", "--user-data-dir=profile"
+    dom = run.bare(*browser, "--dump-dom", f"file://{run.folder}/page.html").stdout
+    assert "<title>cupool report</title>" in dom
+    assert "<h2>&lt;/script&gt;&lt;img" in dom
+    assert re.search(r'id="tip"[^>]*>segment 0x', dom)
+    assert dom.count("<section") == 7
