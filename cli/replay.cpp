@@ -97,8 +97,8 @@ std::string tune_kind(const Settings& settings, const ReplayOptions& options, Me
     candidates.push_back(try_candidate(settings, options, kind, {size}));
   const Bytes segment_size = best_of(candidates).segment_size;
   for (const Bytes share : {Bytes{100}, Bytes{105}, Bytes{110}}) {
-    candidates.push_back(
-        try_candidate(settings, options, kind, {segment_size, round_up(peak * share / 100, kPage)}));
+    const Bytes room = round_up(peak * share / 100, kPage);
+    if (room != candidates.back().preallocate) candidates.push_back(try_candidate(settings, options, kind, {segment_size, room}));
   }
   const Candidate& best = best_of(candidates);
   Table table("rrrrrrl");

@@ -65,7 +65,9 @@ def measure(load: str, workers: dict[str, Worker], rounds: int) -> dict[str, dic
     for _ in range(1 if load in ONCE else rounds):
         answers = {name: worker.ask(load) for name, worker in workers.items()}
         if len({json.dumps(answer["result"]) for answer in answers.values()}) != 1:
-            raise SystemExit(f"{load}: results differ: { {name: answer['result'] for name, answer in answers.items()} }")
+            raise SystemExit(
+                f"{load}: results differ: { {name: answer['result'] for name, answer in answers.items()} }"
+            )
         for name, answer in answers.items():
             samples[name] += answer["samples"]
     return {name: summarise(values) for name, values in samples.items()}

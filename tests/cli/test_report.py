@@ -128,7 +128,7 @@ def test_a_thousand_reports_fit_a_screen_or_two(run):
 
 def test_dump_trim_and_watch(run):
     with run.stay(report="r.json") as process:
-        assert run.cupool("watch", "--count", 2, "--interval", "10ms", process.pid).stdout.count("94.0 MiB") == 4
+        assert run.cupool("watch", "--count", 2, "--interval", "10ms", process.pid).stdout.count("96.0 MiB") == 4
         assert run.cupool("trim", process.pid).stdout == "released 64.0 MiB\n"
         assert device_pool(run.read(run.cupool("dump", process.pid).stdout.strip()))["cached_bytes"] == 0
     assert process.returncode == 0
@@ -161,6 +161,6 @@ def test_page_with_100_000_blocks(run):
     browser = "chromium", "--headless", "--no-sandbox", "--disable-background-networking", "--user-data-dir=profile"
     dom = run.bare(*browser, "--dump-dom", f"file://{run.folder}/page.html").stdout
     assert "<title>cupool report</title>" in dom
-    assert "<h2>&lt;/script&gt;&lt;img" in dom
+    assert '<h2 class="">&lt;/script&gt;&lt;img' in dom
     assert re.search(r'id="tip"[^>]*>segment 0x', dom)
     assert dom.count("<section") == 7

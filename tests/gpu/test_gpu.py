@@ -100,7 +100,10 @@ def test_nsight_compute(gpu):
 
 def test_compute_sanitizer(gpu):
     assert "0 errors" in gpu("compute-sanitizer", program("overrun")).stdout
-    assert "Invalid __global__ write" in gpu("compute-sanitizer", program("overrun"), 1, pool="observe", status=None).stdout
+    assert (
+        "Invalid __global__ write"
+        in gpu("compute-sanitizer", program("overrun"), 1, pool="observe", status=None).stdout
+    )
 
 
 @pytest.mark.alone

@@ -1,9 +1,11 @@
 // Fails the FAIL_MALLOC_AT'th host allocation that libcupool.so makes.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <string_view>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" void* __libc_malloc(std::size_t);
@@ -18,7 +20,9 @@ bool should_fail(const void* caller) {
   Dl_info library{};
   if (dladdr(caller, &library) == 0 || std::strstr(library.dli_fname, "libcupool") == nullptr) return false;
   const char* wanted = std::getenv("FAIL_MALLOC_AT");
-  return ++seen == (wanted != nullptr ? std::strtol(wanted, nullptr, 10) : 0);
+  constexpr std::string_view kNotice = "malloc failed\n";
+  return ++seen == (wanted != nullptr ? std::strtol(wanted, nullptr, 10) : 0) &&
+         write(STDERR_FILENO, kNotice.data(), kNotice.size()) > 0;
 }
 
 }  // namespace

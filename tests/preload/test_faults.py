@@ -6,9 +6,9 @@ import pytest
 from conftest import LIBRARY, program, unsanitized
 
 MODES = [
-    {"free": "wait"},
+    {"free": "wait", "segment_size": "2M"},
     {"free": "fence", "async_": "on", "fill": "zero", "pinned_backing": "huge"},
-    {"free": "defer", "async_": "on", "preallocate": "8M", "limit": "200M"},
+    {"free": "defer", "async_": "on", "preallocate": "8M", "limit": "20M"},
 ]
 pytestmark = unsanitized
 
@@ -37,6 +37,10 @@ def test_each_driver_call_fails(run, settings, error):
 @pytest.mark.parametrize("settings", MODES)
 def test_each_host_allocation_fails(run, settings):
     preload = [LIBRARY, program("libfailing_malloc.so")]
-    for at in range(1, 900):
-        run(program("scenarios"), "one_failure", preload=preload, FAIL_MALLOC_AT=at, trace="on", stacks="on", **settings)
+    for at in itertools.count(1):
+        variables = {"FAIL_MALLOC_AT": at, "trace": "on", "stacks": "on", **settings}
+        result = run(program("scenarios"), "one_failure", preload=preload, **variables)
         check_reports(run)
+        if "malloc failed" not in result.stderr:
+            break
+    assert at > 50

@@ -52,7 +52,7 @@ SCENARIO(one_failure) {
   };
   add(Memory::device, kKiB);
   add(Memory::pinned, kKiB);
-  for (const std::size_t megabytes : {40UL, 90UL}) {
+  for (const std::size_t megabytes : {4UL, 9UL}) {
     add(Memory::device, megabytes * kMiB);
     remove();
   }
