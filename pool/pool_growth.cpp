@@ -4,6 +4,9 @@
 namespace cupool {
 namespace {
 
+// Keeps a budget's sum from overflowing.
+constexpr Bytes kBeyondAnyMemory = Bytes{1} << 56;
+
 bool lacks_memory(const Allocation& allocation) {
   return allocation.outcome == Outcome::out_of_memory || allocation.outcome == Outcome::over_limit;
 }
@@ -30,7 +33,8 @@ std::optional<Allocation> Pool::take_after(Effort effort, const Request& request
 Allocation Pool::allocate_on_miss(const Request& request) {
   if (request.bytes > budget_.capacity()) {
     // No eviction could help, and the driver knows best what to say.
-    const Allocation allocation = grow(request, request.bytes, SegmentKind::direct);
+    const Allocation allocation =
+        grow(request, std::min(request.bytes, kBeyondAnyMemory), SegmentKind::direct);
     if (lacks_memory(allocation)) record_failure(request, allocation.outcome);
     return allocation;
   }

@@ -15,7 +15,8 @@ CUresult begin_capture(Function next, CUstream stream, Rest... rest) {
   return result;
 }
 
-// The result does not tell: an invalidated capture ends with an error, and a misplaced end leaves it open.
+// The result does not tell: an invalidated capture ends with an error, and an end on a joined stream leaves
+// it open.
 CUresult end_capture(Next<driver::cuStreamEndCapture> next, CUstream stream, CUgraph* graph) {
   const CUresult result = next(stream, graph);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

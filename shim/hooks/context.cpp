@@ -74,7 +74,8 @@ CUresult primary_ctx_release(Next<driver::cuDevicePrimaryCtxRelease_v2> next, CU
   std::optional<CUresult> result;
   {
     const std::scoped_lock lock(closing_mutex);
-    if (count != nullptr && *count > 0 && --*count > 0) {
+    const int before = count != nullptr && *count > 0 ? count->fetch_sub(1) : 0;
+    if (before > 1) {
       result = next(device);
       // Something may have released the others unseen.
       bool reset = false;

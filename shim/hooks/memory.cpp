@@ -73,7 +73,7 @@ template <typename Forward>
 CUresult free_block(Address address, MemoryKind kind, Forward forward) {
   const OpenFree open = open_free(address, kind);
   if (open.pool == nullptr) return forward(address);
-  if (!open.claim) return forward(never_a_base(address));
+  if (!open.claim) return forward(kNowhere);
   if (open.claim.direct) return free_direct(open, [&] { return forward(address); });
   const CUresult result = open.pool->free(open.claim);
   if (result == CUDA_SUCCESS) note_freed(open, address, 0);

@@ -6,9 +6,6 @@
 namespace cupool {
 
 struct PointerView {
-  // No allocation is ever here, so the driver answers for it as it does for freed memory.
-  static constexpr Address kNowhere = 1;
-
   explicit PointerView(Address pointer)
       : pool(pool_holding(pointer)),
         block(pool != nullptr ? pool->pool().describe(pointer) : std::nullopt),

@@ -40,8 +40,9 @@ inline void note_freed(const OpenFree& open, Address address, Lane stream) {
   trace_free(open.pool->identity(), open.claim.serial, stream);
 }
 
-// The driver rejects this as it would the program's bad pointer, and cannot take it for a segment.
-constexpr Address never_a_base(Address address) { return address | 1; }
+// No allocation is ever here, so the driver answers as it would for the program's bad pointer, and cannot
+// take it for part of a segment.
+inline constexpr Address kNowhere = 1;
 
 // The pool that has `address` in one of its segments, once its context is not about to die.
 inline CudaPool* pool_holding(Address address) {

@@ -39,13 +39,18 @@ CUresult ipc_get_mem_handle(Next<driver::cuIpcGetMemHandle> next, CUipcMemHandle
 CUresult mem_get_handle_for_address_range(Next<driver::cuMemGetHandleForAddressRange> next, void* handle,
                                           CUdeviceptr pointer, std::size_t size, CUmemRangeHandleType type,
                                           unsigned long long flags) {
-  const PointerView view(pointer);
-  if (!view.block) return retry(next, handle, view.for_driver, size, type, flags);
-  const BlockInfo& block = *view.block;
-  // The driver checks a range against the pages that it mapped for the allocation.
-  const bool inside = size <= round_up(block.address + block.requested, kPage) - pointer;
-  const CUresult result = retry(next, handle, inside ? pointer : PointerView::kNowhere, size, type, flags);
-  if (result == CUDA_SUCCESS) mark_exported(view, block, "memory was exported as a dma-buf");
+  // A range may run on through neighbouring allocations, and is checked against their whole pages.
+  std::vector<PointerView> views;
+  for (Address at = pointer; at - pointer < size && (views.empty() || views.back().block);) {
+    const PointerView& view = views.emplace_back(at);
+    if (view.block) at = round_up(view.block->address + view.block->requested, kPage);
+  }
+  const bool reaches_freed = !views.empty() && views.back().pool != nullptr && !views.back().block;
+  const CUresult result = retry(next, handle, reaches_freed ? kNowhere : pointer, size, type, flags);
+  for (const PointerView& view : views) {
+    if (result == CUDA_SUCCESS && view.block)
+      mark_exported(view, *view.block, "memory was exported as a dma-buf");
+  }
   return result;
 }
 

@@ -74,14 +74,14 @@ CUresult free_in_callback(const OpenFree& open, CUstream stream) {
     reached->pool->pool().finish_free(reached->claim, 0);
   };
   const CUresult result = driver::cuLaunchHostFunc(stream, finish, held.get());
-  if (result == CUDA_SUCCESS) static_cast<void>(held.release());
+  if (result == CUDA_SUCCESS) std::ignore = held.release();
   return result;
 }
 
 CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, CUstream named) {
   const OpenFree open = open_free(pointer, MemoryKind::device);
   if (open.pool == nullptr) return next(pointer, named);
-  if (!open.claim) return next(never_a_base(pointer), named);
+  if (!open.claim) return next(kNowhere, named);
   if (open.claim.direct) return free_direct(open, [&] { return next(pointer, named); });
 
   CUstream handle = next.explicit_stream(named);
@@ -90,7 +90,7 @@ CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, 
   if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || capture != CU_STREAM_CAPTURE_STATUS_NONE) {
     // A graph can free only what a graph allocated.
     open.pool->pool().cancel_free(open.claim);
-    return next(never_a_base(pointer), named);
+    return next(kNowhere, named);
   }
   if (result == CUDA_SUCCESS && (open.claim.flags & kStreamOrdered) == 0) result = driver_verdict();
   const auto stream = stream_in(open.pool->context(), handle);

@@ -1,10 +1,12 @@
 #include "shim/life/releaser.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "shim/base/process.h"
 #include "shim/base/worker.h"
 #include "shim/memory/context.h"
+#include "shim/memory/submission_gate.h"
 
 namespace cupool {
 namespace {
@@ -24,6 +26,8 @@ Bytes cached_bytes() {
 }
 
 std::chrono::milliseconds release_idle_memory() {
+  static constinit bool first_step = true;
+  if (std::exchange(first_step, false)) Submission::make_cheap();
   const bool everything = trim_requested;
   for_each_pool([&](CudaPool& pool) {
     pool.pool().advance_time(uptime());

@@ -1,7 +1,10 @@
 #include "shim/memory/barrier.h"
 
+#include <utility>
+
 #include "shim/interpose/scopes.h"
 #include "shim/memory/captures.h"
+#include "shim/memory/submission_gate.h"
 
 namespace cupool {
 namespace {
@@ -81,8 +84,12 @@ Waited Barrier::wait() {
   // The driver's own locks order this store before the record.
   const std::uint64_t number = waits_.started.load(std::memory_order_relaxed) + 1;
   waits_.started.store(number, std::memory_order_release);
+  const std::uint64_t generation = Submission::generation();
   CUresult result = record_own();
   if (result == CUDA_SUCCESS) result = driver::cuEventQuery(events_.back());
+  // The driver's free prints what kernels have printed. Only a synchronization does that, not a query.
+  const bool idle = result == CUDA_SUCCESS;
+  if (std::exchange(generation_seen_, generation) != generation && idle) result = CUDA_ERROR_NOT_READY;
   if (result == CUDA_SUCCESS) waits_.completed.store(number, std::memory_order_release);
   if (result != CUDA_ERROR_NOT_READY) {
     turn_.unlock();
@@ -94,7 +101,8 @@ Waited Barrier::wait() {
   const std::uint64_t attachment = attachment_;
   ++waiting_;
   turn_.unlock();
-  return wait_for_event(event, attachment);
+  const Waited waited = wait_for_event(event, attachment);
+  return {waited.result, idle ? 0 : waited.time};
 }
 
 Waited Barrier::wait_for_event(CUevent event, std::uint64_t attachment) {

@@ -61,6 +61,7 @@ class Barrier {
   std::atomic<unsigned> waiting_ = 0;
   std::atomic<unsigned> synchronizing_ = 0;
   std::uint64_t attachment_ CUPOOL_GUARDED_BY(turn_) = 0;
+  std::uint64_t generation_seen_ CUPOOL_GUARDED_BY(turn_) = 0;
   std::vector<CUevent> events_ CUPOOL_GUARDED_BY(turn_);
   std::size_t events_created_ CUPOOL_GUARDED_BY(turn_) = 0;
   CUevent idle_probe_ CUPOOL_GUARDED_BY(turn_) = nullptr;

@@ -16,12 +16,32 @@ class Submission {
  public:
   Submission() {
     if (own_slot == kNoSlot) take_slot();
-    ++slots[own_slot].calls;
+    std::atomic<unsigned>& calls = slots[own_slot].calls;
+    if (own_slot != kSharedSlot && closer_fences.load(std::memory_order_acquire)) {
+      calls.store(calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+    } else {
+      ++calls;
+    }
     if (closed.load()) wait_until_open();
   }
-  ~Submission() { leave(); }
+  ~Submission() {
+    leave();
+    if (!submitted.load(std::memory_order_relaxed)) submitted.store(true, std::memory_order_relaxed);
+  }
   Submission(const Submission&) = delete;
   Submission& operator=(const Submission&) = delete;
+
+  // Moves the memory fence from every launch to the rare closing of the gate. Takes milliseconds.
+  static void make_cheap();
+  // A number that has changed since the last call if work was submitted in between.
+  static std::uint64_t generation() {
+    if (submitted.load(std::memory_order_relaxed)) {
+      submitted = false;
+      ++generations;
+    }
+    return generations.load();
+  }
 
  private:
   friend class ClosedGate;
@@ -46,6 +66,9 @@ class Submission {
 
   static inline constinit std::array<Slot, kSlots> slots{};
   static inline constinit std::atomic<bool> closed = false;
+  static inline constinit std::atomic<bool> closer_fences = false;
+  static inline constinit std::atomic<bool> submitted = false;
+  static inline constinit std::atomic<std::uint64_t> generations = 0;
   static inline constinit thread_local unsigned own_slot = kNoSlot;
 };
 

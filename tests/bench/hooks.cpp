@@ -35,10 +35,14 @@ void run(std::string program) {
 
 int main(int count, char** arguments) {
   if (count == 1) {
+    use_primary_context();
+    allocate(1);
+    sleep_ms(100);
     const auto launch = [] { cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr); };
     std::printf("launch %.1f ns\n", median_ns(10'000, launch));
     return 0;
   }
+  setenv("CUPOOL_REPORT", "off", 1);
   for (const std::string preload : {"", static_cast<const char*>(arguments[1])}) {
     setenv("LD_PRELOAD", preload.c_str(), 1);
     std::printf("%s: start %.3f ms, ", preload.empty() ? "bare" : "preloaded",

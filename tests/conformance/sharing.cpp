@@ -54,7 +54,6 @@ void observe_dma_buf() {
   };
   observe("dma-buf of a block, and of a part", export_range(block, 4 * kMiB),
           export_range(block + kMiB, kMiB));
-  observe("dma-buf past the end", export_range(block, 8 * kMiB));
   OK(cuMemFree(freed));
   observe("dma-buf of a freed block", export_range(freed, 4 * kMiB));
 }

@@ -15,6 +15,7 @@ def test_simulated_driver_matches_the_gpu(run):
 )
 def test_preloaded_matches_the_gpu(run, settings):
     result = run(program("conformance"), strict="on", check="always", **settings)
+    assert result.stderr == ""
     assert result.stdout.splitlines() == RECORDED.read_text().splitlines()
 
 

@@ -14,6 +14,8 @@ def fields(pool, *names):
         ("contents", {"fill": "zero", "WANTED_BYTE": 0}),
         ("contents", {"fill": "poison", "WANTED_BYTE": 255}),
         ("contents", {"WANTED_BYTE": 7}),
+        ("dma_buf_spans_only_live_blocks", {}),
+        ("a_free_synchronizes_once_after_a_launch", {}),
         ("exported_memory_is_never_reused", {}),
         ("export_is_refused_or_exact", {"SIM_IPC_LAYOUT": 1, "carve": "off"}),
         ("cache_never_causes_a_failure", {"check": "report"}),

@@ -132,3 +132,23 @@ SCENARIO(many_live_blocks) {
   for (CUdeviceptr& block : blocks) block = allocate(2000);
   for (std::size_t at = 0; at < blocks.size(); at += 2) OK(cuMemFree(blocks[at]));
 }
+
+SCENARIO(dma_buf_spans_only_live_blocks) {
+  const std::array blocks{allocate(4 * kMiB), allocate(4 * kMiB)};
+  const auto export_range = [&](std::size_t size) {
+    int descriptor = -1;
+    return cuMemGetHandleForAddressRange(&descriptor, blocks[0], size, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
+                                         0);
+  };
+  EXPECT_EQ(export_range(10 * kMiB), CUDA_ERROR_INVALID_VALUE);
+  OK(export_range(8 * kMiB));
+  OK(cuMemFree(blocks[1]));
+  EXPECT(allocate(4 * kMiB) != blocks[1]);
+}
+
+// Only a synchronization makes the driver print what a kernel has printed.
+SCENARIO(a_free_synchronizes_once_after_a_launch) {
+  Kernels().delay(nullptr, 0ns);
+  for (int round = 0; round < 5; ++round) cache(kKiB);
+  EXPECT_EQ(sim_calls("cuEventSynchronize"), 1);
+}

@@ -214,12 +214,12 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   SIM_QUEUE(stream);
   if (!queue->capture) return CUDA_ERROR_ILLEGAL_STATE;
   const Capture capture = *queue->capture;
-  if (capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture.thread != std::this_thread::get_id()) {
-    return CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
-  }
   queue->capture.reset();
   std::erase(world().capturing, queue);
   *graph = nullptr;
+  if (capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture.thread != std::this_thread::get_id()) {
+    return CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
+  }
   return capture.invalidated ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }
 
