@@ -109,7 +109,7 @@ SCENARIO(exported_memory_is_never_reused) {
   EXPECT(next != exported);
   OK(cuMemFree(next));
   OK(cuMemFree(neighbour));
-  EXPECT_EQ(stats_of().reserved_bytes, 0);
+  eventually([] { return stats_of().reserved_bytes == 0; });
 }
 
 // The call-site tests look for these two by name.

@@ -95,7 +95,7 @@ SCENARIO(cache_limit_of_40m) {
   for (const Memory kind : kBothKinds) {
     const std::array blocks{allocate(32 * kMiB, kind), allocate(32 * kMiB, kind), allocate(32 * kMiB, kind)};
     for (const CUdeviceptr block : blocks) OK(release(block, kind));
-    EXPECT_EQ(sim_used(kind == Memory::device ? 0 : -1), 32 * kMiB);
+    eventually([&] { return sim_used(kind == Memory::device ? 0 : -1) == 32 * kMiB; });
   }
 }
 

@@ -1,5 +1,6 @@
 // Fork, exec, exit and signals.
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,7 +30,7 @@ void allocate_for_ever(int threads) {
       for (std::size_t round = 0;; ++round) cache(kKiB << (round % 16));
     }).detach();
   }
-  sleep_ms(30);
+  eventually([] { return stats_of().frees > 200; });
 }
 
 struct FreedLast {
@@ -114,7 +115,8 @@ SCENARIO(stay) {
   allocate(3 * kMiB);
   cache(64 * kMiB);
   std::cout << "ready" << std::endl;
-  std::cin.ignore(1000, '\0');
+  pollfd input{STDIN_FILENO, POLLIN, 0};
+  while (poll(&input, 1, -1) != 1) EXPECT_EQ(errno, EINTR);
 }
 
 SCENARIO(allocate_by_rank) {
