@@ -33,4 +33,4 @@ set_target_properties(cupool_library PROPERTIES
   EXPORT_NAME cupool
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
-  PUBLIC_HEADER include/cupool.h)
+  PUBLIC_HEADER "${CMAKE_CURRENT_SOURCE_DIR}/include/cupool.h")
