@@ -28,8 +28,10 @@ class Policy {
     if (reach != Reach::by_policy)
       return {kMaxCarvedSegment, reach == Reach::anything ? ~Bytes{0} : round_up(size, kPage)};
     if (size < kPage) return {kPage, kPage};
-    const Bytes largest = std::max(segment_size_, size * kSegmentPerBlock);
-    return {largest, std::min(largest, size + may_strand(size, totals))};
+    // A hole is stranded already, so it may lie in a larger segment than one that is still whole.
+    const Bytes largest_empty = std::max(segment_size_, size * kEmptySegmentPerBlock);
+    return {std::max(segment_size_, size * kSegmentPerHole),
+            std::min(largest_empty, size + may_strand(size, totals))};
   }
 
   // An empty segment of at least this size, yet too small, shows that sizes are creeping up.
@@ -37,7 +39,8 @@ class Policy {
   [[nodiscard]] Bytes new_segment_size(Bytes size, const ArenaTotals& totals, bool creeping_up) const;
 
  private:
-  static constexpr Bytes kSegmentPerBlock = 16;
+  static constexpr Bytes kEmptySegmentPerBlock = 10;
+  static constexpr Bytes kSegmentPerHole = 16;
   static constexpr Bytes kRoomPerStranded = 16;
   static constexpr Bytes kTightSlackPercent = 11;
   static constexpr Bytes kWideSlackPercent = 18;

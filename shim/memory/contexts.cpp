@@ -24,8 +24,8 @@ CUcontext owner_of_current(CUcontext handle) {
   return known && green != nullptr ? primary : handle;
 }
 
-// Gives the context and whether it is new.
-std::pair<Context*, bool> open_context(CUcontext handle, Device& device) {
+// Null if another thread was first.
+Context* open_context(CUcontext handle, Device& device) {
   const std::scoped_lock lock(mutex);
   Context* same = nullptr;
   Context* unused = nullptr;
@@ -33,7 +33,7 @@ std::pair<Context*, bool> open_context(CUcontext handle, Device& device) {
     if (context.handle() == handle) same = &context;
     if (context.vacant() && &context.device() == &device) unused = &context;
   });
-  if (same != nullptr) return {same, false};
+  if (same != nullptr) return nullptr;
   if (unused == nullptr) {
     // The driver refuses a child of a process that uses CUDA, and the pools' locks may be held at the fork.
     if (detail::newest_context == nullptr) pthread_atfork(nullptr, nullptr, &go_passive);
@@ -41,7 +41,7 @@ std::pair<Context*, bool> open_context(CUcontext handle, Device& device) {
     detail::newest_context = unused;
   }
   unused->open(handle);
-  return {unused, true};
+  return unused;
 }
 
 }  // namespace
@@ -57,10 +57,10 @@ Context* add_current_context(CUcontext handle) {
   }
   Device* device = device_at(ordinal);
   if (device == nullptr) return nullptr;
-  const auto [added, is_new] = open_context(handle, *device);
-  if (!is_new) return find_context(handle);
+  Context* added = open_context(handle, *device);
+  if (added == nullptr) return find_context(handle);
   // Copies between contexts need no peer access, and a fence orders only its own context.
-  for_each_context([added = added](Context& other) {
+  for_each_context([added](Context& other) {
     if (&other == added || other.handle() == nullptr) return;
     other.require_real_waits("the process has several contexts");
     added->require_real_waits("the process has several contexts");

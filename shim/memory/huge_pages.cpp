@@ -43,7 +43,7 @@ bool touch_in_parallel(char* base, Bytes size) {
   cpu_set_t cores;
   const Bytes core_count =
       sched_getaffinity(0, sizeof(cores), &cores) == 0 ? static_cast<Bytes>(CPU_COUNT(&cores)) : 1;
-  const Bytes helper_count = std::min<Bytes>({kMostHelpers, core_count - 1, size / kBytesPerHelper});
+  const auto helper_count = std::min<Bytes>({kMostHelpers, core_count - 1, size / kBytesPerHelper});
   Toucher toucher{base, size};
   std::array<std::optional<pthread_t>, kMostHelpers> helpers;
   for (Bytes at = 0; at < helper_count; ++at) helpers.at(at) = start_quiet_thread(&Toucher::run, &toucher);

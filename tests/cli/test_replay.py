@@ -108,3 +108,14 @@ def test_tune_recommends_settings_that_do_better(run):
     default = json.loads(run.cupool("replay", "--json", trace).stdout)
     assert device_pool(tuned)["misses"] < device_pool(default)["misses"]
     assert device_pool(tuned)["peak_reserved_bytes"] <= 1.05 * device_pool(default)["peak_reserved_bytes"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_model_after_another(run, order):
+    rows = ["kind,op,id,bytes"]
+    for name, first_id, scale in [("resnet", 0, 1), ("transformer", 10**6, 0.6)][::order]:
+        for line in (DATA / f"{name}.csv").read_text().splitlines()[1:]:
+            kind, operation, number, size = line.split(",")
+            rows.append(f"{kind},{operation},{int(number) + first_id},{size and int(int(size) * scale) + 1}")
+    pool = device_pool(replay(run, "\n".join(rows) + "\n", "--capacity", "80G"))
+    assert pool["peak_reserved_bytes"] <= 1.2 * pool["peak_occupied_bytes"] + 32 * MIB
