@@ -127,7 +127,9 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   doctor->add_option("PROGRAM", arguments.doctor.program, "Explain why this program might not be pooled");
   doctor->add_flag("--bandwidth", arguments.doctor.bandwidth,
                    "Measure pageable, pinned and pooled pinned copies");
-  doctor->add_option("--sizes", arguments.doctor.sizes, "Copy sizes (default 64K,4M,256M)")->delimiter(',')->allow_extra_args(false);
+  doctor->add_option("--sizes", arguments.doctor.sizes, "Copy sizes (default 64K,4M,256M)")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   doctor->add_flag("--probe", arguments.doctor.probe)->group("");
 }
 

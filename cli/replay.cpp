@@ -98,7 +98,8 @@ std::string tune_kind(const Settings& settings, const ReplayOptions& options, Me
   const Bytes segment_size = best_of(candidates).segment_size;
   for (const Bytes share : {Bytes{100}, Bytes{105}, Bytes{110}}) {
     const Bytes room = round_up(peak * share / 100, kPage);
-    if (room != candidates.back().preallocate) candidates.push_back(try_candidate(settings, options, kind, {segment_size, room}));
+    if (room != candidates.back().preallocate)
+      candidates.push_back(try_candidate(settings, options, kind, {segment_size, room}));
   }
   const Candidate& best = best_of(candidates);
   Table table("rrrrrrl");
