@@ -122,9 +122,8 @@ struct World {
 
 World& world();
 long setting(const char* variable, long otherwise);
-inline char* pointer_to(CUdeviceptr address) {
-  return reinterpret_cast<char*>(address);
-}  // NOLINT(performance-no-int-to-ptr)
+// NOLINTNEXTLINE(performance-no-int-to-ptr)
+inline char* pointer_to(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
 template <typename Handle>
 Handle handle_for(unsigned long long number) {
   return reinterpret_cast<Handle>(pointer_to(number));

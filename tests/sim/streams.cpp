@@ -168,9 +168,9 @@ CUresult cuEventQuery(CUevent event) {
 CUresult cuEventSynchronize(CUevent event) {
   SIM_ENTER(kNoCapture);
   SIM_EVENT(event);
-  const auto [context, points] = known->second;
-  call.wait_until([&points = points] { return reached(points); });
-  return health_of(context);
+  const auto recorded = known->second;
+  call.wait_until([&] { return reached(recorded.second); });
+  return health_of(recorded.first);
 }
 
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
