@@ -57,7 +57,7 @@ class Tester {
   static constexpr int kOperationsPerRound = 4;
 
   unsigned pick(unsigned count) { return static_cast<unsigned>(random_() % count); }
-  std::size_t pick_size() { return 4 * (1 + (pick(8) == 0 ? pick(2 * kMiB) : pick(8 * kKiB))); }
+  std::size_t pick_size() { return std::size_t{4} * (1 + (pick(8) == 0 ? pick(2 * kMiB) : pick(8 * kKiB))); }
 
   void hold_up(CUstream stream) {
     if (!soak_ || pick(16) == 0) shared_.kernels.delay(stream, std::chrono::microseconds(pick(200)));
@@ -76,7 +76,7 @@ class Tester {
     });
     return next_value_;
   }
-  void verify(CUdeviceptr block, std::size_t bytes, std::uint32_t value, CUstream stream) {
+  void verify(CUdeviceptr block, std::size_t bytes, std::uint32_t value, CUstream stream) const {
     for_each_end(block, bytes, [&](CUdeviceptr at, std::size_t words) {
       shared_.kernels.verify(stream, at, words, value, shared_.errors.address());
     });
