@@ -19,7 +19,7 @@ bool is_in(const void* address, const char* library) {
 }
 
 void without_a_driver() {
-  for (void* handle : {static_cast<void*>(RTLD_DEFAULT), dlopen(nullptr, RTLD_LAZY)}) {
+  for (void* handle : {RTLD_DEFAULT, dlopen(nullptr, RTLD_LAZY)}) {
     for (const char* name : {"cuMemAlloc_v2", "cuGetProcAddress", "nothing_has_this_name"}) {
       EXPECT(dlsym(handle, name) == nullptr);
       const char* error = dlerror();
