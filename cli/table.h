@@ -1,6 +1,7 @@
 // Text for people: aligned tables and rounded figures.
 #pragma once
 
+#include <cstdint>
 #include <ostream>
 #include <string>
 #include <vector>

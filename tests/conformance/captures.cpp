@@ -38,6 +38,8 @@ void observe_mode(const Kernels& kernels, CUstreamCaptureMode mode, bool other_t
   during("bad free", [&] { return release(block + 8, kind); });
   kernels.delay(beside, kLongKernel / 5);
   during("free", [&] { return release(block, kind); });
+  observe("block remains, or the free waited",
+          is_allocated(block) ? "remains" : std::to_string(cuStreamQuery(beside)));
   OK(cuCtxSynchronize());
 }
 

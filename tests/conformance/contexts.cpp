@@ -15,7 +15,8 @@ void observe_end(const std::string& how, End end, Resume resume) {
   resume(true);
   for (const Memory kind : kBothKinds) {
     const CUdeviceptr block = blocks.at(static_cast<std::size_t>(kind));
-    observe(how + ", then a " + name_of(kind) + " block", release(block, kind));
+    const bool survived = is_allocated(block);
+    observe(how + ", then a " + name_of(kind) + " block", survived, release(block, kind));
   }
   for (const Memory kind : kBothKinds) {
     address = allocate(4 * kKiB, kind);

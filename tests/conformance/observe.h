@@ -16,6 +16,11 @@ void observe(const std::string& what, const Values&... values) {
 
 inline std::string name_of(Memory kind) { return kind == Memory::device ? "device" : "pinned"; }
 
+inline bool is_allocated(CUdeviceptr address) {
+  std::size_t size = 0;
+  return cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address) == CUDA_SUCCESS && size != 0;
+}
+
 // Long enough that a call which does not wait returns well before it ends.
 inline constexpr std::chrono::milliseconds kLongKernel(150);
 

@@ -64,11 +64,11 @@ void observe_stream_frees() {
   CUgraph graph = nullptr;
   OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
   observe("stream free under capture", cuMemFreeAsync(block, stream));
-  observe("capture after it", cuStreamEndCapture(stream, &graph));
+  observe("capture after it", cuStreamEndCapture(stream, &graph), is_allocated(block));
   CUstream beside = create_stream();
   OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
   observe("stream free beside a capture", cuMemFreeAsync(block, beside));
-  observe("capture after it", cuStreamEndCapture(stream, &graph));
+  observe("capture after it", cuStreamEndCapture(stream, &graph), is_allocated(block));
   observe("stream free on the per-thread stream", cuMemFreeAsync(block, CU_STREAM_PER_THREAD));
   OK(cuCtxSynchronize());
 
