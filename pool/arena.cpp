@@ -125,9 +125,9 @@ void Arena::make_live(BlockId id, Bytes requested, std::uint64_t serial, SiteId 
   ++totals_.live_blocks;
 }
 
-void Arena::end_life(BlockId id) {
-  totals_.occupied -= blocks_[id].size;
-  totals_.allocated -= blocks_[id].requested;
+void Arena::end_life(const Block& block) {
+  totals_.occupied -= block.size;
+  totals_.allocated -= block.requested;
   --totals_.live_blocks;
 }
 

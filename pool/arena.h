@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pool/free_index.h"
+#include "pool/index_list.h"
 
 namespace cupool {
 
@@ -38,8 +39,8 @@ class Arena {
   void absorb(BlockId id, BlockId neighbour);
 
   void make_live(BlockId id, Bytes requested, std::uint64_t serial, SiteId site);
-  // Ends a block's life in the totals. It must then go to recycle(), retire() or an Occupancy.
-  void end_life(BlockId id);
+  // Takes a block out of the totals. Its record must go to recycle(), retire() or an Occupancy.
+  void end_life(const Block& block);
   void recycle(BlockId id);
   // Keeps the block out of use, and condemns its segment once nothing else is in it.
   void retire(BlockId id);

@@ -25,6 +25,7 @@ enum class Urgency : std::uint8_t {
 // How hard to try to end the occupancy of pending blocks.
 enum class Effort : std::uint8_t {
   poll,     // Only notice what has finished.
+  linger,   // Give the oldest frees a moment to finish, if that keeps no GPU idle.
   reorder,  // Make later work wait, if the host need not.
   wait,
 };
@@ -47,8 +48,8 @@ class Backend {
     releases();
     return true;
   }
-  // Calls Pool::pass() for the work that it finds, or makes, harmless.
-  virtual void settle(Effort /*effort*/) {}
+  // Calls Pool::pass() for the work that it finds, or makes, harmless. True if another call could do more.
+  virtual bool settle(Effort /*effort*/) { return false; }
 };
 
 }  // namespace cupool

@@ -35,6 +35,7 @@ enum class BlockState : std::uint8_t {
   freeing,  // The program's free is under way.
   pending,  // Freed, but earlier work may still touch it.
   retired,  // Freed, but someone outside the process may still see it.
+  leased,   // A thread carves it for itself.
 };
 
 // Things the program did to a live block.
@@ -57,7 +58,10 @@ struct alignas(64) Block {
   BlockId above = kNone;
   BlockId previous = kNone;  // Links of the one list that its state puts it in.
   BlockId next = kNone;
-  SiteId site = 0;
+  union {
+    SiteId site = 0;      // live
+    std::uint32_t frees;  // pending: how many of the program's frees it stands for
+  };
   BlockState state = BlockState::spare;
   std::uint8_t flags = 0;
 

@@ -17,8 +17,14 @@ class BlockTable {
 
   // Call before changing anything: it alone can throw, and it covers the records that one operation needs.
   void reserve() {
-    if (spare_count_ < kRecordsPerOperation) grow();
+    if (spare_count_ < spare_wanted_) grow();
   }
+  // Keeps records spare until they are brought back. Throws std::bad_alloc with nothing changed.
+  void set_aside(std::uint32_t records) {
+    while (spare_count_ < spare_wanted_ + records) grow();
+    spare_wanted_ += records;
+  }
+  void bring_back(std::uint32_t records) { spare_wanted_ -= records; }
   // Touches the memory that a later copy of a table with this capacity will fill.
   void make_room(std::uint32_t capacity);
 
@@ -77,6 +83,7 @@ class BlockTable {
   std::uint32_t bucket_mask_ = 0;
   BlockId spare_ = kNone;
   std::uint32_t spare_count_ = 0;
+  std::uint32_t spare_wanted_ = kRecordsPerOperation;
 };
 
 }  // namespace cupool

@@ -14,8 +14,7 @@ Bytes Budget::evict(Bytes wanted, Counter reason) {
 
 Bytes Budget::reclaimable() const {
   Bytes bytes = 0;
-  for (const Pool* pool = pools_.load(); pool != nullptr; pool = pool->sibling())
-    bytes += pool->reclaimable();
+  for (Pool* pool = pools_.load(); pool != nullptr; pool = pool->sibling()) bytes += pool->reclaimable();
   return bytes;
 }
 

@@ -86,6 +86,7 @@ class Checker {
                           (block.whole_pages() || block.address % kPage + block.size <= kPage);
     expect(in_shape || segment.kind == SegmentKind::direct, "block is misaligned", block.address);
     expect(block.state != BlockState::spare, "spare record inside a segment", block.address);
+    expect(block.state != BlockState::leased, "block of a lease that has ended", block.address);
     if (block.state == BlockState::free && !segment.condemned) ++free_runs_;
     if (block.state == BlockState::pending) ++pending_blocks_;
     if (block.state == BlockState::live) {

@@ -29,6 +29,14 @@ std::optional<std::uint64_t> parse_grouped(std::string_view text, std::string_vi
                                                                       : std::nullopt;
 }
 
+// Moves `at` to the end of the field that begins at `start`.
+std::string_view read_text(const char* start, const char*& at, const char* end, char delimiter) {
+  while (at != end && *at != delimiter && *at > '\'') ++at;
+  if (at == end || *at == delimiter) return {start, at};
+  for (bool quoted = false; at != end && (*at != delimiter || quoted); ++at) quoted = quoted != (*at == '"');
+  return unwrap({start, at});
+}
+
 }  // namespace
 
 LineReader::LineReader(std::istream& input) : input_(input), buffer_(kLongestLine + kReadSize) {}
@@ -93,17 +101,12 @@ void split_fields(std::string_view line, char delimiter, std::vector<Field>& fie
     std::uint64_t value = 0;
     for (unsigned digit = 0; at != end && (digit = static_cast<unsigned>(*at - '0')) < 10; ++at)
       value = value * 10 + digit;
-    const char* const after_digits = at;
-    bool quoted = false;
-    bool padded = false;
-    for (; at != end && (*at != delimiter || quoted); ++at) {
-      if (*at > '\'') continue;
-      padded = true;
-      quoted = quoted != (*at == '"');
+    if (at != end && *at != delimiter) {
+      fields.push_back({read_text(start, at, end, delimiter)});
+    } else {
+      fields.push_back(
+          {{start, at}, at != start && at - start <= kMostSafeDigits ? value : Field::kNotDigits});
     }
-    Field& field = fields.emplace_back();
-    field.text = padded ? unwrap({start, at}) : std::string_view(start, at);
-    if (at == after_digits && at != start && at - start <= kMostSafeDigits) field.digits = value;
     if (at == end) return;
   }
 }

@@ -27,7 +27,7 @@ BlockId FreeIndex::best_pages(const BlockTable& blocks, Bytes size, FitRules rul
   BlockId best = kNone;
   Bytes best_size = ~Bytes{0};
   const auto consider = [&](std::uint32_t shelf, Bytes largest) {
-    const BlockId id = smallest_on(shelf, blocks, size);
+    const BlockId id = shelves_[shelf].empty() ? kNone : smallest_on(shelf, blocks, size);
     if (id == kNone || blocks[id].size >= best_size || blocks[id].size > largest) return;
     best = id;
     best_size = blocks[id].size;

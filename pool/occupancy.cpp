@@ -16,15 +16,15 @@ Occupancy::BySize::value_type key_of(const Arena& arena, BlockId id) {
 
 }  // namespace
 
-Tick Occupancy::add(Arena& arena, BlockId id, Lane lane) {
+Tick Occupancy::add(Arena& arena, BlockId id, Lane lane, std::uint32_t frees) {
   Queue& queue = lane == kContextLane ? context_ : streams_[lane];
   BySize::node_type entry;
   if (lane != kContextLane) entry = queue.by_size.extract(queue.by_size.emplace(0, 0, kNone).first);
 
-  arena.end_life(id);
   Block& block = arena.blocks()[id];
   block.state = BlockState::pending;
   block.lane = lane;
+  block.frees = frees;
   block.tick = ++clock_;
   pending_bytes_ += block.size;
   ++pending_blocks_;
@@ -63,7 +63,8 @@ std::uint64_t Occupancy::pass(Arena& arena, LanePoint point) {
   if (point.lane != kContextLane && stream == streams_.end()) return 0;
   Queue& queue = point.lane == kContextLane ? context_ : stream->second;
   std::uint64_t count = 0;
-  for (BlockId id = 0; (id = queue.by_tick.head) != kNone && arena.blocks()[id].tick <= point.tick; ++count) {
+  for (BlockId id = 0; (id = queue.by_tick.head) != kNone && arena.blocks()[id].tick <= point.tick;) {
+    count += arena.blocks()[id].frees;
     unlist(arena, queue, id);
     pending_bytes_ -= arena.blocks()[id].size;
     arena.recycle(id);

@@ -39,8 +39,9 @@ class Occupancy {
     LanePoint freed_at;
   };
 
-  // Takes a block whose life has ended. Throws std::bad_alloc with nothing changed.
-  Tick add(Arena& arena, BlockId id, Lane lane);
+  // Takes a block that is in no list. Throws std::bad_alloc with nothing changed, but not on the context's
+  // lane.
+  Tick add(Arena& arena, BlockId id, Lane lane, std::uint32_t frees);
   // Recycles, for everyone, what was freed on the lane up to the point. Gives the number of frees ended.
   std::uint64_t pass(Arena& arena, LanePoint point);
 

@@ -34,6 +34,11 @@ class Policy {
             std::min(largest_empty, size + may_strand(size, totals))};
   }
 
+  // Whether `bytes` may be kept from use without bringing the pool near its limit.
+  [[nodiscard]] bool has_room_for(Bytes bytes, const ArenaTotals& totals) const {
+    return (room_ - std::min(room_, totals.occupied)) / kRoomPerStranded >= bytes;
+  }
+
   // An empty segment of at least this size, yet too small, shows that sizes are creeping up.
   static Bytes nearly(Bytes size) { return round_up(size - size / 8, kPage); }
   [[nodiscard]] Bytes new_segment_size(Bytes size, const ArenaTotals& totals, bool creeping_up) const;

@@ -1,11 +1,17 @@
 #include "pool/pool.h"
 
+#include <utility>
+
 #include "pool/checker.h"
 
 namespace cupool {
 namespace {
 
-void raise_to(std::uint64_t& peak, std::uint64_t value) { peak = std::max(peak, value); }
+bool raise_to(std::uint64_t& peak, std::uint64_t value) {
+  if (value <= peak) return false;
+  peak = value;
+  return true;
+}
 
 BlockInfo info_of(const Arena& arena, BlockId id) {
   const Block& block = arena.blocks()[id];
@@ -17,6 +23,7 @@ BlockInfo info_of(const Arena& arena, BlockId id) {
 
 Pool::Pool(PoolConfig config, Backend& backend, Budget& budget)
     : policy_(config.segment_size, config.carve, std::min(budget.capacity(), budget.limit())),
+      last_serial_(config.first_serial),
       config_(config),
       backend_(backend),
       budget_(budget),
@@ -26,69 +33,96 @@ Pool::Pool(PoolConfig config, Backend& backend, Budget& budget)
   }
 }
 
+// Results are built in place: copying one that was just written stalls the processor.
 Allocation Pool::allocate(const Request& request) {
-  const std::optional<Allocation> hit =
-      request.bytes <= budget_.capacity() ? take_cached(request, Reach::by_policy) : std::nullopt;
-  return hit ? *hit : allocate_on_miss(request);
+  Lease* lease = own_active_lease();
+  Allocation allocation =
+      lease != nullptr ? take_leased(*lease, request) : take_cached(request, Reach::by_policy);
+  if (!allocation && lease != nullptr) allocation = take_cached(request, Reach::by_policy);
+  if (!allocation) allocation = allocate_on_miss(request);
+  return allocation;
 }
 
-[[gnu::flatten]] std::optional<Allocation> Pool::take_cached(const Request& request, Reach reach) {
+[[gnu::flatten]] Allocation Pool::take_cached(const Request& request, Reach reach) {
   const Bytes size = block_size_for(request.bytes);
+  if (request.bytes > budget_.capacity() || goes_direct(size)) return {};
   const Locked locked(lock_);
-  if (!config_.carve && size < kPage) return std::nullopt;
+  if (reach != Reach::by_policy) {
+    end_leases();
+  } else if (size <= Lease::kLargestBlock &&
+             std::max(lock_.collisions(), frees_of_newest_) >= config_.lease_threshold) {
+    if (const Allocation leased = take_new_lease(request)) return leased;
+  }
   Arena& arena = state_.arena;
   arena.blocks().reserve();
   if (request.site != 0) state_.sites.make_room(request.site);
   const FitRules rules = policy_.rules_for(size, arena.totals(), reach);
   const bool on_stream = request.lane != kContextLane;
-  Allocation reused;
-  if (on_stream && take_pending(request, rules, true, reused)) return reused;
+  if (on_stream) {
+    if (const Allocation reused = take_pending(request, rules, true)) return reused;
+  }
   const BlockId run = arena.best_fit(size, rules);
   if (run != kNone) return hand_out(arena.carve(run, size), request, true);
-  if (on_stream && take_pending(request, rules, false, reused)) return reused;
-  return std::nullopt;
+  return on_stream ? take_pending(request, rules, false) : Allocation();
 }
 
-[[gnu::noinline]] bool Pool::take_pending(const Request& request, FitRules rules, bool own,
-                                          Allocation& allocation) {
+[[gnu::noinline]] Allocation Pool::take_pending(const Request& request, FitRules rules, bool own) {
   const auto take = own ? &Occupancy::take_own : &Occupancy::take_from_followed;
   if (!config_.carve) rules = {};
   const auto reuse =
       (state_.occupancy.*take)(state_.arena, request.lane, block_size_for(request.bytes), rules);
-  if (reuse.block == kNone) return false;
+  if (reuse.block == kNone) return {};
   ++(own ? state_.counters.local_reuses : state_.counters.cross_stream_reuses);
-  allocation = hand_out(reuse.block, request, true);
+  Allocation allocation = hand_out(reuse.block, request, true);
   allocation.freed_at = reuse.freed_at;
-  return true;
+  return allocation;
 }
 
 Allocation Pool::hand_out(BlockId id, const Request& request, bool hit) {
   Counters& counters = state_.counters;
-  const std::uint64_t serial = config_.first_serial + ++counters.allocations;
+  const std::uint64_t serial = ++last_serial_;
+  ++counters.allocations;
   state_.arena.make_live(id, request.bytes, serial, request.site);
   SizeCounts& by_size = counters.of_size(request.bytes);
   ++(hit ? counters.hits : counters.misses);
   ++(hit ? by_size.hits : by_size.misses);
   if (request.site != 0) state_.sites.add(request.site, request.bytes);
-  const ArenaTotals& totals = state_.arena.totals();
-  if (totals.allocated > counters.peak_allocated_bytes) {
-    counters.peak_allocated_bytes = totals.allocated;
-    state_.sites.note_peak();
+  if (active_leases_ != 0) {
+    note_peaks_with_leases();
+  } else {
+    note_peaks({});
   }
-  raise_to(counters.peak_occupied_bytes, totals.occupied);
-  state_.timeline.note(totals.allocated, totals.reserved);
   Block& block = state_.arena.blocks()[id];
   if (request.lane != kContextLane) block.flags = kStreamOrdered;
   operation_done();
   return {.address = block.address, .serial = serial, .freed_at = {}};
 }
 
+bool Pool::note_peaks(LeasedBytes::Sums leased) {
+  const ArenaTotals& totals = state_.arena.totals();
+  const bool most_allocated =
+      raise_to(state_.counters.peak_allocated_bytes, totals.allocated + leased.allocated);
+  if (most_allocated) state_.sites.note_peak();
+  state_.timeline.note(totals.allocated + leased.allocated, totals.reserved);
+  return raise_to(state_.counters.peak_occupied_bytes, totals.occupied + leased.occupied) || most_allocated;
+}
+
 Claim Pool::begin_free(Address address) {
+  if (Lease* lease = own_active_lease()) {
+    if (const Claim claim = begin_leased_free(*lease, address)) return claim;
+  }
   const Locked locked(lock_);
   BlockTable& blocks = state_.arena.blocks();
-  const BlockId id = blocks.unindex(address);
-  if (id == kNone) return {};
+  BlockId id = blocks.unindex(address);
+  if (id == kNone) {
+    end_lease_at(address);
+    if ((id = blocks.unindex(address)) == kNone) return {};
+  }
   Block& block = blocks[id];
+  if (block.state != BlockState::live) {
+    blocks.index(id);
+    return {};
+  }
   block.state = BlockState::freeing;
   ++frees_under_way_;
   // The neighbours load while the caller waits for the GPU.
@@ -98,32 +132,41 @@ Claim Pool::begin_free(Address address) {
           state_.arena.segment(block.segment).kind == SegmentKind::direct};
 }
 
+BlockId Pool::block_of(const Claim& claim) {
+  if (claim.generation != generation_) return kNone;
+  return claim.lease == nullptr ? claim.block : take_from_lease(claim);
+}
+
 void Pool::cancel_free(const Claim& claim) {
   const Locked locked(lock_);
-  if (claim.generation != generation_) return;
+  const BlockId id = block_of(claim);
+  if (id == kNone) return;
   --frees_under_way_;
-  state_.arena.blocks()[claim.block].state = BlockState::live;
-  state_.arena.blocks().index(claim.block);
+  state_.arena.blocks()[id].state = BlockState::live;
+  state_.arena.blocks().index(id);
 }
 
 void Pool::count_free(const Block& block) {
   --frees_under_way_;
   ++state_.counters.frees;
+  frees_of_newest_ = block.serial == last_serial_ ? frees_of_newest_ + 1 : 0;
+  state_.arena.end_life(block);
   if (block.site != 0) state_.sites.remove(block.site, block.requested);
 }
 
 [[gnu::flatten]] bool Pool::finish_free(const Claim& claim, Nanoseconds waited) {
+  if (claim.lease != nullptr && finish_leased_free(claim, BlockState::free, waited)) return false;
   const Locked locked(lock_);
-  if (claim.generation != generation_) return false;
+  const BlockId id = block_of(claim);
+  if (id == kNone) return false;
   Arena& arena = state_.arena;
   Counters& counters = state_.counters;
-  const SegmentId segment = arena.blocks()[claim.block].segment;
-  count_free(arena.blocks()[claim.block]);
-  arena.end_life(claim.block);
+  const SegmentId segment = arena.blocks()[id].segment;
+  count_free(arena.blocks()[id]);
   if ((claim.flags & kExported) != 0 && !claim.direct) {
-    arena.retire(claim.block);
+    arena.retire(id);
   } else {
-    arena.recycle(claim.block);
+    arena.recycle(id);
   }
   if (claim.direct) {
     budget_.refund(arena.remove_segment(segment).size);
@@ -138,19 +181,42 @@ void Pool::count_free(const Block& block) {
 }
 
 Deferral Pool::defer_free(const Claim& claim, Lane lane) {
+  if (claim.lease != nullptr && lane == kContextLane) {
+    if (const auto deferral = finish_leased_free(claim, BlockState::pending, 0)) return *deferral;
+  }
   const Locked locked(lock_);
-  if (claim.generation != generation_) return {};
-  const Block freed = state_.arena.blocks()[claim.block];
-  const Tick tick = state_.occupancy.add(state_.arena, claim.block, lane);
+  const BlockId id = block_of(claim);
+  if (id == kNone) return {};
+  const Block freed = state_.arena.blocks()[id];
+  Tick tick = 0;
+  try {
+    tick = add_pending(id, lane, 1);
+  } catch (const std::bad_alloc&) {
+    // The claim stays open, and must find its block again.
+    if (claim.lease != nullptr) state_.arena.blocks().index(id);
+    throw;
+  }
   count_free(freed);
-  raise_to(state_.counters.peak_pending_bytes, state_.occupancy.pending_bytes());
   operation_done();
-  return {tick, freed.size, state_.occupancy.pending_blocks()};
+  return {tick, lane == kContextLane && take_full_batch(), state_.occupancy.pending_blocks()};
 }
+
+Tick Pool::add_pending(BlockId id, Lane lane, std::uint32_t frees) {
+  if (lane == kContextLane)
+    batch_weight_ += std::max(state_.arena.blocks()[id].size, kBatchBytes / kFreesPerBatch * frees);
+  const Tick tick = state_.occupancy.add(state_.arena, id, lane, frees);
+  raise_to(state_.counters.peak_pending_bytes, state_.occupancy.pending_bytes());
+  return tick;
+}
+
+bool Pool::take_full_batch() { return batch_weight_ >= kBatchBytes && std::exchange(batch_weight_, 0) != 0; }
 
 void Pool::count_bad_free(Address address) {
   const Locked locked(lock_);
-  ++(state_.arena.block_at(address) != kNone ? state_.counters.interior_frees : state_.counters.double_frees);
+  end_lease_at(address);
+  const BlockId id = state_.arena.block_at(address);
+  const bool interior = id != kNone && state_.arena.blocks()[id].address != address;
+  ++(interior ? state_.counters.interior_frees : state_.counters.double_frees);
 }
 
 void Pool::count(Counter counter) {
@@ -189,14 +255,16 @@ void Pool::follow(Lane lane, const Mark& mark) {
   state_.occupancy.follow(lane, mark);
 }
 
-std::optional<BlockInfo> Pool::describe(Address address) const {
+std::optional<BlockInfo> Pool::describe(Address address) {
   const Locked locked(lock_);
+  end_lease_at(address);
   const BlockId id = state_.arena.block_at(address);
   return id == kNone ? std::nullopt : std::optional(info_of(state_.arena, id));
 }
 
 std::optional<BlockInfo> Pool::set_flag(Address address, BlockFlag flag, bool on) {
   const Locked locked(lock_);
+  end_lease_at(address);
   const BlockId id = state_.arena.block_at(address);
   if (id == kNone) return std::nullopt;
   const BlockInfo before = info_of(state_.arena, id);
@@ -225,12 +293,15 @@ void Pool::operation_done() {
 
 void Pool::advance_time(Nanoseconds now) {
   const Locked locked(lock_);
+  end_leases();
+  lock_.forget_collisions();
+  frees_of_newest_ = 0;
   now_ = std::max(now_, now);
   state_.arena.set_time(now_);
   state_.timeline.advance(now_, state_.arena.totals().allocated, state_.arena.totals().reserved);
 }
 
-PoolState Pool::snapshot() const {
+PoolState Pool::snapshot() {
   // Page faults on fresh memory would take most of the time under the lock, so take them first.
   const auto capacity = [this] {
     const Locked locked(lock_);
@@ -239,17 +310,20 @@ PoolState Pool::snapshot() const {
   PoolState copy;
   copy.arena.blocks().make_room(capacity());
   const Locked locked(lock_);
+  end_leases();
   copy = state_;
   return copy;
 }
 
-ArenaTotals Pool::totals() const {
+ArenaTotals Pool::totals() {
   const Locked locked(lock_);
+  end_leases();
   return state_.arena.totals();
 }
 
-Counters Pool::counters() const {
+Counters Pool::counters() {
   const Locked locked(lock_);
+  end_leases();
   return state_.counters;
 }
 

@@ -24,10 +24,25 @@ BlockBatch segments_for(const BlockBatch& batch) {
 
 }  // namespace
 
-std::optional<Allocation> Pool::take_after(Effort effort, const Request& request) {
-  if (!any_pending()) return std::nullopt;
-  backend_.settle(effort);
-  return take_cached(request, Reach::by_policy);
+Allocation Pool::take_after(Effort effort, const Request& request) {
+  // Other threads can keep taking what comes free.
+  constexpr int kMostRounds = 16;
+  bool more = any_pending();
+  for (int round = 0; more && round < kMostRounds; ++round) {
+    more = backend_.settle(effort);
+    if (const auto hit = take_cached(request, Reach::by_policy)) return hit;
+  }
+  return {};
+}
+
+Pool::Plan Pool::plan_growth(Bytes bytes) const {
+  const Bytes size = block_size_for(bytes);
+  const Bytes nearly = Policy::nearly(size);
+  const Locked locked(lock_);
+  const bool creeping_up = nearly < size && state_.arena.best_fit(nearly, {0, size}) != kNone;
+  const Growth growth{
+      size, goes_direct(size) ? bytes : policy_.new_segment_size(size, state_.arena.totals(), creeping_up)};
+  return {growth, exceeds_bound(growth)};
 }
 
 Allocation Pool::allocate_on_miss(const Request& request) {
@@ -38,34 +53,32 @@ Allocation Pool::allocate_on_miss(const Request& request) {
     if (lacks_memory(allocation)) record_failure(request, allocation.outcome);
     return allocation;
   }
-  if (const auto hit = take_after(Effort::poll, request)) return *hit;
+  if (const auto hit = take_after(Effort::poll, request)) return hit;
+  if (plan_growth(request.bytes).over_bound) {
+    // Reordering makes every stream wait for the slowest, which is too much to pay for a part of a batch.
+    if (const auto hit = request.bytes <= kBatchBytes ? take_after(Effort::linger, request) : Allocation())
+      return hit;
+    if (const auto hit = take_after(Effort::reorder, request)) return hit;
+  }
 
   const Bytes obtainable = std::min({backend_.available(), budget_.headroom(), budget_.capacity()});
-  const Bytes size = block_size_for(request.bytes);
-  const bool direct = !config_.carve && size < kPage;
-  const SegmentKind kind = direct ? SegmentKind::direct : SegmentKind::cached;
-  const Bytes least = direct ? request.bytes : round_up(size, kPage);
-  Bytes wanted = least;
-  bool over_bound = false;
   {
     const Locked locked(lock_);
-    const ArenaTotals& totals = state_.arena.totals();
-    policy_.set_room(totals.reserved + obtainable);
-    const Bytes nearly = Policy::nearly(size);
-    const bool creeping_up = nearly < size && state_.arena.best_fit(nearly, {0, size}) != kNone;
-    if (!direct) wanted = policy_.new_segment_size(size, totals, creeping_up);
-    over_bound = exceeds_bound({size, wanted});
+    policy_.set_room(state_.arena.totals().reserved + obtainable);
   }
+  const auto [growth, over_bound] = plan_growth(request.bytes);
   if (over_bound) {
-    if (const auto hit = take_after(Effort::reorder, request)) return *hit;
     {
       const Locked locked(lock_);
       policy_.note_miss_at_bound(state_.counters.allocations);
     }
-    trim(Urgency::if_soon_idle, {size, wanted});
+    trim(Urgency::if_soon_idle, growth);
   }
-  const Allocation allocation = grow(request, wanted, kind);
-  return lacks_memory(allocation) ? recover(request, least, kind) : allocation;
+  const bool direct = goes_direct(growth.block);
+  const SegmentKind kind = direct ? SegmentKind::direct : SegmentKind::cached;
+  const Allocation allocation = grow(request, growth.segment, kind);
+  if (!lacks_memory(allocation)) return allocation;
+  return recover(request, direct ? request.bytes : round_up(growth.block, kPage), kind);
 }
 
 std::pair<bool, std::uint64_t> Pool::movement() const {
@@ -79,14 +92,14 @@ Allocation Pool::recover(const Request& request, Bytes size, SegmentKind kind) {
   constexpr int kMostRaces = 200;
   for (int races = 0;;) {
     const std::uint64_t moves = movement().second;
-    if (const auto hit = take_cached(request, Reach::any_hole)) return *hit;
+    if (const auto hit = take_cached(request, Reach::any_hole)) return hit;
     const Allocation allocation = grow(request, size, kind);
     if (!lacks_memory(allocation)) return allocation;
-    if (const auto hit = take_after(Effort::wait, request)) return *hit;
+    if (const auto hit = take_after(Effort::wait, request)) return hit;
     const Bytes obtainable = std::min(backend_.available(), budget_.headroom());
     const Bytes lacking = obtainable < size ? size - obtainable : size;
     if (size <= budget_.limit() && budget_.evict(lacking, &Counters::evictions) != 0) continue;
-    if (const auto hit = take_cached(request, Reach::anything)) return *hit;
+    if (const auto hit = take_cached(request, Reach::anything)) return hit;
 
     const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::seconds(5));
     for (Backoff backoff; movement() == std::pair(true, moves) && monotonic_now() < give_up;) backoff.wait();
@@ -103,7 +116,10 @@ Allocation Pool::grow(const Request& request, Bytes size, SegmentKind kind) {
   if (size > budget_.headroom()) return failure(Outcome::over_limit);
   Budget::Transit transit(budget_);
   if (!budget_.charge(size)) return failure(Outcome::over_limit);
-  const std::uint64_t resets = counters().resets;
+  const std::uint32_t generation = [this] {
+    const Locked locked(lock_);
+    return generation_;
+  }();
   const Nanoseconds start = monotonic_now();
   const Acquired acquired = backend_.acquire(size, kind);
   const Nanoseconds time = monotonic_now() - start;
@@ -114,7 +130,7 @@ Allocation Pool::grow(const Request& request, Bytes size, SegmentKind kind) {
     const Locked locked(lock_);
     ++state_.counters.driver_allocations;
     state_.counters.driver_allocation_ns += time;
-    outlived_context = state_.counters.resets != resets;
+    outlived_context = generation_ != generation;
     if (acquired.outcome == Outcome::ok && !outlived_context && (aligned || request.bytes != 0)) {
       if (request.site != 0) state_.sites.make_room(request.site);
       const BlockId run = install({acquired.base, size}, aligned ? kind : SegmentKind::direct);

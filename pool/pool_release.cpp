@@ -24,11 +24,6 @@ std::pair<SegmentId, Counter> Pool::next_to_trim(Growth coming) const {
   return {idle ? id : kNone, &Counters::idle_releases};
 }
 
-bool Pool::wants_trim() const {
-  const Locked locked(lock_);
-  return next_to_trim({}).first != kNone;
-}
-
 Bytes Pool::release_each(const Picker& pick) {
   Bytes released = 0;
   while (true) {
@@ -92,8 +87,9 @@ Bytes Pool::evict(Bytes wanted, Counter reason, Urgency urgency) {
   return picked;
 }
 
-Bytes Pool::reclaimable() const {
+Bytes Pool::reclaimable() {
   const Locked locked(lock_);
+  end_leases();
   const ArenaTotals& totals = state_.arena.totals();
   return totals.cached + totals.unused_preallocated + state_.occupancy.pending_bytes();
 }
@@ -102,6 +98,7 @@ void Pool::forget() {
   Arena dead;
   {
     const Locked locked(lock_);
+    end_leases();
     std::swap(dead, state_.arena);
     state_.arena.set_time(now_);
     state_.occupancy.clear();

@@ -1,5 +1,6 @@
 #include "pool/replay.h"
 
+#include <future>
 #include <utility>
 
 #include "pool/from_settings.h"
@@ -35,6 +36,25 @@ class PretendBackend final : public Backend {
 };
 
 }  // namespace
+
+// A part of the trace. A bad row ends it, and counts only once the rows before it have been applied.
+struct alignas(64) Replay::Rows {
+  static constexpr std::size_t kMost = 1 << 15;
+
+  void read(TraceReader& trace) {
+    events.clear();
+    try {
+      for (TraceEvent event; events.size() < kMost && trace.next(event);)
+        events.emplace_back(event, trace.lines().number());
+    } catch (const BadTrace&) {
+      error = std::current_exception();
+    }
+  }
+  [[nodiscard]] bool last() const { return events.size() < kMost; }
+
+  std::vector<std::pair<TraceEvent, std::uint64_t>> events;
+  std::exception_ptr error;
+};
 
 struct Replay::Memory {
   Memory(const Settings& settings, MemoryKind kind, Bytes capacity)
@@ -91,17 +111,31 @@ void Replay::advance_to(Nanoseconds time) {
   }
 }
 
+void Replay::apply(const Rows& rows, Nanoseconds step) {
+  for (const auto& [event, line] : rows.events) {
+    const Nanoseconds time = timed_ ? event.time : events_;
+    if (time > now_ && time - now_ >= step) advance_to(time);
+    apply(event, line);
+    ++events_;
+  }
+  if (rows.error) std::rethrow_exception(rows.error);
+}
+
 void Replay::run(TraceReader& trace, const std::function<void()>& progress) {
   constexpr std::uint64_t kEventsPerProgress = 1 << 18;
   timed_ = trace.has_time();
   // Without times, the timeline counts events, and nothing is ever idle for long.
   const Nanoseconds step = timed_ ? 1'000'000 : 32;
-  for (TraceEvent event; trace.next(event);) {
-    const Nanoseconds time = timed_ ? event.time : events_;
-    if (time > now_ && time - now_ >= step) advance_to(time);
-    apply(event, trace.lines().number());
-    if (++events_ % kEventsPerProgress == 0 && progress) progress();
+  Rows current;
+  Rows ahead;
+  for (current.read(trace); !current.last(); std::swap(current, ahead)) {
+    // Reading takes as long as the pools do, so it runs beside them.
+    std::future<void> reading = std::async([&] { ahead.read(trace); });
+    apply(current, step);
+    reading.get();
+    if (progress && events_ % kEventsPerProgress == 0) progress();
   }
+  apply(current, step);
   cut_note_ = trace.cut_note();
 }
 

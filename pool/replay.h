@@ -25,6 +25,7 @@ class Replay {
 
  private:
   struct Memory;
+  struct Rows;
   struct Placed {
     Pool* pool = nullptr;
     Address address = 0;  // 0 for an empty or refused block.
@@ -32,6 +33,7 @@ class Replay {
 
   Pool& pool_for(const TraceEvent& event);
   void apply(const TraceEvent& event, std::uint64_t line);
+  void apply(const Rows& rows, Nanoseconds step);
   void advance_to(Nanoseconds time);
 
   const Settings settings_;

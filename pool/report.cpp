@@ -151,8 +151,7 @@ Report::Report(std::string_view reason, const ProcessIdentity& process, const Se
   json_.key("settings").raw(settings_json(settings)).key("pools").open_array();
 }
 
-void Report::add_pool(const PoolIdentity& identity, const Pool& pool, Detail detail,
-                      const char* waits_because) {
+void Report::add_pool(const PoolIdentity& identity, Pool& pool, Detail detail, const char* waits_because) {
   const Counters counters = pool.counters();
   if (counters.driver_allocations + counters.failed_allocations == 0) return;
   has_pools_ = true;

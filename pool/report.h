@@ -25,8 +25,7 @@ class Report {
          int signal = 0);
 
   // A pool that was never used is left out.
-  void add_pool(const PoolIdentity& identity, const Pool& pool, Detail detail,
-                const char* waits_because = nullptr);
+  void add_pool(const PoolIdentity& identity, Pool& pool, Detail detail, const char* waits_because = nullptr);
   // Call once, after the last pool. More top-level fields may be added to what it gives.
   JsonWriter& end_pools();
 

@@ -17,6 +17,7 @@ class SizeBins {
     if (heads_.size() < bins) heads_.resize(bins, kNone);
   }
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(heads_.size()); }
+  [[nodiscard]] bool empty() const { return summary_ == 0; }
   [[nodiscard]] BlockId head(std::uint32_t bin) const { return heads_[bin]; }
 
   void insert(BlockTable& blocks, std::uint32_t bin, BlockId id) {

@@ -1,46 +1,56 @@
-// An array that grows a chunk at a time, so growth never copies or moves what it holds.
+// A flat array of records that grows by remapping, so growth copies nothing and an index is one addition.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <vector>
+#include <memory>
+#include <type_traits>
 
-#include "pool/block.h"
+#include "pool/mapping.h"
 
 namespace cupool {
 
-template <typename T, std::uint32_t kChunk>
+// Grows `kStep` records at a time. References do not survive that.
+template <typename T, std::uint32_t kStep>
 class Slab {
+  static_assert(std::is_trivially_copyable_v<T>);
+
  public:
-  T& operator[](std::uint32_t index) { return chunks_[index / kChunk][index % kChunk]; }
-  const T& operator[](std::uint32_t index) const { return chunks_[index / kChunk][index % kChunk]; }
-  [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(chunks_.size()) * kChunk; }
+  Slab() = default;
+  Slab(const Slab& other) { *this = other; }
+  Slab(Slab&& other) noexcept { *this = std::move(other); }
+  ~Slab() = default;
+  // Reuses the memory that it has.
+  Slab& operator=(const Slab& other) {
+    if (this == &other) return *this;
+    memory_.reserve(other.size_ * sizeof(T));
+    size_ = other.size_;
+    std::copy_n(other.records(), size_, records());
+    return *this;
+  }
+  Slab& operator=(Slab&& other) noexcept {
+    memory_.swap(other.memory_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+
+  T& operator[](std::uint32_t index) { return records()[index]; }
+  const T& operator[](std::uint32_t index) const { return records()[index]; }
+  [[nodiscard]] std::uint32_t size() const { return size_; }
+  // Throws std::bad_alloc with nothing changed.
   void grow_to(std::uint32_t count) {
-    while (size() < count) chunks_.emplace_back(kChunk);
+    if (count <= size_) return;
+    count = (count + kStep - 1) / kStep * kStep;
+    memory_.reserve(count * sizeof(T));
+    std::uninitialized_value_construct(records() + size_, records() + count);
+    size_ = count;
   }
 
  private:
-  std::vector<std::vector<T>> chunks_;
-};
+  [[nodiscard]] T* records() const { return static_cast<T*>(memory_.data()); }
 
-// A doubly linked list through the `previous` and `next` indices of the records in `Store`.
-struct IndexList {
-  std::uint32_t head = kNone;
-  std::uint32_t tail = kNone;
-
-  template <typename Store>
-  void insert_after(Store& store, std::uint32_t after, std::uint32_t id) {
-    std::uint32_t& forward = after == kNone ? head : store[after].next;
-    store[id].previous = after;
-    store[id].next = forward;
-    (forward == kNone ? tail : store[forward].previous) = id;
-    forward = id;
-  }
-  template <typename Store>
-  void remove(Store& store, std::uint32_t id) {
-    const auto& record = store[id];
-    (record.previous == kNone ? head : store[record.previous].next) = record.next;
-    (record.next == kNone ? tail : store[record.next].previous) = record.previous;
-  }
+  Mapping memory_;
+  std::uint32_t size_ = 0;
 };
 
 }  // namespace cupool

@@ -39,24 +39,12 @@ bool SpinLock::responsive() {
   return false;
 }
 
-// A lock that changes cores at every turn drags all that it guards along. So a thread that does nothing but
-// collide steps aside for a while, and the others run from a warm cache.
 void SpinLock::lock_contended() {
-  constexpr Nanoseconds kBackToBack = 10'000;
-  constexpr unsigned kMostInARow = 3;
-  constexpr std::chrono::microseconds kTimeAside(200);
-  static constinit thread_local Nanoseconds last_collision = 0;
-  static constinit thread_local unsigned in_a_row = 0;
-  in_a_row = monotonic_now() - last_collision < kBackToBack ? in_a_row + 1 : 0;
-  if (in_a_row >= kMostInARow) {
-    nap(kTimeAside);
-    in_a_row = 0;
-  }
   Backoff backoff;
   do {
     backoff.wait();
   } while (!try_lock());
-  last_collision = monotonic_now();
+  ++collisions_;
 }
 
 }  // namespace cupool

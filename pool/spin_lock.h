@@ -39,11 +39,15 @@ class CUPOOL_LOCKING(capability("mutex")) SpinLock {
   // False if the lock stays taken, as when exit() is called from a signal handler that interrupted its
   // holder.
   bool responsive();
+  // How often a thread has had to wait. Only for the holder.
+  [[nodiscard]] unsigned collisions() const { return collisions_; }
+  void forget_collisions() { collisions_ = 0; }
 
  private:
   [[gnu::noinline]] void lock_contended() CUPOOL_LOCKING(no_thread_safety_analysis);
 
   std::atomic<bool> held_ = false;
+  unsigned collisions_ = 0;
 };
 
 class CUPOOL_LOCKING(scoped_lockable) Locked {

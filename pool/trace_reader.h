@@ -6,7 +6,8 @@
 
 namespace cupool {
 
-class TraceReader {
+// Aligned, since it is written by one thread while its neighbours on the stack serve another.
+class alignas(64) TraceReader {
  public:
   // Finds the header. Like next(), throws BadTrace.
   explicit TraceReader(std::istream& input);

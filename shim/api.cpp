@@ -21,7 +21,7 @@ cupool_status guarded(Body body) noexcept {
   }
 }
 
-void add_to(cupool_stats& stats, const Pool& pool) {
+void add_to(cupool_stats& stats, Pool& pool) {
   const ArenaTotals totals = pool.totals();
   const Counters counters = pool.counters();
   stats.allocated_bytes += totals.allocated;

@@ -22,7 +22,7 @@ std::string limit_message(CudaPool& pool, Bytes bytes) {
          " is " + human_bytes(budget.limit());
 }
 
-CUresult refuse(CudaPool& pool, Bytes bytes, const Allocation& allocation) {
+[[gnu::cold, gnu::noinline]] CUresult refuse(CudaPool& pool, Bytes bytes, const Allocation& allocation) {
   if (allocation.outcome == Outcome::backend_error) return static_cast<CUresult>(allocation.error);
   if (allocation.outcome == Outcome::over_limit) {
     // Programs that probe for the largest block would flood stderr.
@@ -34,21 +34,28 @@ CUresult refuse(CudaPool& pool, Bytes bytes, const Allocation& allocation) {
   return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult make_ready(CudaPool& pool, const Allocation& allocation, Bytes bytes, Stream stream) {
+[[gnu::noinline]] CUresult make_ready(CudaPool& pool, const Allocation& allocation, Bytes bytes,
+                                      Stream stream) {
   const CUresult ordered = pool.pending().order_after(allocation, stream);
   if (ordered != CUDA_SUCCESS || settings().fill == Fill::none) return ordered;
   // 0xFF reads as NaN in every floating-point format and as -1 in every signed integer.
   return pool.fill(allocation.address, bytes, settings().fill == Fill::zero ? 0x00 : 0xFF, stream.handle);
 }
 
-void take_back(CudaPool& pool, Address address) {
+[[gnu::cold, gnu::noinline]] void take_back(CudaPool& pool, Address address) {
   const Claim claim = pool.pool().begin_free(address);
   if (!claim) return;
   if (claim.direct) return pool.pool().give_back_direct(claim);
   pool.pool().defer_free(claim, kContextLane);
 }
 
-OpenFree open_direct_free(Address address) {
+OpenFree open_claim(CudaPool& pool, Address address) {
+  OpenFree open{&pool, pool.pool().begin_free(address)};
+  if (!open.claim) pool.pool().count_bad_free(address);
+  return open;
+}
+
+[[gnu::noinline]] OpenFree open_direct_free(Address address) {
   for (CudaPool* pool = CudaPool::first(); pool != nullptr; pool = pool->next()) {
     pool->context().wait_out_closing();
     if (const Claim claim = pool->pool().begin_free(address)) return {pool, claim};
@@ -113,9 +120,7 @@ OpenFree open_free(Address address, MemoryKind kind) {
     pool->pool().count(&Counters::wrong_kind_frees);
     return {pool, {}};
   }
-  const Claim claim = pool->pool().begin_free(address);
-  if (!claim) pool->pool().count_bad_free(address);
-  return {pool, claim};
+  return open_claim(*pool, address);
 }
 
 }  // namespace cupool

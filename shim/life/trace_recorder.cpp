@@ -99,7 +99,7 @@ void detail::record(const PoolIdentity& pool, TraceEvent event) {
   }
 }
 
-void trace_loss_of_live_blocks(const PoolIdentity& identity, const Pool& pool) noexcept {
+void trace_loss_of_live_blocks(const PoolIdentity& identity, Pool& pool) noexcept {
   if (!detail::tracing) return;
   try {
     const PoolState state = pool.snapshot();

@@ -28,6 +28,6 @@ inline void trace_free(const PoolIdentity& pool, std::uint64_t serial, Lane stre
 }
 
 // Records a free for each block that dies with its context.
-void trace_loss_of_live_blocks(const PoolIdentity& identity, const Pool& pool) noexcept;
+void trace_loss_of_live_blocks(const PoolIdentity& identity, Pool& pool) noexcept;
 
 }  // namespace cupool

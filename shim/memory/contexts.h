@@ -27,7 +27,7 @@ inline Context* find_context(CUcontext handle) {
 }
 
 // Takes on the current context, or the primary context behind it. Null if the driver will not describe it.
-Context* add_current_context(CUcontext handle);
+[[gnu::noinline]] Context* add_current_context(CUcontext handle);
 
 inline CUcontext current_handle() {
   CUcontext handle = nullptr;

@@ -153,14 +153,17 @@ bool CudaPool::when_safe(Urgency urgency, const std::function<void()>& releases)
   return false;
 }
 
-void CudaPool::settle(Effort effort) {
+bool CudaPool::settle(Effort effort) {
   const Context::Use use(context_, effort == Effort::wait);
-  if (!use) return;
-  if (effort == Effort::poll) return pending_.poll();
-  if (effort == Effort::wait) {
-    if (pool_.any_pending()) pending_.drain();
-    return;
-  }
+  if (!use) return false;
+  if (effort == Effort::linger) return pending_.await_oldest_batch();
+  if (effort == Effort::poll) pending_.poll();
+  if (effort == Effort::reorder) reorder();
+  if (effort == Effort::wait && pool_.any_pending()) pending_.drain();
+  return false;
+}
+
+void CudaPool::reorder() {
   // Blocks pending on a stream are left to it: the driver would not have stalled anyone for them either.
   if (!pool_.any_pending_on_context_lane()) return;
   const Tick covered = pool_.now();
@@ -214,11 +217,9 @@ CUresult CudaPool::free_after_wait(const Claim& claim) {
 }
 
 void CudaPool::free_later(const Claim& claim, bool close_batch_now) {
-  constexpr Tick kFreesPerBatch = 256;
-  constexpr Bytes kBatchOfItsOwn = 16 * kMiB;
   constexpr std::uint64_t kMostPending = 16384;
   const Deferral deferral = pool_.defer_free(claim, kContextLane);
-  if (!close_batch_now && deferral.size < kBatchOfItsOwn && deferral.tick % kFreesPerBatch != 0) return;
+  if (!close_batch_now && !deferral.fills_batch) return;
   pending_.close_batch();
   pending_.poll();
   if (deferral.pending_blocks > kMostPending) settle(Effort::reorder);

@@ -50,11 +50,12 @@ class CudaPool : public Backend {
   Acquired acquire(Bytes size, SegmentKind kind) final;
   void release(Range range) final;
   bool when_safe(Urgency urgency, const std::function<void()>& releases) final;
-  void settle(Effort effort) final;
+  bool settle(Effort effort) final;
+  void reorder();
 
   bool release_once_idle(Nanoseconds patience, const std::function<void()>& releases);
   void release_after_waiting(const std::function<void()>& releases);
-  void preallocate();
+  [[gnu::cold, gnu::noinline]] void preallocate();
   CUresult free_after_wait(const Claim& claim);
   void free_later(const Claim& claim, bool close_batch_now);
 

@@ -66,6 +66,7 @@ void PendingWork::close_batch() {
     add_checkpoint(kContextLane, [&](CUevent event) {
       const Tick covered = pool_.now();
       if (covered == last_batch_ || !barrier_.record(event)) return Tick{0};
+      ++batches_closed_;
       return last_batch_ = covered;
     });
   } catch (const std::bad_alloc&) {
@@ -97,6 +98,7 @@ PendingWork::Lanes::iterator PendingWork::retire(Lanes::iterator lane, Tick know
   if (end != checkpoints.begin()) pool_.pass({lane->first, std::prev(end)->tick});
   std::for_each(checkpoints.begin(), end,
                 [&](const Checkpoint& done) { spare_events_.push_back(done.event); });
+  if (lane->first == kContextLane) batches_done_ += static_cast<std::uint64_t>(end - checkpoints.begin());
   checkpoints.erase(checkpoints.begin(), end);
   lane = checkpoints.empty() ? lanes_.erase(lane) : std::next(lane);
   any_ = !lanes_.empty();
@@ -108,6 +110,19 @@ void PendingWork::poll() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return;
   for (auto lane = lanes_.begin(); lane != lanes_.end();) lane = retire(lane, 0);
+}
+
+bool PendingWork::await_oldest_batch() {
+  constexpr std::chrono::milliseconds kPatience(10);
+  const std::uint64_t done = batches_done_;
+  if (done < slow_batches_ || batches_closed_ < done + 2) return false;
+  const Nanoseconds give_up = monotonic_now() + in_nanoseconds(kPatience);
+  for (Backoff backoff; monotonic_now() < give_up; backoff.wait()) {
+    poll();
+    if (batches_done_ != done) return true;
+  }
+  slow_batches_ = batches_closed_.load();
+  return false;
 }
 
 Waited PendingWork::drain() {
@@ -123,6 +138,7 @@ Waited PendingWork::drain() {
 void PendingWork::forget() {
   const std::scoped_lock lock(mutex_);
   lanes_.clear();
+  batches_done_ = batches_closed_.load();
   spare_events_.clear();
   events_created_ = 0;
   marks_.clear();

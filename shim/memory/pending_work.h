@@ -32,6 +32,8 @@ class PendingWork {
   // Covers every free on the context's lane so far with one event.
   void close_batch();
   void poll();
+  // Gives the oldest batch a moment to complete, if newer ones keep the GPU busy meanwhile. True if it did.
+  bool await_oldest_batch();
   // Waits for the whole context, after which nothing is pending.
   Waited drain();
   void forget();
@@ -54,6 +56,9 @@ class PendingWork {
   Pool& pool_;
   Barrier& barrier_;
   std::atomic<bool> any_ = false;
+  std::atomic<std::uint64_t> batches_closed_ = 0;
+  std::atomic<std::uint64_t> batches_done_ = 0;
+  std::atomic<std::uint64_t> slow_batches_ = 0;  // Up to here, not worth waiting for.
   // Held across driver calls that queue or query, never across one that waits for the GPU. Queueing can
   // still block, so what only opens chances for reuse is skipped while this is taken.
   std::mutex mutex_;

@@ -1,5 +1,6 @@
 // Fails the FAIL_MALLOC_AT'th host allocation that libcupool.so makes.
 #include <dlfcn.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -35,6 +36,18 @@ void* malloc(std::size_t size) noexcept {
 void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
   return should_fail(__builtin_return_address(0)) ? nullptr : __libc_memalign(alignment, size);
 }
+
+// NOLINTBEGIN(performance-no-int-to-ptr)
+void* mmap(void* hint, std::size_t size, int access, int flags, int file, off_t offset) noexcept {
+  if (should_fail(__builtin_return_address(0))) return reinterpret_cast<void*>(-1);
+  return reinterpret_cast<void*>(syscall(SYS_mmap, hint, size, access, flags, file, offset));
+}
+
+void* mremap(void* old, std::size_t old_size, std::size_t size, int flags) noexcept {
+  if (should_fail(__builtin_return_address(0))) return reinterpret_cast<void*>(-1);
+  return reinterpret_cast<void*>(syscall(SYS_mremap, old, old_size, size, flags));
+}
+// NOLINTEND(performance-no-int-to-ptr)
 
 long host_allocations_by_cupool() { return seen; }
 }

@@ -39,8 +39,9 @@ class FakeBackend : public Backend {
     held_ -= range.size;
   }
   Bytes available() override { return capacity_ - held(); }
-  void settle(Effort effort) override {
+  bool settle(Effort effort) override {
     if (on_settle) on_settle(effort);
+    return false;
   }
 
   Bytes held() {
@@ -86,7 +87,7 @@ struct FakePool {
     if (claim.direct) return pool.give_back_direct(claim);
     if (pool.finish_free(claim, 0)) pool.trim(Urgency::if_idle);
   }
-  void check() const {
+  void check() {
     const std::vector<std::string> violations = find_violations(pool.snapshot());
     if (!violations.empty()) throw std::logic_error(violations.front());
   }

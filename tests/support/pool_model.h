@@ -19,7 +19,7 @@ class PoolModel {
   explicit PoolModel(Choose choose) : choose_(std::move(choose)), fake_(random_setup()) {
     for (Stream& stream : streams_) stream.lane = next_lane_++;
     fake_.backend.on_settle = [this](Effort effort) {
-      if (effort != Effort::poll) synchronize_all();
+      if (effort >= Effort::reorder) synchronize_all();
     };
     fake_.backend.on_release = [this](Range range) {
       require_unoccupied(range, {});
@@ -79,13 +79,13 @@ class PoolModel {
       default:
         rare_step(stream);
     }
-    fake_.check();
-    require(fake_.pool.totals().live_blocks == live_.size(), "the live blocks differ");
+    // Looking ends the leases, which must get the chance to grow.
+    if (!leasing_ || choose_(16) == 0) check_figures();
     require(fake_.backend.held() == fake_.budget.held() && fake_.backend.peak() <= fake_.budget.limit(),
             "the budget is off");
   }
 
-  [[nodiscard]] Counters counters() const { return fake_.pool.counters(); }
+  Counters counters() { return fake_.pool.counters(); }
 
  private:
   using Frees = std::set<std::uint64_t>;
@@ -107,10 +107,21 @@ class PoolModel {
     if (choose_(3) == 0) setup.limit = Quota{200 * kMiB, {}};
     if (choose_(3) == 0) setup.cache_limit = Quota{choose_(64) * kMiB, {}};
     setup.config = {kPage << choose_(7), choose_(8) != 0, std::chrono::milliseconds(5)};
+    if (leasing_) setup.config.lease_threshold = 0;
     return setup;
   }
 
+  void check_figures() {
+    fake_.check();
+    require(fake_.pool.totals().live_blocks == live_.size(), "the live blocks differ");
+    const Counters counters = fake_.pool.counters();
+    require(counters.allocations == serials_.size(),
+            "the allocations are miscounted, or share a serial number");
+    require(counters.peak_allocated_bytes == peak_, "the peak is not exact");
+  }
+
   Bytes random_size() {
+    if (leasing_ && choose_(4) != 0) return 1 + choose_(choose_(2) == 0 ? kUnit : Lease::kLargestBlock);
     constexpr std::array kLargest{kUnit, 8 * kKiB, kMiB, kMiB, 4 * kMiB, 12 * kMiB, 64 * kMiB, 64 * kMiB};
     return choose_(200) == 0 ? 4 * kGiB + choose_(kGiB) : 1 + choose_(kLargest.at(choose_(kLargest.size())));
   }
@@ -134,8 +145,13 @@ class PoolModel {
       require(!overlap(range, {address, size}), "two live blocks overlap");
     for (const Range block : exported_) require(!overlap(range, block), "an exported block was reused");
     require_unoccupied(range, stream != nullptr ? stream->after : Frees());
-    live_[got.address] = bytes;
+    live_[newest_ = got.address] = bytes;
+    serials_.insert(got.serial);
+    Bytes allocated = 0;
+    for (const auto& [address, size] : live_) allocated += size;
+    peak_ = std::max(peak_, allocated);
     if (stream != nullptr) allocated_on_[got.address] = stream->after;
+    if (leasing_ && choose_(16) != 0) return;
     const auto found = fake_.pool.describe(got.address + choose_(bytes));
     require(found && found->address == got.address && found->requested == bytes,
             "an interior pointer is misdescribed");
@@ -144,10 +160,14 @@ class PoolModel {
   // A correct program orders a block's free after its allocation.
   std::optional<std::pair<Range, Claim>> begin_any_free(Frees& after) {
     if (live_.empty()) return std::nullopt;
-    const auto chosen = std::next(live_.begin(), static_cast<std::ptrdiff_t>(choose_(live_.size())));
+    const auto chosen = live_.contains(newest_) && choose_(2) == 0
+                            ? live_.find(newest_)
+                            : std::next(live_.begin(), static_cast<std::ptrdiff_t>(choose_(live_.size())));
     const Range range{chosen->first, chosen->second};
     const Claim claim = fake_.pool.begin_free(range.base);
-    require(claim && !fake_.pool.begin_free(range.base), "a block must be claimed exactly once");
+    require(static_cast<bool>(claim), "a live block could not be claimed");
+    if (!leasing_ || choose_(8) == 0)
+      require(!fake_.pool.begin_free(range.base), "a block was claimed twice");
     if (choose_(16) == 0) {
       fake_.pool.cancel_free(claim);
       return std::nullopt;
@@ -166,7 +186,7 @@ class PoolModel {
     if (!begun) return;
     auto& [range, claim] = *begun;
     for (const std::uint64_t number : waited_for) forget_part(number, range);
-    if (choose_(20) == 0) {
+    if (claim.lease == nullptr && choose_(20) == 0) {
       claim.flags |= kExported;
       exported_.push_back(range);
     }
@@ -234,7 +254,11 @@ class PoolModel {
   }
 
   Choose choose_;
+  const bool leasing_ = choose_(3) == 0;
   FakePool fake_;
+  std::set<std::uint64_t> serials_;
+  Bytes peak_ = 0;
+  Address newest_ = 0;
   std::map<Address, Bytes> live_;
   std::map<Address, Frees> allocated_on_;
   std::multimap<std::uint64_t, Range> occupied_;

@@ -8,7 +8,7 @@ using namespace cupool;
 
 TEST_CASE("random operations agree with the model and the happens-before oracle") {
   Counters seen;
-  for (unsigned seed = 1; seed <= 40; ++seed) {
+  for (unsigned seed = 1; seed <= 60; ++seed) {
     INFO("seed " << seed);
     std::mt19937_64 random(seed);
     PoolModel model([&](std::uint64_t count) { return random() % count; });

@@ -1,0 +1,142 @@
+// A run of a segment that one thread carves for itself, so that busy threads do not queue at the pool's lock.
+//
+// Blocks are stacked from the front. When the lease ends, each becomes an ordinary block of the arena.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <span>
+
+#include "pool/block.h"
+#include "pool/counters.h"
+#include "pool/spin_lock.h"
+
+namespace cupool {
+
+class alignas(64) Lease {
+ public:
+  static constexpr Bytes kBytes = 256 * kKiB;
+  static constexpr Bytes kLargestBlock = 32 * kKiB;
+  static constexpr std::uint32_t kMostParts = 128;
+
+  struct Part {
+    Address address = 0;
+    Bytes requested = 0;
+    std::uint64_t serial = 0;
+    BlockState state = BlockState::free;
+
+    [[nodiscard]] Bytes size() const { return block_size_for(requested); }
+  };
+  // Changes only under both this lease's lock and the pool's, so either is enough to read it.
+  struct Terms {
+    BlockId run = kNone;
+    Address base = 0;
+    std::uint32_t generation = 0;
+  };
+
+  // Takes a range of serial numbers after the pool's last, if its own are used up.
+  void begin(Terms granted, std::uint64_t& last_serial) {
+    constexpr std::uint64_t kSerials = 16384;
+    terms = granted;
+    if (serial_ == last_serial_) {
+      serial_ = last_serial;
+      last_serial_ = last_serial += kSerials;
+    }
+    top_ = granted.base;
+    active_.store(true, std::memory_order_relaxed);
+  }
+  void end() {
+    terms = {};
+    part_count_ = 0;
+    active_.store(false, std::memory_order_relaxed);
+  }
+  // Needs no lock, and is only a hint.
+  [[nodiscard]] bool active() const { return active_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool covers(Address address) const {
+    return terms.run != kNone && address - terms.base < kBytes;
+  }
+
+  // Null once the lease is used up.
+  const Part* allocate(Bytes bytes) {
+    const Bytes size = block_size_for(bytes);
+    if (!covers(top_ + size - 1) || part_count_ == kMostParts || serial_ == last_serial_) return nullptr;
+    ++counters.of_size(bytes).hits;
+    Part& part = parts_[part_count_++] = {top_, bytes, ++serial_, BlockState::live};
+    top_ += size;
+    return &part;
+  }
+  Part* find(Address address, BlockState state) {
+    const std::span all = parts();
+    const auto found = !all.empty() && all.back().address == address
+                           ? all.end() - 1
+                           : std::ranges::lower_bound(all, address, {}, &Part::address);
+    return found != all.end() && found->address == address && found->state == state ? &*found : nullptr;
+  }
+  void drop_free_parts_on_top() {
+    while (part_count_ != 0 && parts_[part_count_ - 1].state == BlockState::free)
+      top_ = parts_[--part_count_].address;
+  }
+  std::span<Part> parts() { return {parts_.data(), part_count_}; }
+
+  SpinLock lock;
+  Terms terms;
+  bool owes_batch = false;  // Its next deferred free is to close a batch.
+  Counters counters;        // Not yet added to the pool's.
+
+ private:
+  std::atomic<bool> active_ = false;
+  std::uint32_t part_count_ = 0;
+  std::uint64_t serial_ = 0;
+  std::uint64_t last_serial_ = 0;
+  Address top_ = 0;
+  std::array<Part, kMostParts> parts_;
+};
+
+// The bytes live in all of a pool's leases, as requested and as rounded. One word holds both, so that peaks
+// stay exact at the cost of one shared write.
+class alignas(64) LeasedBytes {
+ public:
+  struct Sums {
+    Bytes allocated = 0;
+    Bytes occupied = 0;
+  };
+
+  // False if the pool may have reached a new peak.
+  bool add(const Lease::Part& part) {
+    const std::uint64_t added = packed({part.requested, part.size()});
+    const Sums sums = unpacked(live_.fetch_add(added) + added);
+    const Sums room = unpacked(room_below_peaks_.load());
+    return sums.allocated <= room.allocated && sums.occupied <= room.occupied;
+  }
+  void remove(Sums sums) { live_.fetch_sub(packed(sums)); }
+  [[nodiscard]] Sums sums() const { return unpacked(live_.load()); }
+  void set_room_below_peaks(Sums room) {
+    room_below_peaks_ = packed({std::min(room.allocated, kHalf), std::min(room.occupied, kHalf)});
+  }
+
+ private:
+  static constexpr Bytes kHalf = 0xFFFF'FFFF;
+  static std::uint64_t packed(Sums sums) { return sums.allocated << 32 | sums.occupied; }
+  static Sums unpacked(std::uint64_t word) { return {word >> 32, word & kHalf}; }
+
+  std::atomic<std::uint64_t> live_ = 0;
+  std::atomic<std::uint64_t> room_below_peaks_ = 0;
+};
+
+struct Leases {
+  static constexpr unsigned kCount = 32;
+
+  // Threads take the leases in turn, and share them if there are more threads.
+  Lease& of_this_thread() {
+    static constinit std::atomic<unsigned> threads = 0;
+    static constinit thread_local unsigned number = kCount;
+    if (number == kCount) number = threads++ % kCount;
+    return each[number];
+  }
+
+  LeasedBytes bytes;
+  std::array<Lease, kCount> each;
+};
+
+}  // namespace cupool
