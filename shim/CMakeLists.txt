@@ -1,7 +1,7 @@
 add_library(cupool_library SHARED
   api.cpp
   base/files.cpp base/host_memory.cpp base/log.cpp base/process.cpp base/worker.cpp
-  interpose/dlsym.cpp interpose/driver.cpp interpose/loader.cpp interpose/dlsym_entry.S
+  interpose/dlsym.cpp interpose/driver.cpp interpose/loader.cpp interpose/variables.cpp interpose/dlsym_entry.S
   memory/address_map.cpp memory/barrier.cpp memory/captures.cpp memory/context.cpp memory/contexts.cpp
   memory/cuda_pool.cpp memory/device_pool.cpp memory/huge_pages.cpp memory/ipc_handle.cpp
   memory/pending_work.cpp memory/pinned_pool.cpp memory/submission_gate.cpp memory/sync_memops.cpp

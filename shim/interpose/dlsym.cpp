@@ -4,6 +4,7 @@
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
 #include "shim/interpose/loader.h"
+#include "shim/interpose/variables.h"
 
 namespace cupool {
 namespace {
@@ -30,10 +31,10 @@ void* look_up_hooked_name(void* handle, const char* name) {
 }  // namespace
 }  // namespace cupool
 
-extern "C" [[gnu::used]] cupool::Dlsym cupool_route_dlsym(void* handle, const char* name) {
+extern "C" [[gnu::used]] cupool::Dlsym cupool_route_dlsym(void* handle, const char* name,
+                                                          const void* caller) {
   using namespace cupool;
-  // Sanitizer runtimes call this before their own string functions work.
-  const bool driver_like =
-      name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
-  return driver_like && handle != RTLD_NEXT && hooked_symbol(name) ? &look_up_hooked_name : next_dlsym();
+  if (name == nullptr || !is_driver_like(name)) return next_dlsym();
+  rebind_variables(caller);
+  return handle != RTLD_NEXT && hooked_symbol(name) ? &look_up_hooked_name : next_dlsym();
 }

@@ -60,6 +60,11 @@ bool is_function(const void* address) {
   return entry == nullptr || ELF64_ST_TYPE(static_cast<const Elf64_Sym*>(entry)->st_info) != STT_OBJECT;
 }
 
+// Sanitizer runtimes get here before their own string functions work.
+bool is_driver_like(const char* name) {
+  return name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+
 bool another_copy_comes_first() {
   void* first = libc_dlsym()(RTLD_DEFAULT, "cupool_version");
   return first != nullptr && first != reinterpret_cast<void*>(&cupool_version);

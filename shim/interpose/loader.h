@@ -13,6 +13,7 @@ void* symbol_after_cupool(const char* name);
 void* symbol_in_scope_of(const void* caller, const char* name);
 // Some loaders keep a driver function's address in a variable of the same name.
 bool is_function(const void* address);
+bool is_driver_like(const char* name);
 bool another_copy_comes_first();
 
 }  // namespace cupool

@@ -49,6 +49,14 @@ def test_a_stub_that_loads_the_driver_on_demand(run, scope):
     assert run(sys.executable, "-c", script).stdout == "42\n"
 
 
+@pytest.mark.parametrize("scope", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_variables_named_like_hooks(run, scope):
+    script = f"import ctypes as c; print(c.CDLL('{program('libon_demand_user.so')}', c.{scope}).use_driver())"
+    assert run.bare(sys.executable, "-c", script).stdout == "0\n"
+    assert run(sys.executable, "-c", script, report="report.json").stdout == "0\n"
+    assert device_pool(run.read("report.json"))["hits"] == 2
+
+
 def test_library_needs_only_libc(run):
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run.bare("readelf", "-d", LIBRARY).stdout)
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
