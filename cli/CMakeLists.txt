@@ -22,7 +22,7 @@ file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FU
 target_compile_definitions(cupool_views PRIVATE CUPOOL_BIN_TO_LIB="${bin_to_lib}")
 
 add_executable(cupool_command
-  bandwidth.cpp config.cpp control.cpp doctor.cpp main.cpp program_check.cpp replay.cpp report.cpp)
+  bandwidth.cpp config.cpp control.cpp doctor.cpp main.cpp program_check.cpp replay.cpp report.cpp tune.cpp)
 target_link_libraries(cupool_command PRIVATE cupool_views cuda_headers CLI11::CLI11 ${CMAKE_DL_LIBS})
 set_target_properties(cupool_command PROPERTIES OUTPUT_NAME cupool RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 if(NOT CUPOOL_SANITIZE)

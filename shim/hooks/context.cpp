@@ -56,9 +56,13 @@ CUresult ctx_detach(Next<driver::cuCtxDetach> next, CUcontext handle) {
       });
 }
 
+template <typename Call>
+CUresult closing_primary(CUdevice device, Call call) {
+  return closing([&](const Context& context) { return context.device().ordinal == device; }, call, was_reset);
+}
+
 CUresult primary_ctx_reset(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevice device) {
-  return closing([&](const Context& context) { return context.device().ordinal == device; },
-                 [&] { return next(device); }, was_reset);
+  return closing_primary(device, [&] { return next(device); });
 }
 
 CUresult primary_ctx_retain(Next<driver::cuDevicePrimaryCtxRetain> next, CUcontext* context,
@@ -84,8 +88,7 @@ CUresult primary_ctx_release(Next<driver::cuDevicePrimaryCtxRelease_v2> next, CU
       if (!reset) return *result;
     }
   }
-  return closing([&](const Context& context) { return context.device().ordinal == device; },
-                 [&] { return result ? *result : next(device); }, was_reset);
+  return closing_primary(device, [&] { return result ? *result : next(device); });
 }
 
 CUresult green_ctx_destroy(Next<driver::cuGreenCtxDestroy> next, CUgreenCtx green) {

@@ -105,14 +105,23 @@ Answer churn(Allocator& allocator) {
   return {sample(64, replace_one)};
 }
 
-Answer stream_loops(bool allocating) {
+// What a pair costs with no allocator at all, if its free is to wait.
+Answer barrier_alone() {
+  return {sample(64, [] {
+    OK(cudaFree(nullptr));
+    OK(cudaDeviceSynchronize());
+  })};
+}
+
+Answer stream_loops(std::size_t bytes) {
+  const bool allocating = bytes != 0;
   return {sample_threads(8, [&](auto start, std::atomic<bool>& /*stop*/) {
     constexpr long kSteps = 2500;
     cudaStream_t stream = nullptr;
     OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     start();
     for (long step = 0; step < kSteps; ++step) {
-      int* block = allocating ? device_array<int>(16 * kKiB) : nullptr;
+      int* block = allocating ? device_array<int>(bytes / sizeof(int)) : nullptr;
       busy_for<<<1, 1, 0, stream>>>(50'000, block);
       if (allocating) OK(cudaFree(block));
     }
@@ -179,11 +188,13 @@ int serve() {
   const std::map<std::string, std::function<Answer()>> loads{
       {"pair-4K", [&] { return small_pairs(allocator, 1); }},
       {"pair-4K-16-threads", [&] { return small_pairs(allocator, 16); }},
+      {"barrier-alone", barrier_alone},
       {"pair-16M", [&] { return pairs(allocator, 16 * kMiB, 64); }},
       {"pinned-pair-16M", [&] { return pairs(pinned, 16 * kMiB, 8); }},
       {"churn", [&] { return churn(allocator); }},
-      {"8-streams", [] { return stream_loops(true); }},
-      {"8-streams-no-allocation", [] { return stream_loops(false); }},
+      {"8-streams", [] { return stream_loops(64 * kKiB); }},
+      {"8-streams-1M", [] { return stream_loops(kMiB); }},
+      {"8-streams-no-allocation", [] { return stream_loops(0); }},
       {"async-64M", async_steps},
       {"pin-4G", pin_once},
       {"pinned-copy", copy_from_first_pinned},

@@ -30,15 +30,18 @@ class Target:
 
 
 PEERS = ["cudaMallocAsync", "CUB", "RMM"]
-MODES = ["wait", "fence", "defer"]
+FREE_MODES = ["wait", "fence", "defer"]
+MODES = [*FREE_MODES, "fast"]
+FAST = {"CUPOOL_FREE": "defer", "CUPOOL_ASYNC": "on", "CUPOOL_PINNED_BACKING": "huge"}
 NO_TORCH_CACHE = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
 # Loads that can run only once in a process.
 ONCE = {"pin-4G"}
 
 
 def bare_and_modes(argument: str, environment: dict[str, str]) -> dict[str, Contender]:
-    modes = {mode: Contender(argument, True, environment | {"CUPOOL_FREE": mode}) for mode in MODES}
-    return {"bare": Contender(argument, False, environment)} | modes
+    modes = {mode: Contender(argument, True, environment | {"CUPOOL_FREE": mode}) for mode in FREE_MODES}
+    fast = Contender(argument, True, environment | FAST)
+    return {"bare": Contender(argument, False, environment), **modes, "fast": fast}
 
 
 GROUPS = {
@@ -56,16 +59,18 @@ GROUPS = {
         },
         loads={
             "pair-4K": ["bare", *MODES, *PEERS, "traced", "stacks"],
+            "barrier-alone": ["bare"],
             "pair-4K-16-threads": ["bare", *MODES, *PEERS],
             "pair-16M": ["bare", *MODES, *PEERS],
             "pinned-pair-16M": ["bare", *MODES],
             "thrust": ["bare", *MODES],
             "8-streams": ["bare", *MODES],
+            "8-streams-1M": ["defer"],
             "8-streams-no-allocation": ["bare"],
-            "async-64M": ["bare", "async"],
+            "async-64M": ["bare", "async", "fast"],
             "allocate-once": ["bare", "wait"],
-            "pin-4G": ["bare", "huge"],
-            "pinned-copy": ["bare", "huge"],
+            "pin-4G": ["bare", "huge", "fast"],
+            "pinned-copy": ["bare", "huge", "fast"],
             "churn": ["bare", *MODES, *PEERS],
         },
         rounds=3,
