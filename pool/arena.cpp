@@ -203,16 +203,19 @@ BlockId Arena::block_at(Address address) const {
     const Address from = address / step * step;
     for (Bytes back = 0; back <= reach && back <= from; back += step) {
       const BlockId id = blocks_.find(from - back);
-      if (id != kNone) return address - blocks_[id].address < blocks_[id].requested ? id : kNone;
+      if (id != kNone) return id;
     }
     return kNone;
   };
   // Probing back for the start costs nothing on the allocation path, and is bounded by the block's size.
-  const BlockId exact = blocks_.find(address);
-  if (exact != kNone) return exact;
-  const BlockId on_page_start = nearest_start(kPage, largest_segment_);
-  return on_page_start != kNone ? on_page_start
-                                : nearest_start(kUnit, std::min(address % kPage, kLargestSmall));
+  const auto holds_it = [&](BlockId id) {
+    return id != kNone && blocks_[id].state == BlockState::live &&
+           address - blocks_[id].address < blocks_[id].requested;
+  };
+  BlockId id = blocks_.find(address);
+  if (!holds_it(id)) id = nearest_start(kPage, largest_segment_);
+  if (!holds_it(id)) id = nearest_start(kUnit, std::min(address % kPage, kLargestSmall));
+  return holds_it(id) ? id : kNone;
 }
 
 }  // namespace cupool

@@ -103,6 +103,7 @@ class Checker {
 
   void check_free_index() {
     std::uint64_t listed = 0;
+    Bytes in_small_holes = 0;
     for (std::uint32_t shelf = 0; shelf < FreeIndex::kShelves; ++shelf) {
       const SizeBins& bins = arena_.index().shelf(shelf);
       BlockId next_filled = kNone;
@@ -112,6 +113,7 @@ class Checker {
         walk(bins.head(bin), &Block::previous, &Block::next, "broken free list",
              [&](BlockId, const Block& run) {
                ++listed;
+               in_small_holes += FreeIndex::bytes_if_small_hole(run);
                expect(run.state == BlockState::free && run.segment < arena_.segment_capacity() &&
                           FreeIndex::shelf_of(run, arena_.segment(run.segment)) == shelf &&
                           FreeIndex::bin_of(run.size) == bin,
@@ -119,7 +121,8 @@ class Checker {
              });
       }
     }
-    expect(listed == free_runs_, "free index differs from a recount");
+    expect(listed == free_runs_ && in_small_holes == arena_.index().bytes_in_small_holes(),
+           "free index differs from a recount");
   }
 
   void check_empty_lists() {

@@ -24,6 +24,10 @@ class FreeIndex {
   static constexpr std::uint32_t kPreallocatedShelf = kClasses + 2;
   static constexpr std::uint32_t kShelves = kClasses + 3;
 
+  // A lease needs a run of at least this size.
+  static constexpr Bytes kBeyondSmallHole = 256 * kKiB;
+  static Bytes bytes_if_small_hole(const Block& run) { return run.size < kBeyondSmallHole ? run.size : 0; }
+
   // Class n holds segments of up to 2^n pages.
   static std::uint8_t size_class(Bytes segment_size) {
     return static_cast<std::uint8_t>(std::min<Bytes>(std::bit_width(segment_size / kPage - 1), kClasses - 1));
@@ -47,9 +51,11 @@ class FreeIndex {
   void make_room(const Segment& segment);
 
   void insert(BlockTable& blocks, BlockId id, const Segment& segment) {
+    in_small_holes_ += bytes_if_small_hole(blocks[id]);
     shelves_[shelf_of(blocks[id], segment)].insert(blocks, bin_of(blocks[id].size), id);
   }
   void remove(BlockTable& blocks, const Block& run, const Segment& segment) {
+    in_small_holes_ -= bytes_if_small_hole(run);
     shelves_[shelf_of(run, segment)].remove(blocks, bin_of(run.size), run);
   }
 
@@ -57,11 +63,13 @@ class FreeIndex {
     return shelves_[kSmallShelf].first_from(bin_of(size));
   }
   [[nodiscard]] BlockId best_pages(const BlockTable& blocks, Bytes size, FitRules rules) const;
+  [[nodiscard]] Bytes bytes_in_small_holes() const { return in_small_holes_; }
   [[nodiscard]] const SizeBins& shelf(std::uint32_t which) const { return shelves_.at(which); }
 
  private:
   [[nodiscard]] BlockId smallest_on(std::uint32_t shelf, const BlockTable& blocks, Bytes size) const;
 
+  Bytes in_small_holes_ = 0;
   std::array<SizeBins, kShelves> shelves_;
 };
 

@@ -24,6 +24,7 @@ class Timeline {
     open_.allocated = std::max(open_.allocated, allocated);
     open_.reserved = std::max(open_.reserved, reserved);
   }
+  [[nodiscard]] Bytes open_peak() const { return open_.allocated; }
   // Ends the open sample if it is old enough, and opens the next at these values.
   void advance(Nanoseconds now, Bytes allocated, Bytes reserved);
   [[nodiscard]] std::vector<Sample> samples_until(Nanoseconds now) const;

@@ -8,15 +8,15 @@
 #include <atomic>
 #include <span>
 
-#include "pool/block.h"
 #include "pool/counters.h"
+#include "pool/occupancy.h"
 #include "pool/spin_lock.h"
 
 namespace cupool {
 
 class alignas(64) Lease {
  public:
-  static constexpr Bytes kBytes = 256 * kKiB;
+  static constexpr Bytes kBytes = FreeIndex::kBeyondSmallHole;
   static constexpr Bytes kLargestBlock = 32 * kKiB;
   static constexpr std::uint32_t kMostParts = 128;
 
@@ -81,8 +81,8 @@ class alignas(64) Lease {
 
   SpinLock lock;
   Terms terms;
-  bool owes_batch = false;  // Its next deferred free is to close a batch.
-  Counters counters;        // Not yet added to the pool's.
+  Backlog backlog = Backlog::none;  // For its next deferred free to pass on.
+  Counters counters;                // Not yet added to the pool's.
 
  private:
   std::atomic<bool> active_ = false;

@@ -28,7 +28,9 @@ Tick Occupancy::add(Arena& arena, BlockId id, Lane lane, std::uint32_t frees) {
   block.tick = ++clock_;
   pending_bytes_ += block.size;
   ++pending_blocks_;
-  if (lane != kContextLane) {
+  if (lane == kContextLane) {
+    frees_on_context_lane_ += frees;
+  } else {
     merge_pending_neighbours(arena, queue, id);
     entry.value() = key_of(arena, id);
     queue.by_size.insert(std::move(entry));
@@ -69,6 +71,7 @@ std::uint64_t Occupancy::pass(Arena& arena, LanePoint point) {
     pending_bytes_ -= arena.blocks()[id].size;
     arena.recycle(id);
   }
+  if (point.lane == kContextLane) frees_on_context_lane_ -= count;
   if (stream != streams_.end() && queue.by_tick.head == kNone && queue.follows.empty())
     streams_.erase(stream);
   return count;
@@ -138,7 +141,7 @@ void Occupancy::follow(Lane lane, const Mark& mark) {
 }
 
 void Occupancy::clear() {
-  pending_bytes_ = pending_blocks_ = 0;
+  pending_bytes_ = pending_blocks_ = frees_on_context_lane_ = 0;
   context_.by_tick = {};
   streams_.clear();
 }

@@ -26,6 +26,13 @@ struct LanePoint {
 // The points known to come before some moment: a vector clock.
 using Mark = std::map<Lane, Tick>;
 
+// What the frees on the context's lane call for.
+enum class Backlog : std::uint8_t {
+  none,
+  batch,     // They are now worth an event.
+  too_long,  // So many are pending that the oldest should be settled as well.
+};
+
 class Occupancy {
  public:
   using BySize = std::set<std::tuple<Bytes, Tick, BlockId>>;
@@ -55,6 +62,7 @@ class Occupancy {
   [[nodiscard]] Tick now() const { return clock_; }
   [[nodiscard]] Bytes pending_bytes() const { return pending_bytes_; }
   [[nodiscard]] std::uint64_t pending_blocks() const { return pending_blocks_; }
+  [[nodiscard]] std::uint64_t frees_on_context_lane() const { return frees_on_context_lane_; }
   [[nodiscard]] const Queue& context_queue() const { return context_; }
   [[nodiscard]] const std::map<Lane, Queue>& stream_queues() const { return streams_; }
   // The clock runs on, so points from before mean nothing afterwards.
@@ -70,6 +78,7 @@ class Occupancy {
   Tick clock_ = 0;
   Bytes pending_bytes_ = 0;
   std::uint64_t pending_blocks_ = 0;
+  std::uint64_t frees_on_context_lane_ = 0;
   Queue context_;
   std::map<Lane, Queue> streams_;
 };

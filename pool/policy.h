@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pool/arena.h"
+#include "pool/counters.h"
 
 namespace cupool {
 
@@ -15,8 +16,8 @@ class Policy {
 
   // The most that the pool could hold, as last seen.
   void set_room(Bytes room) { room_ = room; }
-  // Widens the footprint bound for good if it keeps causing misses.
-  void note_miss_at_bound(std::uint64_t allocations);
+  // Adapts the footprint bound and the fit to misses that keep coming.
+  void note_miss_at_bound(const Counters& counters, bool creeping_up);
 
   // The pool gives back empty segments to stay under this.
   [[nodiscard]] Bytes footprint_bound(const ArenaTotals& totals, Bytes peak_occupied) const {
@@ -29,14 +30,15 @@ class Policy {
       return {kMaxCarvedSegment, reach == Reach::anything ? ~Bytes{0} : round_up(size, kPage)};
     if (size < kPage) return {kPage, kPage};
     // A hole is stranded already, so it may lie in a larger segment than one that is still whole.
-    const Bytes largest_empty = std::max(segment_size_, size * kEmptySegmentPerBlock);
+    const Bytes largest_empty = std::max(segment_size_, largest_empty_for(size, totals));
     return {std::max(segment_size_, size * kSegmentPerHole),
             std::min(largest_empty, size + may_strand(size, totals))};
   }
 
-  // Whether `bytes` may be kept from use without bringing the pool near its limit.
-  [[nodiscard]] bool has_room_for(Bytes bytes, const ArenaTotals& totals) const {
-    return (room_ - std::min(room_, totals.occupied)) / kRoomPerStranded >= bytes;
+  // Leases keep up to `leasable` bytes from use, and pass over the small holes that only a best fit fills.
+  [[nodiscard]] bool allows_leases(Bytes leasable, Bytes in_small_holes, const ArenaTotals& totals) const {
+    return (room_ - std::min(room_, totals.occupied)) / kRoomPerStranded >= leasable &&
+           in_small_holes <= kPage + totals.occupied / kOccupiedPerSmallHole;
   }
 
   // An empty segment of at least this size, yet too small, shows that sizes are creeping up.
@@ -44,12 +46,44 @@ class Policy {
   [[nodiscard]] Bytes new_segment_size(Bytes size, const ArenaTotals& totals, bool creeping_up) const;
 
  private:
+  // A leaky bucket of misses, which allocations pay off.
+  class Debt {
+   public:
+    Debt(std::uint64_t allocations_per_miss, std::uint64_t most)
+        : per_miss_(allocations_per_miss), most_(most) {}
+    std::uint64_t add(std::uint64_t allocations);
+    [[nodiscard]] std::uint64_t unpaid(std::uint64_t allocations) const {
+      return (paid_off_at_ - std::min(paid_off_at_, allocations)) / per_miss_;
+    }
+
+   private:
+    std::uint64_t per_miss_;
+    std::uint64_t most_;
+    std::uint64_t paid_off_at_ = 0;
+  };
+
+  static constexpr std::uint64_t kUnpaidToWiden = 8;
+  static constexpr std::uint64_t kUnpaidToLoosen = 48;
+  static constexpr std::uint64_t kUnpaidToTighten = 8;
   static constexpr Bytes kEmptySegmentPerBlock = 10;
   static constexpr Bytes kSegmentPerHole = 16;
   static constexpr Bytes kRoomPerStranded = 16;
+  static constexpr Bytes kOccupiedPerSmallHole = 16;
+  static constexpr std::uint64_t kManySegments = 64;
+  static constexpr Bytes kStrandedPercent = 14;
   static constexpr Bytes kTightSlackPercent = 11;
   static constexpr Bytes kWideSlackPercent = 18;
 
+  [[nodiscard]] Bytes largest_empty_for(Bytes size, const ArenaTotals& totals) const {
+    const Bytes tight = size + size / 4;
+    const Bytes loose = size * kEmptySegmentPerBlock;
+    // A small buffer that takes a large one's segment makes that one miss as well.
+    if (growing_) return tight;
+    if (totals.segments < kManySegments || thrashing_) return loose;
+    // With many segments the leftovers add up, and a miss is one among many allocations.
+    const Bytes allowed = totals.reserved / 100 * kStrandedPercent;
+    return std::clamp(size + allowed - std::min(allowed, totals.stranded()), tight, loose);
+  }
   // Shrinks to nothing as memory fills, so that a program which just fits bare still fits.
   [[nodiscard]] Bytes may_strand(Bytes size, const ArenaTotals& totals) const {
     const Bytes allowed = (room_ - std::min(room_, totals.occupied + size)) / kRoomPerStranded;
@@ -59,7 +93,11 @@ class Policy {
   Bytes segment_size_;
   Bytes room_;
   Bytes slack_percent_ = kTightSlackPercent;
-  std::uint64_t misses_paid_off_at_ = 0;
+  Debt misses_{100, kUnpaidToLoosen};
+  Debt growth_misses_{500, 2 * kUnpaidToTighten};
+  Bytes last_peak_ = 0;
+  bool growing_ = false;
+  bool thrashing_ = false;
   bool carve_;
 };
 

@@ -1,7 +1,5 @@
 #include "pool/pool.h"
 
-#include <utility>
-
 #include "pool/checker.h"
 
 namespace cupool {
@@ -98,13 +96,12 @@ Allocation Pool::hand_out(BlockId id, const Request& request, bool hit) {
   return {.address = block.address, .serial = serial, .freed_at = {}};
 }
 
-bool Pool::note_peaks(LeasedBytes::Sums leased) {
+void Pool::note_peaks(LeasedBytes::Sums leased) {
   const ArenaTotals& totals = state_.arena.totals();
-  const bool most_allocated =
-      raise_to(state_.counters.peak_allocated_bytes, totals.allocated + leased.allocated);
-  if (most_allocated) state_.sites.note_peak();
+  if (raise_to(state_.counters.peak_allocated_bytes, totals.allocated + leased.allocated))
+    state_.sites.note_peak();
   state_.timeline.note(totals.allocated + leased.allocated, totals.reserved);
-  return raise_to(state_.counters.peak_occupied_bytes, totals.occupied + leased.occupied) || most_allocated;
+  raise_to(state_.counters.peak_occupied_bytes, totals.occupied + leased.occupied);
 }
 
 Claim Pool::begin_free(Address address) {
@@ -198,7 +195,7 @@ Deferral Pool::defer_free(const Claim& claim, Lane lane) {
   }
   count_free(freed);
   operation_done();
-  return {tick, lane == kContextLane && take_full_batch(), state_.occupancy.pending_blocks()};
+  return {tick, lane == kContextLane ? take_backlog() : Backlog::none};
 }
 
 Tick Pool::add_pending(BlockId id, Lane lane, std::uint32_t frees) {
@@ -209,12 +206,17 @@ Tick Pool::add_pending(BlockId id, Lane lane, std::uint32_t frees) {
   return tick;
 }
 
-bool Pool::take_full_batch() { return batch_weight_ >= kBatchBytes && std::exchange(batch_weight_, 0) != 0; }
+Backlog Pool::take_backlog() {
+  if (batch_weight_ < kBatchBytes) return Backlog::none;
+  batch_weight_ = 0;
+  return state_.occupancy.frees_on_context_lane() > kMostPendingFrees ? Backlog::too_long : Backlog::batch;
+}
 
 void Pool::count_bad_free(Address address) {
   const Locked locked(lock_);
   end_lease_at(address);
   const BlockId id = state_.arena.block_at(address);
+  // A block that starts here has been allocated since the free was refused.
   const bool interior = id != kNone && state_.arena.blocks()[id].address != address;
   ++(interior ? state_.counters.interior_frees : state_.counters.double_frees);
 }

@@ -72,8 +72,7 @@ struct BlockInfo {
 
 struct Deferral {
   Tick tick = 0;
-  bool fills_batch = false;  // The frees on the context's lane are now worth an event.
-  std::uint64_t pending_blocks = 0;
+  Backlog backlog = Backlog::none;
 };
 
 // A block that is about to be allocated in a new segment.
@@ -142,11 +141,13 @@ class Pool {
   // One event covers this many bytes of deferred frees, or this many frees.
   static constexpr Bytes kBatchBytes = 4 * kMiB;
   static constexpr Bytes kFreesPerBatch = 256;
+  static constexpr std::uint64_t kMostPendingFrees = 16384;
 
   using Picker = std::function<std::pair<SegmentId, Counter>()>;
   struct Plan {
     Growth growth;
     bool over_bound = false;
+    bool creeping_up = false;
   };
 
   [[nodiscard]] bool goes_direct(Bytes size) const { return !config_.carve && size < kPage; }
@@ -154,13 +155,12 @@ class Pool {
   Allocation take_cached(const Request& request, Reach reach);
   Allocation take_pending(const Request& request, FitRules rules, bool own) CUPOOL_REQUIRES(lock_);
   Allocation hand_out(BlockId id, const Request& request, bool hit) CUPOOL_REQUIRES(lock_);
-  // Says whether there was a new peak.
-  bool note_peaks(LeasedBytes::Sums leased) CUPOOL_REQUIRES(lock_);
+  void note_peaks(LeasedBytes::Sums leased) CUPOOL_REQUIRES(lock_);
   // The claim's block, or none if its context has died.
   BlockId block_of(const Claim& claim) CUPOOL_REQUIRES(lock_);
   void count_free(const Block& block) CUPOOL_REQUIRES(lock_);
   Tick add_pending(BlockId id, Lane lane, std::uint32_t frees) CUPOOL_REQUIRES(lock_);
-  bool take_full_batch() CUPOOL_REQUIRES(lock_);
+  Backlog take_backlog() CUPOOL_REQUIRES(lock_);
   void operation_done() CUPOOL_REQUIRES(lock_);
   void check_now() CUPOOL_REQUIRES(lock_);
 

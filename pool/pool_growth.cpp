@@ -26,10 +26,9 @@ BlockBatch segments_for(const BlockBatch& batch) {
 
 Allocation Pool::take_after(Effort effort, const Request& request) {
   // Other threads can keep taking what comes free.
-  constexpr int kMostRounds = 16;
-  bool more = any_pending();
-  for (int round = 0; more && round < kMostRounds; ++round) {
-    more = backend_.settle(effort);
+  const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::milliseconds(10));
+  for (bool more = any_pending(); more;) {
+    more = backend_.settle(effort) && monotonic_now() < give_up;
     if (const auto hit = take_cached(request, Reach::by_policy)) return hit;
   }
   return {};
@@ -42,7 +41,7 @@ Pool::Plan Pool::plan_growth(Bytes bytes) const {
   const bool creeping_up = nearly < size && state_.arena.best_fit(nearly, {0, size}) != kNone;
   const Growth growth{
       size, goes_direct(size) ? bytes : policy_.new_segment_size(size, state_.arena.totals(), creeping_up)};
-  return {growth, exceeds_bound(growth)};
+  return {growth, exceeds_bound(growth), creeping_up};
 }
 
 Allocation Pool::allocate_on_miss(const Request& request) {
@@ -66,11 +65,11 @@ Allocation Pool::allocate_on_miss(const Request& request) {
     const Locked locked(lock_);
     policy_.set_room(state_.arena.totals().reserved + obtainable);
   }
-  const auto [growth, over_bound] = plan_growth(request.bytes);
+  const auto [growth, over_bound, creeping_up] = plan_growth(request.bytes);
   if (over_bound) {
     {
       const Locked locked(lock_);
-      policy_.note_miss_at_bound(state_.counters.allocations);
+      policy_.note_miss_at_bound(state_.counters, creeping_up);
     }
     trim(Urgency::if_soon_idle, growth);
   }
@@ -189,6 +188,7 @@ Bytes Pool::preallocate(const std::vector<BlockBatch>& batches) {
 
 void Pool::record_failure(const Request& request, Outcome outcome) {
   const Locked locked(lock_);
+  end_leases();
   ++state_.counters.failed_allocations;
   std::vector<OutOfMemoryEvent>& events = state_.out_of_memory;
   // The first failure usually explains the rest, so it stays.

@@ -51,7 +51,9 @@ Allocation Pool::take_new_lease(const Request& request) {
   Lease& lease = leases().of_this_thread();
   end_lease(lease);
   Arena& arena = state_.arena;
-  if (!policy_.has_room_for(Lease::kBytes * Leases::kCount, arena.totals())) return {};
+  if (!policy_.allows_leases(Lease::kBytes * Leases::kCount, arena.index().bytes_in_small_holes(),
+                             arena.totals()))
+    return {};
   const BlockId run = arena.best_fit(Lease::kBytes, policy_.rules_for(Lease::kBytes, {}, Reach::by_policy));
   if (run == kNone) return {};
   // So that ending the lease cannot fail.
@@ -62,7 +64,7 @@ Allocation Pool::take_new_lease(const Request& request) {
 
   const Locked locked(lease.lock);
   lease.begin({id, arena.blocks()[id].address, generation_}, last_serial_);
-  lease.owes_batch = take_full_batch() || lease.owes_batch;
+  lease.backlog = std::max(lease.backlog, take_backlog());
   const Lease::Part& part = *lease.allocate(request.bytes);
   leases().bytes.add(part);
   note_peaks_with_leases();
@@ -92,7 +94,7 @@ std::optional<Deferral> Pool::finish_leased_free(const Claim& claim, BlockState 
   ++lease.counters.frees;
   if (waited != 0) ++lease.counters.free_waits;
   lease.counters.free_wait_ns += waited;
-  return Deferral{.fills_batch = next == BlockState::pending && std::exchange(lease.owes_batch, false)};
+  return Deferral{.backlog = next == BlockState::pending ? std::exchange(lease.backlog, {}) : Backlog::none};
 }
 
 BlockId Pool::take_from_lease(const Claim& claim) {
@@ -104,12 +106,13 @@ BlockId Pool::take_from_lease(const Claim& claim) {
 void Pool::note_peaks_with_leases() {
   const auto publish_room = [this]() CUPOOL_REQUIRES(lock_) {
     const ArenaTotals& totals = state_.arena.totals();
-    leases().bytes.set_room_below_peaks({state_.counters.peak_allocated_bytes - totals.allocated,
+    leases().bytes.set_room_below_peaks({state_.timeline.open_peak() - totals.allocated,
                                          state_.counters.peak_occupied_bytes - totals.occupied});
   };
   note_peaks({});
   publish_room();
-  if (note_peaks(leases().bytes.sums())) publish_room();
+  note_peaks(leases().bytes.sums());
+  publish_room();
 }
 
 void Pool::end_lease(Lease& lease) {

@@ -25,7 +25,7 @@ if(NOT CUPOOL_SANITIZE)
   # The C++ driver would add libm, which only discarded code refers to.
   set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
   set_target_properties(cupool_library PROPERTIES LINKER_LANGUAGE C)
-  target_link_libraries(cupool_library PRIVATE -l:libstdc++.a)
+  target_link_libraries(cupool_library PRIVATE cupool_config -l:libstdc++.a "$<$<NOT:$<CONFIG:Release>>:m>")
   target_link_options(cupool_library PRIVATE -static-libgcc LINKER:--no-undefined)
 endif()
 set_target_properties(cupool_library PROPERTIES

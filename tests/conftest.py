@@ -1,6 +1,7 @@
 """Runs programs under the real library. BUILD_DIR names the build, and SANITIZER_RUNTIME what must load first."""
 
 import json
+import lzma
 import os
 import subprocess
 from pathlib import Path
@@ -14,12 +15,18 @@ COMMAND = str(BUILD / "cupool")
 DATA = ROOT / "tests/data"
 SANITIZER = os.environ.get("SANITIZER_RUNTIME", "")
 MIB = 1 << 20
+TRACES = ["resnet", "transformer", "two-models", "gpt2-training", "gpt2-generation", "fcn", "cupy"]
 
 unsanitized = pytest.mark.skipif(bool(SANITIZER), reason="does not work under a sanitizer")
 
 
 def program(name):
     return str(BUILD / "tests" / name)
+
+
+def read_trace(name):
+    plain = DATA / f"{name}.csv"
+    return plain.read_text() if plain.exists() else lzma.decompress((DATA / f"{name}.csv.xz").read_bytes()).decode()
 
 
 def device_pool(report):

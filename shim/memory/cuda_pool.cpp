@@ -217,12 +217,11 @@ CUresult CudaPool::free_after_wait(const Claim& claim) {
 }
 
 void CudaPool::free_later(const Claim& claim, bool close_batch_now) {
-  constexpr std::uint64_t kMostPending = 16384;
-  const Deferral deferral = pool_.defer_free(claim, kContextLane);
-  if (!close_batch_now && !deferral.fills_batch) return;
+  const Backlog backlog = pool_.defer_free(claim, kContextLane).backlog;
+  if (!close_batch_now && backlog == Backlog::none) return;
   pending_.close_batch();
   pending_.poll();
-  if (deferral.pending_blocks > kMostPending) settle(Effort::reorder);
+  if (backlog == Backlog::too_long) settle(Effort::reorder);
   trim_if_idle();
 }
 

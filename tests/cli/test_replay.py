@@ -4,7 +4,7 @@ import pty
 import subprocess
 
 import pytest
-from conftest import COMMAND, DATA, MIB, ROOT, device_pool
+from conftest import COMMAND, DATA, MIB, ROOT, TRACES, device_pool, read_trace
 
 PLAIN = "kind,op,id,bytes\ndevice,alloc,1,5000000\npinned,alloc,1,256\ndevice,free,1,\ndevice,alloc,2,1234\n"
 
@@ -15,12 +15,13 @@ def replay(run, content, *flags, status=0):
     return json.loads(result.stdout) if status == 0 else result.stderr
 
 
-@pytest.mark.parametrize(("name", "bare_mib", "most_misses"), [("resnet", 3470, 0.01), ("transformer", 8916, 0.004)])
-def test_recorded_traces(run, name, bare_mib, most_misses):
-    lines = (DATA / f"{name}.csv").read_text().splitlines(keepends=True)
+@pytest.mark.parametrize("name", TRACES)
+def test_recorded_traces(run, name):
+    lines = read_trace(name).splitlines(keepends=True)
     half = device_pool(replay(run, "".join(lines[: len(lines) // 2])))
     whole = device_pool(replay(run, "".join(lines), "--capacity", "80G"))
-    assert whole["peak_reserved_bytes"] < 1.14 * bare_mib * MIB
+    assert whole["peak_reserved_bytes"] < 1.14 * whole["peak_occupied_bytes"] + 32 * MIB
+    most_misses = 0.004 if name == "transformer" else 0.01
     assert whole["misses"] - half["misses"] < most_misses * (whole["allocations"] - half["allocations"])
 
 

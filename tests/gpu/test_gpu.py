@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import DATA, LIBRARY, MIB, ROOT, Runner, device_pool, program
+from conftest import DATA, LIBRARY, MIB, ROOT, TRACES, Runner, device_pool, program, read_trace
 
 HAS_GPU = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
 pytestmark = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
@@ -107,11 +107,12 @@ def test_compute_sanitizer(gpu):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize(("trace", "bare_mib"), [("resnet", 3470), ("transformer", 8916)])
-def test_footprint_by_the_drivers_count(gpu, trace, bare_mib):
-    peak = int(gpu(program("footprint"), DATA / f"{trace}.csv").stdout) / MIB
-    print(f"{trace}: {peak:.0f} MiB, {peak / bare_mib:.3f}x bare")
-    assert bare_mib * 0.99 <= peak <= bare_mib * 1.2 + 32
+@pytest.mark.parametrize("trace", TRACES)
+def test_footprint_by_the_drivers_count(gpu, trace):
+    (gpu.folder / "trace.csv").write_text(read_trace(trace))
+    bare, peak = (int(run(program("footprint"), "trace.csv").stdout) / MIB for run in (gpu.bare, gpu))
+    print(f"{trace}: {bare:.0f} MiB bare, {peak:.0f} MiB pooled, {peak / bare:.3f}x")
+    assert bare * 0.99 <= peak <= bare * 1.2 + 32
 
 
 @pytest.mark.alone

@@ -1,5 +1,7 @@
 // Fork, exec, exit and signals.
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -41,6 +43,27 @@ struct FreedLast {
 volatile std::sig_atomic_t own_signals = 0;
 
 }  // namespace
+
+// Unwinders and profilers walk the libraries, under a lock that a child inherits.
+SCENARIO(fork_beside_a_walk_of_the_libraries) {
+  cache(kKiB);
+  static std::atomic<bool> walking = false;
+  static std::atomic<bool> forked = false;
+  std::thread walker([] {
+    const auto stand_still = [](dl_phdr_info*, std::size_t, void*) {
+      for (walking = true; !forked;) sleep_ms(1);
+      return 1;
+    };
+    dl_iterate_phdr(stand_still, nullptr);
+  });
+  eventually([] { return walking.load(); });
+  in_child([] {
+    alarm(10);
+    _exit(dlsym(RTLD_DEFAULT, "cuInit") != nullptr ? 0 : 1);
+  });
+  forked = true;
+  walker.join();
+}
 
 SCENARIO(early_fork) {
   for (int child = 0; child < 3; ++child) {

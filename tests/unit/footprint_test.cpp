@@ -29,6 +29,12 @@ struct Load {
     std::ranges::transform(sizes, blocks.begin(), [this](Bytes size) { return allocate(size); });
     for (const Address block : blocks) fake.free(block);
   }
+  void grow_all(unsigned count, Bytes per_step) {
+    std::vector<Address> buffers(count);
+    for (Bytes step = 0; step < 1000; ++step) {
+      for (Bytes at = 0; at < count; ++at) replace(buffers[at], (4 * kMiB + step * per_step) * (1 + at % 3));
+    }
+  }
   Bytes between(double low, double high) {
     return static_cast<Bytes>(low * std::pow(high / low, static_cast<double>(random() % 10'000) / 10'000));
   }
@@ -95,6 +101,25 @@ TEST_CASE("footprint: random churn", "[footprint]") {
   }
 }
 
+TEST_CASE("footprint: many buffers that all grow", "[footprint]") {
+  for (const auto& [count, growth] : {std::pair(24U, 32 * kKiB), {64U, 32 * kKiB}, {200U, 16 * kKiB}}) {
+    Load load;
+    load.grow_all(count, growth);
+    load.check();
+  }
+}
+
+TEST_CASE("footprint: a few large temporaries beside many small segments", "[footprint]") {
+  Load load;
+  for (int block = 0; block < 150; ++block) load.allocate(kMiB);
+  for (int round = 0; round < 4000; ++round) {
+    std::vector<Bytes> sizes(4);
+    for (Bytes& size : sizes) size = load.between(3e7, 5e8);
+    load.together(sizes);
+  }
+  load.check();
+}
+
 // The known limits in docs/memory.md.
 TEST_CASE("footprint: a few large blocks with random lives", "[footprint]") {
   Load load;
@@ -104,12 +129,11 @@ TEST_CASE("footprint: a few large blocks with random lives", "[footprint]") {
   load.check(1.35);
 }
 
-TEST_CASE("footprint: many buffers that all grow at every step", "[footprint]") {
-  Load load;
-  std::array<Address, 24> buffers{};
-  for (Bytes step = 0; step < 500; ++step) {
-    for (Bytes at = 0; at < buffers.size(); ++at)
-      load.replace(buffers.at(at), (4 * kMiB + step * 128 * kKiB) * (1 + at % 3));
+TEST_CASE("footprint: a few buffers that all grow fast", "[footprint]") {
+  for (const auto& [count, growth, most_misses] :
+       {std::tuple(24U, 128 * kKiB, 0.03), {8U, 64 * kKiB, 0.14}, {4U, 128 * kKiB, 0.8}}) {
+    Load load;
+    load.grow_all(count, growth);
+    load.check(1.2, most_misses);
   }
-  load.check(1.25, 0.12);
 }

@@ -61,6 +61,7 @@ TEST_CASE("a free goes on after its lease has ended") {
                          [&](Address block) { return fake.begin_leased_free(block); });
   fake.check();
   CHECK(!fake.pool.begin_free(blocks[0]));
+  CHECK(!fake.pool.describe(blocks[0]));
   fake.pool.finish_free(claims[0], 0);
   fake.pool.defer_free(claims[1], kContextLane);
   fake.pool.cancel_free(claims[2]);
@@ -87,6 +88,43 @@ TEST_CASE("deferred frees in a lease stay out of use until their lane passes, an
   fake.pool.pass({kContextLane, fake.pool.now()});
   CHECK(fake.pool.counters().global_reuses == 10);
   CHECK(fake.pool.totals().cached == kPage);
+}
+
+TEST_CASE("blocks that outlive their leases do not spread over the pool") {
+  for (const Bytes scratch : {4 * kKiB, 32 * kKiB}) {
+    LeasingPool fake;
+    fake.pool.preallocate({{1, kGiB}});
+    for (int round = 0; round < 5000; ++round) {
+      std::array<Address, 7> blocks{};
+      for (Address& block : blocks) block = fake.allocate(scratch);
+      fake.allocate(kUnit);
+      for (const Address block : blocks) fake.free(block);
+    }
+    CHECK(fake.pool.allocate({kGiB - 16 * kMiB}).outcome == Outcome::ok);
+    CHECK(fake.pool.totals().segments == 2);
+  }
+}
+
+TEST_CASE("frees in leases count towards the longest backlog") {
+  LeasingPool fake;
+  fake.pool.preallocate({{1, kGiB}});
+  int frees = 0;
+  while (fake.pool.defer_free(fake.begin_leased_free(fake.allocate(4 * kKiB)), kContextLane).backlog !=
+         Backlog::too_long)
+    ++frees;
+  CHECK(frees / 1000 == 16);
+}
+
+TEST_CASE("the timeline and out-of-memory events see leased blocks") {
+  LeasingPool fake;
+  fake.free(fake.allocate(kMiB));
+  fake.pool.advance_time(1);
+  fake.allocate(1000);
+  fake.free(fake.allocate(2000));
+  fake.allocate(kGiB * kKiB);
+  const PoolState state = fake.pool.snapshot();
+  CHECK(state.timeline.samples_until(2).back().allocated == 3000);
+  CHECK(state.out_of_memory.at(0).allocated == 1000);
 }
 
 TEST_CASE("the peak is what threads held at once, not the sum of their own peaks") {
@@ -116,7 +154,7 @@ TEST_CASE("more threads than leases free each other's blocks while the pool is c
       if (random() % 16 == 0) block = shared.at(random() % shared.size()).exchange(block);
       if (block != 0 && random() % 4 == 0) {
         const Deferral deferral = fake.pool.defer_free(fake.pool.begin_free(block), kContextLane);
-        if (deferral.fills_batch) fake.pool.pass({kContextLane, fake.pool.now()});
+        if (deferral.backlog != Backlog::none) fake.pool.pass({kContextLane, fake.pool.now()});
       } else if (block != 0) {
         fake.free(block);
       }
