@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "pool/block.h"
+#include "pool/clock.h"
 
 namespace cupool {
 
@@ -25,7 +26,6 @@ enum class Urgency : std::uint8_t {
 // How hard to try to end the occupancy of pending blocks.
 enum class Effort : std::uint8_t {
   poll,     // Only notice what has finished.
-  linger,   // Give the oldest frees a moment to finish, if that keeps no GPU idle.
   reorder,  // Make later work wait, if the host need not.
   wait,
 };
@@ -48,8 +48,10 @@ class Backend {
     releases();
     return true;
   }
-  // Calls Pool::pass() for the work that it finds, or makes, harmless. True if another call could do more.
-  virtual bool settle(Effort /*effort*/) { return false; }
+  // Calls Pool::pass() for the work that it finds, or makes, harmless.
+  virtual void settle(Effort /*effort*/) {}
+  // Waits for the oldest pending blocks, if that keeps no GPU idle. True once it has passed some.
+  virtual bool await_oldest_frees(Nanoseconds /*deadline*/) { return false; }
 };
 
 }  // namespace cupool

@@ -15,6 +15,7 @@
 #include "pool/policy.h"
 #include "pool/pool_state.h"
 #include "pool/spin_lock.h"
+#include "pool/turns.h"
 
 namespace cupool {
 
@@ -184,6 +185,7 @@ class Pool {
 
   [[gnu::noinline]] Allocation allocate_on_miss(const Request& request);
   Allocation take_after(Effort effort, const Request& request);
+  Allocation take_after_lingering(const Request& request);
   Plan plan_growth(Bytes bytes) const;
   Allocation recover(const Request& request, Bytes size, SegmentKind kind);
   // What may yet make room: frees that other threads have begun, and segments on their way in or out.
@@ -211,6 +213,7 @@ class Pool {
   Budget& budget_;
   Pool* sibling_ = nullptr;
   std::atomic<Leases*> leases_ = nullptr;  // Made with the first lease.
+  alignas(64) Turns lingerers_;
 };
 
 }  // namespace cupool

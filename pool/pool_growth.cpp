@@ -25,13 +25,20 @@ BlockBatch segments_for(const BlockBatch& batch) {
 }  // namespace
 
 Allocation Pool::take_after(Effort effort, const Request& request) {
-  // Other threads can keep taking what comes free.
+  if (!any_pending()) return {};
+  backend_.settle(effort);
+  return take_cached(request, Reach::by_policy);
+}
+
+// In turns, because a thread that wins too often fills its stream while the others run dry.
+Allocation Pool::take_after_lingering(const Request& request) {
+  if (!any_pending_on_context_lane()) return {};
   const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::milliseconds(10));
-  for (bool more = any_pending(); more;) {
-    more = backend_.settle(effort) && monotonic_now() < give_up;
-    if (const auto hit = take_cached(request, Reach::by_policy)) return hit;
-  }
-  return {};
+  const Turn turn(lingerers_, give_up);
+  Allocation allocation = take_cached(request, Reach::by_policy);
+  while (!allocation && monotonic_now() < give_up && backend_.await_oldest_frees(give_up))
+    allocation = take_cached(request, Reach::by_policy);
+  return allocation;
 }
 
 Pool::Plan Pool::plan_growth(Bytes bytes) const {
@@ -55,7 +62,7 @@ Allocation Pool::allocate_on_miss(const Request& request) {
   if (const auto hit = take_after(Effort::poll, request)) return hit;
   if (plan_growth(request.bytes).over_bound) {
     // Reordering makes every stream wait for the slowest, which is too much to pay for a part of a batch.
-    if (const auto hit = request.bytes <= kBatchBytes ? take_after(Effort::linger, request) : Allocation())
+    if (const auto hit = request.bytes <= kBatchBytes ? take_after_lingering(request) : Allocation())
       return hit;
     if (const auto hit = take_after(Effort::reorder, request)) return hit;
   }

@@ -153,14 +153,17 @@ bool CudaPool::when_safe(Urgency urgency, const std::function<void()>& releases)
   return false;
 }
 
-bool CudaPool::settle(Effort effort) {
+void CudaPool::settle(Effort effort) {
   const Context::Use use(context_, effort == Effort::wait);
-  if (!use) return false;
-  if (effort == Effort::linger) return pending_.await_oldest_batch();
+  if (!use) return;
   if (effort == Effort::poll) pending_.poll();
   if (effort == Effort::reorder) reorder();
   if (effort == Effort::wait && pool_.any_pending()) pending_.drain();
-  return false;
+}
+
+bool CudaPool::await_oldest_frees(Nanoseconds deadline) {
+  const Context::Use use(context_, false);
+  return use && pending_.await_oldest_batch(deadline);
 }
 
 void CudaPool::reorder() {

@@ -50,7 +50,8 @@ class CudaPool : public Backend {
   Acquired acquire(Bytes size, SegmentKind kind) final;
   void release(Range range) final;
   bool when_safe(Urgency urgency, const std::function<void()>& releases) final;
-  bool settle(Effort effort) final;
+  void settle(Effort effort) final;
+  bool await_oldest_frees(Nanoseconds deadline) final;
   void reorder();
 
   bool release_once_idle(Nanoseconds patience, const std::function<void()>& releases);

@@ -112,12 +112,10 @@ void PendingWork::poll() {
   for (auto lane = lanes_.begin(); lane != lanes_.end();) lane = retire(lane, 0);
 }
 
-bool PendingWork::await_oldest_batch() {
-  constexpr std::chrono::milliseconds kPatience(10);
+bool PendingWork::await_oldest_batch(Nanoseconds deadline) {
   const std::uint64_t done = batches_done_;
   if (done < slow_batches_ || batches_closed_ < done + 2) return false;
-  const Nanoseconds give_up = monotonic_now() + in_nanoseconds(kPatience);
-  for (Backoff backoff; monotonic_now() < give_up; backoff.wait()) {
+  for (Backoff backoff; monotonic_now() < deadline; backoff.wait()) {
     poll();
     if (batches_done_ != done) return true;
   }

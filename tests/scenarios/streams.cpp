@@ -60,6 +60,7 @@ SCENARIO(defer_fences_rather_than_grow) {
   for (int round = 0; round < 100; ++round) cache(100 * kMiB);
   EXPECT_EQ(sim_used(0), 100 * kMiB);
   EXPECT(later_work_waits(held));
+  for (int round = 0; round < 1000; ++round) cache(kMiB);
   for (int round = 0; round < 40'000; ++round) cache(512);
   held.let_go();
 }

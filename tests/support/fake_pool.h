@@ -39,10 +39,11 @@ class FakeBackend : public Backend {
     held_ -= range.size;
   }
   Bytes available() override { return capacity_ - held(); }
-  bool settle(Effort effort) override {
+  void settle(Effort effort) override {
     if (on_settle) on_settle(effort);
-    return false;
   }
+
+  bool await_oldest_frees(Nanoseconds /*deadline*/) override { return on_await && on_await(); }
 
   Bytes held() {
     const std::scoped_lock lock(mutex_);
@@ -56,6 +57,7 @@ class FakeBackend : public Backend {
   }
 
   std::function<void(Effort)> on_settle;
+  std::function<bool()> on_await;
   std::function<void(Range)> on_release;
 
  private:

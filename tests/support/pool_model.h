@@ -19,7 +19,7 @@ class PoolModel {
   explicit PoolModel(Choose choose) : choose_(std::move(choose)), fake_(random_setup()) {
     for (Stream& stream : streams_) stream.lane = next_lane_++;
     fake_.backend.on_settle = [this](Effort effort) {
-      if (effort >= Effort::reorder) synchronize_all();
+      if (effort != Effort::poll) synchronize_all();
     };
     fake_.backend.on_release = [this](Range range) {
       require_unoccupied(range, {});

@@ -119,3 +119,24 @@ TEST_CASE("call sites remember what was live at the peak") {
   CHECK(sites.live(1).bytes == 150);
   CHECK(sites.live(2).blocks == 0);
 }
+
+TEST_CASE("at the bound, work is reordered only if the oldest frees do not finish") {
+  for (const bool finishing : {true, false}) {
+    FakePool fake;
+    Tick oldest = 0;
+    int reorders = 0;
+    fake.backend.on_await = [&] {
+      if (finishing) fake.pool.pass({kContextLane, ++oldest});
+      return finishing;
+    };
+    fake.backend.on_settle = [&](Effort effort) {
+      if (effort != Effort::reorder) return;
+      ++reorders;
+      fake.pool.pass({kContextLane, fake.pool.now()});
+    };
+    for (int step = 0; step < 100; ++step)
+      fake.pool.defer_free(fake.pool.begin_free(fake.allocate(kMiB)), kContextLane);
+    CHECK(reorders == (finishing ? 0 : 3));
+    CHECK(fake.backend.peak() == 32 * kMiB);
+  }
+}
