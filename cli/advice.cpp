@@ -12,6 +12,22 @@ std::string of_the_run(std::uint64_t time, const Summary& summary) {
   return human_time(time) + " of this " + human_time(summary.elapsed_ns) + " run";
 }
 
+const char* advice_on(const Refusal& refusal) {
+  if (refusal.stranded != 0 && refusal.stranded + refusal.obtainable >= refusal.requested)
+    return "The refused request would have fitted but for memory stranded in segments: set CUPOOL_CARVE=off.";
+  return refusal.by_limit
+             ? "A limit refused memory that the program wanted: raise CUPOOL_LIMIT or CUPOOL_PINNED_LIMIT."
+             : "Memory ran out, and not because of the cache: the program asked for more than there is.";
+}
+
+const char* cure_for_misses(const Summary& summary) {
+  const auto near_limit = [](const PoolFigures& pool) {
+    return pool.limit && pool.peak_occupied_bytes > *pool.limit / 4 * 3;
+  };
+  if (std::ranges::any_of(summary.pools, near_limit)) return "the limit leaves the cache little room.";
+  return summary.reason == "replay" ? "run cupool tune." : "record a CUPOOL_TRACE and run cupool tune.";
+}
+
 void advise_on_faults(const Summary& summary, Strings& advice) {
   if (!summary.consistent)
     advice.emplace_back(
@@ -20,15 +36,8 @@ void advise_on_faults(const Summary& summary, Strings& advice) {
     advice.emplace_back(
         "The program makes invalid frees. compute-sanitizer with CUPOOL_POOL=observe shows where.");
   }
-  if (!summary.refusals.empty()) {
-    const Refusal& first = summary.refusals.front();
-    advice.emplace_back(
-        first.stranded >= first.requested ? "Stranded memory would have covered the refused request: lower "
-                                            "CUPOOL_SEGMENT_SIZE, or set CUPOOL_CARVE=off."
-        : first.by_limit
-            ? "A limit refused memory that the program wanted: raise CUPOOL_LIMIT or CUPOOL_PINNED_LIMIT."
-            : "Memory ran out, and not because of the cache: the program asked for more than there is.");
-  }
+  // Earlier refusals may be the program probing for the largest block.
+  if (!summary.refusals.empty()) advice.emplace_back(advice_on(summary.refusals.back()));
   if (summary.leaks() != 0 && summary.sites.empty())
     advice.emplace_back("Run with CUPOOL_STACKS=on to see who allocated the leaked blocks.");
 }
@@ -64,7 +73,7 @@ void advise_on_speed(const Summary& summary, Strings& advice) {
     advice.emplace_back("This program allocates once or has its own pool; cupool gains nothing here.");
   } else if (all.allocations >= 1000 && all.misses > all.allocations / 20) {
     advice.push_back(percent(all.misses, all.allocations) +
-                     " of allocations reached the driver: record a CUPOOL_TRACE and run cupool tune.");
+                     " of allocations reached the driver: " + cure_for_misses(summary));
   } else if (all.misses != 0 && all.driver_allocation_ns != 0) {
     const double saved = static_cast<double>(all.driver_allocation_ns) / static_cast<double>(all.misses) *
                          static_cast<double>(all.hits);

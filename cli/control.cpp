@@ -11,9 +11,9 @@
 #include <random>
 #include <thread>
 
+#include "cli/flag_value.h"
 #include "cli/report_text.h"
 #include "config/text.h"
-#include "config/values.h"
 #include "pool/report_reader.h"
 #include "pool/system.h"
 
@@ -138,13 +138,7 @@ int trim(int pid) {
 }
 
 int watch(int pid, const std::string& interval, unsigned count) {
-  std::chrono::milliseconds pause{};
-  try {
-    pause = parse_duration(interval);
-  } catch (const BadValue& error) {
-    throw Failure("--interval: " + excerpt(interval) + ' ' + error.what() +
-                  "; it accepts a time such as 500ms or 2s");
-  }
+  const auto pause = parse_flag("--interval", interval, "a time such as 500ms or 2s", parse_duration);
   for (unsigned shown = 0; count == 0 || shown < count; ++shown) {
     if (shown != 0) std::this_thread::sleep_for(pause);
     try {

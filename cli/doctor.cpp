@@ -6,12 +6,12 @@
 #include <sstream>
 
 #include "cli/bandwidth.h"
+#include "cli/flag_value.h"
 #include "cli/launch.h"
 #include "cli/loaded_driver.h"
 #include "cli/program_check.h"
 #include "cli/table.h"
 #include "config/text.h"
-#include "config/values.h"
 
 namespace cupool::cli {
 namespace {
@@ -21,13 +21,7 @@ using enum Finding::Verdict;
 std::vector<Bytes> sizes_of(const DoctorOptions& options) {
   std::vector<Bytes> sizes;
   for (const std::string& text : options.bandwidth ? options.sizes : Strings()) {
-    try {
-      sizes.push_back(parse_size(text));
-      if (sizes.back() == 0 || sizes.back() > 16 * kGiB) throw BadValue("is out of range");
-    } catch (const BadValue& error) {
-      throw Failure("--sizes: " + excerpt(text) + ' ' + error.what() +
-                    "; it accepts sizes up to 16G, such as 64K,4M");
-    }
+    sizes.push_back(parse_size_flag("--sizes", text, "sizes up to 16G, such as 64K,4M", 1, 16 * kGiB));
   }
   return sizes;
 }
@@ -83,7 +77,8 @@ std::string check_interception(const std::vector<Bytes>& sizes, std::vector<Find
   for (const Bytes size : sizes) command.insert(command.end(), {"--sizes", std::to_string(size)});
   if (!sizes.empty()) command.emplace_back("--bandwidth");
   add_preload();
-  for (const char* output : {"CUPOOL_REPORT", "CUPOOL_TRACE"}) setenv(output, "off", 1);
+  for (const char* name : {"CUPOOL_REPORT", "CUPOOL_TRACE", "CUPOOL_STRICT"}) setenv(name, "off", 1);
+  setenv("CUPOOL_POOL", "on", 1);
   const std::string output = output_of(command).value_or("");
   const Json report = Json::parse(output.substr(0, output.find('\n')), nullptr, false);
   const bool seen = report.is_object() && report.value("/pools/0/frees"_json_pointer, 0) == 2;

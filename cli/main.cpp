@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "config/text.h"
+#include "config/values.h"
 
 namespace cupool::cli {
 namespace {
@@ -16,10 +17,8 @@ constexpr std::array<std::pair<const char*, const char*>, 3> kFast{
     {{"free", "defer"}, {"async", "on"}, {"pinned_backing", "huge"}}};
 constexpr const char* kFastHelp =
     "Same as --free defer --async on --pinned-backing huge. Gives up: a free as a barrier for the host or "
-    "between "
-    "streams, kernel faults reported by a free, the default pool's attributes, stream-ordered memory "
-    "surviving a "
-    "reset, and pinned memory shared with a forked child";
+    "between streams, kernel faults reported by a free, the default pool's attributes, stream-ordered "
+    "memory surviving a reset, and pinned memory shared with a forked child";
 
 struct Arguments {
   std::map<std::string, std::string> settings;
@@ -38,14 +37,13 @@ struct Arguments {
 void add_setting_flags(CLI::App& command, Arguments& arguments) {
   for (const Option& option : options()) {
     const auto store = [&arguments, &option](const std::string& value) {
-      arguments.settings[std::string(option.key)] =
-          value.empty() && option.accepts() == "on or off" ? "on" : value;
+      arguments.settings[std::string(option.key)] = value.empty() && option.is_switch ? "on" : value;
     };
     const std::string help =
         std::string(option.help) + " (" + option.accepts() + "; default " + option.text({}) + ")";
     CLI::Option* flag = command.add_option_function<std::string>(option.flag(), store, help);
     flag->type_name("VALUE")->group("Settings");
-    if (option.accepts() == "on or off") flag->expected(0, 1);
+    if (option.is_switch) flag->expected(0, 1);
   }
   command.add_flag("--fast", arguments.fast, kFastHelp)->group("Settings");
 }
@@ -85,7 +83,7 @@ CLI::App* add_process_command(CLI::App& app, const char* name, const char* help,
   CLI::App* command = app.add_subcommand(name, help);
   command->add_option("PID", arguments.pid, "A process that runs under cupool")
       ->required()
-      ->check(CLI::PositiveNumber);
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()));
   return command;
 }
 
@@ -158,6 +156,18 @@ int dispatch(const CLI::App& command, Arguments& arguments, const Strings& after
   return doctor(arguments.doctor);
 }
 
+// Where the parser must stop: at "--", or else at a word after a switch that cannot be its value.
+char** start_of_program(char** first, char** last) {
+  char** dashes = std::find(first, last, std::string_view("--"));
+  if (dashes != last) return dashes;
+  char** bare_switch = std::adjacent_find(first, last, [](std::string_view flag, std::string_view word) {
+    const auto named = [&](const Option& option) { return option.is_switch && option.flag() == flag; };
+    return std::ranges::any_of(options(), named) && !word.starts_with('-') && !means_on(word) &&
+           !means_off(word);
+  });
+  return bare_switch != last ? bare_switch + 1 : last;
+}
+
 int run_command_line(int count, char** words) {
   CLI::App app("A caching memory pool under unmodified CUDA programs", "cupool");
   app.set_version_flag("--version", "cupool " CUPOOL_VERSION);
@@ -167,14 +177,18 @@ int run_command_line(int count, char** words) {
 
   // The program's own arguments never reach the parser.
   const bool running = count > 1 && std::string_view(words[1]) == "run";
-  char** dashes = running ? std::find(words, words + count, std::string_view("--")) : words + count;
+  char** dashes = running ? start_of_program(words + 2, words + count) : words + count;
+  if (count > 1 && words[1][0] != '-' &&
+      app.get_subcommands([&](CLI::App* known) { return known->check_name(words[1]); }).empty())
+    throw Failure(excerpt(words[1]) + " is not a command; see cupool --help");
   try {
     app.parse(static_cast<int>(dashes - words), words);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitBadInput;
   }
   const CLI::App& command = *app.get_subcommands().front();
-  const bool dashes_are_ours = dashes != words + count && command.remaining().empty();
+  const bool dashes_are_ours =
+      dashes != words + count && std::string_view(*dashes) == "--" && command.remaining().empty();
   const int status = dispatch(command, arguments, Strings(dashes + (dashes_are_ours ? 1 : 0), words + count));
   if (!std::cout.flush()) throw Failure("cannot write to standard output");
   return status;

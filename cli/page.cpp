@@ -19,11 +19,10 @@ void Page::add(const Json& report, const Summary& summary) {
                      {"bytes_at_peak", site.bytes_at_peak},
                      {"blocks_at_peak", site.blocks_at_peak}});
   }
-  const Json entry{
-      {"title", title_of(summary)},       {"reason", summary.reason},
-      {"advice", advice_for(summary)},    {"consistent", summary.consistent},
-      {"violations", summary.violations}, {"sites", std::move(sites)},
-      {"pools", report.at("pools")},      {"timed", report.value("/replay/timed"_json_pointer, true)}};
+  const Json entry{{"title", title_of(summary)},       {"reason", summary.reason},
+                   {"advice", advice_for(summary)},    {"consistent", summary.consistent},
+                   {"violations", summary.violations}, {"sites", std::move(sites)},
+                   {"pools", report.at("pools")},      {"timed", summary.timed}};
   if (!reports_.empty()) reports_ += ',';
   // With no "<" left, no string can end the element that holds the data.
   for (const char letter : entry.dump(-1, ' ', false, Json::error_handler_t::replace)) {

@@ -104,6 +104,7 @@ std::vector<Finding> check_program(const std::string& name) {
   if (loader.find("musl") != std::string::npos) return {{problem, "it uses musl, and cupool needs glibc"}};
 
   std::vector<Finding> findings;
+  if (access(path.c_str(), X_OK) != 0) findings.push_back({problem, "it is not executable"});
   if ((status.st_mode & (S_ISUID | S_ISGID)) != 0 ||
       getxattr(path.c_str(), "security.capability", nullptr, 0) > 0) {
     findings.push_back(

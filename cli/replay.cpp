@@ -8,10 +8,10 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/flag_value.h"
 #include "cli/report_text.h"
 #include "cli/table.h"
 #include "config/text.h"
-#include "config/values.h"
 #include "pool/replay.h"
 
 namespace cupool::cli {
@@ -26,14 +26,8 @@ Bytes capacity_of(const Settings& settings, const ReplayOptions& options) {
     }
     return kDefaultCapacity;
   }
-  try {
-    const Bytes capacity = parse_size(options.capacity);
-    if (capacity < kPage || capacity > 1024 * kDefaultCapacity) throw BadValue("is out of range");
-    return capacity;
-  } catch (const BadValue& error) {
-    throw Failure("--capacity: " + excerpt(options.capacity) + ' ' + error.what() +
-                  "; it accepts a size such as 80G");
-  }
+  return parse_size_flag("--capacity", options.capacity, "a size such as 80G", kPage,
+                         1024 * kDefaultCapacity);
 }
 
 }  // namespace
@@ -45,6 +39,7 @@ Json replay_file(const Settings& settings, const ReplayOptions& options) {
   const std::uintmax_t size = std::filesystem::file_size(options.trace, not_regular);
   const bool on_terminal = isatty(STDERR_FILENO) != 0;
   const char* const clear_line = on_terminal ? "\r\033[K" : "";
+  if (settings.pool != PoolMode::on) throw Failure("a replay always pools, so CUPOOL_POOL must be on");
   Replay replay(settings, capacity_of(settings, options));
   try {
     TraceReader trace(file);

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 std::string read_file(const std::string& path) {
   std::error_code not_regular;
   const std::uintmax_t size = fs::file_size(path, not_regular);
-  if (!not_regular && size > kLargestReport) throw std::runtime_error("it is larger than 128 MiB");
+  if (!not_regular) check_report_size(size);
   if (fs::is_directory(path, not_regular)) throw std::runtime_error("it is a folder");
   std::ifstream file(path, std::ios::binary);
   if (!file) throw std::runtime_error(errno_text(errno));
@@ -88,8 +88,10 @@ int report(const ReportOptions& options) {
     if (fs::equivalent(file, options.html, ignored))
       throw Failure(printable(file) + ": the page would overwrite this report");
   }
-  if (to_lower(options.html).ends_with(".json")) {
-    throw Failure(printable(options.html) + " looks like a report; use: cupool report --html PAGE FILE...");
+  for (const char* ending : {".json", ".csv"}) {
+    if (!to_lower(options.html).ends_with(ending)) continue;
+    throw Failure(printable(options.html) +
+                  " looks like a report or a trace; use: cupool report --html PAGE FILE...");
   }
   Page page;
   std::vector<Summary> summaries;
@@ -114,6 +116,11 @@ int report(const ReportOptions& options) {
   }
   for (const Summary& summary : summaries) {
     if (options.check && fails_check(summary, options)) status = std::max(status, kExitFinding);
+  }
+  const auto ended = [](const Summary& summary) { return summary.reason == "exit"; };
+  if (options.leaks && std::ranges::none_of(summaries, ended)) {
+    std::cerr << "cupool: no report is from an exit, so leaks cannot be checked\n";
+    status = std::max(status, kExitFinding);
   }
   return status;
 }

@@ -26,6 +26,16 @@ void print_sites(std::ostream& out, const char* heading, std::vector<CallSite> s
     out << "  and " << sites.size() - kSitesShown << " more; --html shows all\n";
 }
 
+void add_refusal(Table& table, const std::string& which, const Refusal& refusal, const Summary& summary) {
+  const std::string when =
+      summary.timed ? human_time(refusal.time_ns) : "about event " + std::to_string(refusal.time_ns);
+  table.add({"  " + which, human_bytes(refusal.requested) + " refused by the " +
+                               (refusal.by_limit ? "limit" : "driver") + " on " + refusal.pool + " at " +
+                               when + ", with " + human_bytes(refusal.allocated) + " live in " +
+                               counted(refusal.live_blocks, "block") + " and " +
+                               human_bytes(refusal.stranded) + " stranded"});
+}
+
 void print_findings(std::ostream& out, const Summary& summary) {
   const PoolFigures all = summary.total();
   Table table("ll");
@@ -43,13 +53,9 @@ void print_findings(std::ostream& out, const Summary& summary) {
                               " of " + human_bytes(*pool.limit)});
   }
   if (!summary.refusals.empty()) {
-    const Refusal& first = summary.refusals.front();
-    table.add({"Out of memory", counted(all.failed_allocations, "time") + "; first on " + first.pool +
-                                    " at " + human_time(first.time_ns)});
-    table.add({"", human_bytes(first.requested) +
-                       (first.by_limit ? " refused by the limit, with " : " refused by the driver, with ") +
-                       human_bytes(first.allocated) + " live in " + counted(first.live_blocks, "block") +
-                       " and " + human_bytes(first.stranded) + " stranded"});
+    table.add({"Out of memory", counted(all.failed_allocations, "time")});
+    add_refusal(table, "first", summary.refusals.front(), summary);
+    if (summary.refusals.size() > 1) add_refusal(table, "last", summary.refusals.back(), summary);
   }
   table.add({"Consistency", summary.consistent ? "ok" : "VIOLATED"});
   for (std::size_t at = 0; at < std::min<std::size_t>(summary.violations.size(), 3); ++at)

@@ -1,5 +1,6 @@
 #include "cli/summary.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace cupool::cli {
@@ -30,6 +31,8 @@ PoolFigures figures_of(const Json& entry) {
   if (kind != "device" && kind != "pinned") throw std::runtime_error("a pool is of an unknown kind");
   pool.kind = kind == "device" ? MemoryKind::device : MemoryKind::pinned;
   pool.device = field<int>(entry, "device");
+  pool.host_flags = field<unsigned>(entry, "host_flags");
+  pool.numa_node = field<unsigned>(entry, "numa_node");
 #define CUPOOL_FIELD(name, help) pool.name = field<std::uint64_t>(entry, #name);
   CUPOOL_COUNTERS(CUPOOL_FIELD)
   CUPOOL_GAUGES(CUPOOL_FIELD)
@@ -41,6 +44,12 @@ PoolFigures figures_of(const Json& entry) {
 }
 
 }  // namespace
+
+std::string PoolFigures::name() const {
+  return std::string(name_of(kind)) + ' ' + std::to_string(device) +
+         (host_flags != 0 ? " flags " + std::to_string(host_flags) : "") +
+         (numa_node != 0 ? " node " + std::to_string(numa_node) : "");
+}
 
 PoolFigures Summary::total(std::optional<MemoryKind> kind) const {
   PoolFigures sum;
@@ -77,10 +86,12 @@ Summary summarise(const Json& report) {
       summary.refusals.push_back(
           {summary.pools.back().name(), field<std::uint64_t>(event, "time_ns"),
            field<Bytes>(event, "requested_bytes"), field<Bytes>(event, "allocated_bytes"),
-           field<Bytes>(event, "stranded_bytes"), field<std::uint64_t>(event, "live_block_count"),
-           field<std::string>(event, "cause") == "limit"});
+           field<Bytes>(event, "stranded_bytes"), field<Bytes>(event, "obtainable_bytes"),
+           field<std::uint64_t>(event, "live_block_count"), field<std::string>(event, "cause") == "limit"});
     }
   }
+  std::ranges::stable_sort(summary.refusals, {}, &Refusal::time_ns);
+  summary.timed = report.value("/replay/timed"_json_pointer, true);
   return summary;
 }
 

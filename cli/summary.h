@@ -19,11 +19,13 @@ struct PoolFigures : Counters {
 #undef CUPOOL_FIELD
   MemoryKind kind = MemoryKind::device;
   int device = 0;
+  unsigned host_flags = 0;
+  unsigned numa_node = 0;
   double fragmentation = 0;
   std::optional<Bytes> limit;
   std::string waits_because;
 
-  [[nodiscard]] std::string name() const { return std::string(name_of(kind)) + ' ' + std::to_string(device); }
+  [[nodiscard]] std::string name() const;
   [[nodiscard]] std::uint64_t driver_ns() const { return driver_allocation_ns + driver_free_ns; }
   [[nodiscard]] std::uint64_t misuses() const { return double_frees + interior_frees + wrong_kind_frees; }
 };
@@ -34,6 +36,7 @@ struct Refusal {
   Bytes requested = 0;
   Bytes allocated = 0;
   Bytes stranded = 0;
+  Bytes obtainable = 0;
   std::uint64_t live_blocks = 0;
   bool by_limit = false;
 };
@@ -58,10 +61,11 @@ struct Summary {
   std::string free_mode;
   std::string pinned_backing;
   std::vector<PoolFigures> pools;
-  std::vector<Refusal> refusals;
+  std::vector<Refusal> refusals;  // Oldest first.
   std::vector<CallSite> sites;
   Strings violations;
   bool consistent = true;
+  bool timed = true;  // Otherwise times count the events of a trace.
 
   // Sums, peaks included, over the pools of one kind or of both.
   [[nodiscard]] PoolFigures total(std::optional<MemoryKind> kind = std::nullopt) const;

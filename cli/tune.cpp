@@ -60,9 +60,14 @@ std::string tune_kind(const Settings& settings, const ReplayOptions& options, Me
                human_bytes(figures.peak_reserved_bytes),
                ratio(figures.peak_reserved_bytes, figures.peak_occupied_bytes),
                std::to_string(figures.misses) + " (" + percent(figures.misses, figures.allocations) + ')',
-               std::to_string(figures.failed_allocations), &candidate == &best ? "<- recommended" : ""});
+               std::to_string(figures.failed_allocations),
+               &candidate == &best && figures.failed_allocations == 0 ? "<- recommended" : ""});
   }
   std::cout << table << '\n';
+  if (best.figures.failed_allocations != 0)
+    throw Failure("with every setting, " + std::string(name_of(kind)) +
+                      " memory runs out; raise the limit or --capacity",
+                  kExitFinding);
   const std::string prefix = kind == MemoryKind::device ? "export CUPOOL_" : "export CUPOOL_PINNED_";
   return prefix + "SEGMENT_SIZE=" + format_size(best.segment_size) + '\n' +
          (best.preallocate != 0 ? prefix + "PREALLOCATE=" + format_size(best.preallocate) + '\n' : "");
@@ -83,7 +88,8 @@ int tune(const Settings& settings, const ReplayOptions& options) {
     for (const PoolFigures& pool : summarise(first).pools) {
       if (pool.kind == kind) peak = std::max(peak, pool.peak_occupied_bytes);
     }
-    if (peak != 0) lines += tune_kind(settings, options, kind, peak);
+    // A few pinned words beside the real load are not worth a setting.
+    if (peak != 0 && (lines.empty() || peak > kMiB)) lines += tune_kind(settings, options, kind, peak);
   }
   if (lines.empty()) throw Failure(printable(options.trace) + ": the trace has no allocations to tune for");
   std::cout << lines;

@@ -21,6 +21,7 @@ template <auto Field, typename Type>
 constexpr Option option(std::string_view key, std::string_view help) {
   return {key,
           help,
+          std::is_same_v<Type, Switch>,
           &Type::accepts,
           [](std::string_view text, Settings& settings) { settings.*Field = Type::parse(text); },
           [](const Settings& settings) { return Type::text(settings.*Field); },

@@ -16,6 +16,7 @@ inline constexpr std::string_view kVariablePrefix = "CUPOOL_";
 struct Option {
   std::string_view key;
   std::string_view help;
+  bool is_switch;
   std::string (*accepts)();
   void (*parse)(std::string_view, Settings&);
   std::string (*text)(const Settings&);

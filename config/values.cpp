@@ -163,6 +163,7 @@ std::vector<BlockBatch> parse_batches(std::string_view text) {
     if (batch.count == 0 || batch.bytes == 0) throw BadValue("has an empty block");
     if (batch.bytes > kLargestSize / batch.count) throw BadValue("is too large");
     batch.counted = times != std::string_view::npos;
+    if (!batch.counted && batch.bytes < kKiB) throw BadValue("is too small (is the unit missing?)");
     batches.push_back(batch);
   }
   return batches;

@@ -16,8 +16,9 @@ struct ArenaTotals {
   std::uint64_t live_blocks = 0;
   std::uint64_t segments = 0;
 
+  [[nodiscard]] Bytes releasable() const { return cached + unused_preallocated; }
   // Held in segments that cannot be released, and not part of a live block.
-  [[nodiscard]] Bytes stranded() const { return reserved - cached - unused_preallocated - occupied; }
+  [[nodiscard]] Bytes stranded() const { return reserved - releasable() - occupied; }
   bool operator==(const ArenaTotals&) const = default;
 };
 

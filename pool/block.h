@@ -38,6 +38,8 @@ enum class BlockState : std::uint8_t {
   leased,   // A thread carves it for itself.
 };
 
+constexpr bool in_use(BlockState state) { return state == BlockState::live || state == BlockState::freeing; }
+
 // Things the program did to a live block.
 enum BlockFlag : std::uint8_t { kExported = 1, kSyncMemops = 2, kStreamOrdered = 4 };
 

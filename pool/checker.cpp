@@ -93,7 +93,7 @@ class Checker {
       expect(blocks_.find(block.address) == id, "live block is missing from the address index",
              block.address);
     }
-    if (block.state == BlockState::live || block.state == BlockState::freeing) {
+    if (in_use(block.state)) {
       expect(block.requested <= block.size, "block is smaller than its request", block.address);
       recount_.occupied += block.size;
       recount_.allocated += block.requested;

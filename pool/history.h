@@ -77,6 +77,7 @@ struct OutOfMemoryEvent {
   Bytes allocated = 0;
   Bytes reserved = 0;
   Bytes stranded = 0;
+  Bytes obtainable = 0;
   std::uint64_t live_blocks = 0;
   bool over_limit = false;
 };

@@ -46,8 +46,7 @@ class Occupancy {
     LanePoint freed_at;
   };
 
-  // Takes a block that is in no list. Throws std::bad_alloc with nothing changed, but not on the context's
-  // lane.
+  // Takes a block that is in no list. On a stream's lane, may throw std::bad_alloc with nothing changed.
   Tick add(Arena& arena, BlockId id, Lane lane, std::uint32_t frees);
   // Recycles, for everyone, what was freed on the lane up to the point. Gives the number of frees ended.
   std::uint64_t pass(Arena& arena, LanePoint point);

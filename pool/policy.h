@@ -14,8 +14,11 @@ class Policy {
   Policy(Bytes segment_size, bool carve, Bytes room)
       : segment_size_(segment_size), room_(room), carve_(carve) {}
 
-  // The most that the pool could hold, as last seen.
-  void set_room(Bytes room) { room_ = room; }
+  // `room` is the most that the pool could hold, as last seen.
+  void set_room(Bytes room, Bytes peak_occupied) {
+    room_ = room;
+    peak_occupied_ = peak_occupied;
+  }
   // Adapts the footprint bound and the fit to misses that keep coming.
   void note_miss_at_bound(const Counters& counters, bool creeping_up);
 
@@ -68,6 +71,7 @@ class Policy {
   static constexpr Bytes kEmptySegmentPerBlock = 10;
   static constexpr Bytes kSegmentPerHole = 16;
   static constexpr Bytes kRoomPerStranded = 16;
+  static constexpr Bytes kNearlyFullPercent = 80;
   static constexpr Bytes kOccupiedPerSmallHole = 16;
   static constexpr std::uint64_t kManySegments = 64;
   static constexpr Bytes kStrandedPercent = 14;
@@ -84,14 +88,17 @@ class Policy {
     const Bytes allowed = totals.reserved / 100 * kStrandedPercent;
     return std::clamp(size + allowed - std::min(allowed, totals.stranded()), tight, loose);
   }
-  // Shrinks to nothing as memory fills, so that a program which just fits bare still fits.
+  // Shrinks as memory fills, and is nothing for a program that has come near the end of it.
   [[nodiscard]] Bytes may_strand(Bytes size, const ArenaTotals& totals) const {
-    const Bytes allowed = (room_ - std::min(room_, totals.occupied + size)) / kRoomPerStranded;
-    return carve_ ? allowed - std::min(allowed, totals.stranded()) : 0;
+    if (!carve_ || std::max(peak_occupied_, totals.occupied + size) > room_ / 100 * kNearlyFullPercent)
+      return 0;
+    const Bytes allowed = (room_ - totals.occupied - size) / kRoomPerStranded;
+    return allowed - std::min(allowed, totals.stranded());
   }
 
   Bytes segment_size_;
   Bytes room_;
+  Bytes peak_occupied_ = 0;
   Bytes slack_percent_ = kTightSlackPercent;
   Debt misses_{100, kUnpaidToLoosen};
   Debt growth_misses_{500, 2 * kUnpaidToTighten};

@@ -186,6 +186,7 @@ class Pool {
   [[gnu::noinline]] Allocation allocate_on_miss(const Request& request);
   Allocation take_after(Effort effort, const Request& request);
   Allocation take_after_lingering(const Request& request);
+  Bytes obtainable();
   Plan plan_growth(Bytes bytes) const;
   Allocation recover(const Request& request, Bytes size, SegmentKind kind);
   // What may yet make room: frees that other threads have begun, and segments on their way in or out.

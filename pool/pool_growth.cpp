@@ -41,6 +41,8 @@ Allocation Pool::take_after_lingering(const Request& request) {
   return allocation;
 }
 
+Bytes Pool::obtainable() { return std::min({backend_.available(), budget_.headroom(), budget_.capacity()}); }
+
 Pool::Plan Pool::plan_growth(Bytes bytes) const {
   const Bytes size = block_size_for(bytes);
   const Bytes nearly = Policy::nearly(size);
@@ -67,10 +69,10 @@ Allocation Pool::allocate_on_miss(const Request& request) {
     if (const auto hit = take_after(Effort::reorder, request)) return hit;
   }
 
-  const Bytes obtainable = std::min({backend_.available(), budget_.headroom(), budget_.capacity()});
+  const Bytes more = obtainable();
   {
     const Locked locked(lock_);
-    policy_.set_room(state_.arena.totals().reserved + obtainable);
+    policy_.set_room(state_.arena.totals().reserved + more, state_.counters.peak_occupied_bytes);
   }
   const auto [growth, over_bound, creeping_up] = plan_growth(request.bytes);
   if (over_bound) {
@@ -102,8 +104,8 @@ Allocation Pool::recover(const Request& request, Bytes size, SegmentKind kind) {
     const Allocation allocation = grow(request, size, kind);
     if (!lacks_memory(allocation)) return allocation;
     if (const auto hit = take_after(Effort::wait, request)) return hit;
-    const Bytes obtainable = std::min(backend_.available(), budget_.headroom());
-    const Bytes lacking = obtainable < size ? size - obtainable : size;
+    const Bytes more = obtainable();
+    const Bytes lacking = more < size ? size - more : size;
     if (size <= budget_.limit() && budget_.evict(lacking, &Counters::evictions) != 0) continue;
     if (const auto hit = take_cached(request, Reach::anything)) return hit;
 
@@ -194,6 +196,7 @@ Bytes Pool::preallocate(const std::vector<BlockBatch>& batches) {
 }
 
 void Pool::record_failure(const Request& request, Outcome outcome) {
+  const Bytes more = obtainable();
   const Locked locked(lock_);
   end_leases();
   ++state_.counters.failed_allocations;
@@ -201,7 +204,7 @@ void Pool::record_failure(const Request& request, Outcome outcome) {
   // The first failure usually explains the rest, so it stays.
   if (events.size() == OutOfMemoryEvent::kMostKept) events.erase(events.begin() + 1);
   const ArenaTotals& totals = state_.arena.totals();
-  events.push_back({now_, request.bytes, totals.allocated, totals.reserved, totals.stranded(),
+  events.push_back({now_, request.bytes, totals.allocated, totals.reserved, totals.stranded(), more,
                     totals.live_blocks, outcome == Outcome::over_limit});
 }
 

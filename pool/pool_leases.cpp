@@ -10,10 +10,6 @@ bool suits_lease(const Request& request) {
   return request.bytes <= Lease::kLargestBlock && request.site == 0 && request.lane == kContextLane;
 }
 
-bool in_use(const Lease::Part& part) {
-  return part.state == BlockState::live || part.state == BlockState::freeing;
-}
-
 // Writes only what has changed, since the pool's counters are in another core's cache.
 void move_counts(Counters& from, Counters& to) {
   for (std::size_t power = 0; Bytes{1} << power <= Lease::kLargestBlock; ++power) {
@@ -129,11 +125,11 @@ void Pool::end_lease(Lease& lease) {
   for (auto part = parts.begin(); part != parts.end();) {
     // Freed neighbours stay one run, which is what makes a lease cheap to end.
     const auto differs = [&](const Lease::Part& other) {
-      return in_use(other) || other.state != part->state;
+      return in_use(other.state) || other.state != part->state;
     };
     const auto end = std::find_if(part + 1, parts.end(), differs);
     const BlockId id = cut(end[-1].address + end[-1].size() - part->address);
-    if (in_use(*part)) {
+    if (in_use(part->state)) {
       // Even a block that is being freed is indexed, since its claim knows only the address.
       arena.make_live(id, part->requested, part->serial, 0);
       arena.blocks()[id].state = part->state;

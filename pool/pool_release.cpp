@@ -91,7 +91,7 @@ Bytes Pool::reclaimable() {
   const Locked locked(lock_);
   end_leases();
   const ArenaTotals& totals = state_.arena.totals();
-  return totals.cached + totals.unused_preallocated + state_.occupancy.pending_bytes();
+  return totals.releasable() + state_.occupancy.pending_bytes();
 }
 
 void Pool::forget() {

@@ -23,8 +23,7 @@ std::optional<Value> only_if(bool present, Value value) {
 
 void add_totals(JsonWriter& json, const ArenaTotals& totals, const Counters& counters, const Budget& budget) {
   json.field("allocated_bytes", totals.allocated).field("occupied_bytes", totals.occupied);
-  json.field("reserved_bytes", totals.reserved)
-      .field("cached_bytes", totals.cached + totals.unused_preallocated);
+  json.field("reserved_bytes", totals.reserved).field("cached_bytes", totals.releasable());
   json.field("stranded_bytes", totals.stranded()).field("preallocated_bytes", totals.preallocated);
   json.field("segments", totals.segments).field("live_block_count", totals.live_blocks);
 #define CUPOOL_FIELD(name, help) json.field(#name, counters.name);
@@ -52,7 +51,9 @@ void add_history(JsonWriter& json, const PoolState& state, Nanoseconds now) {
     json.open_object().field("time_ns", event.time).field("cause", event.over_limit ? "limit" : "driver");
     json.field("requested_bytes", event.requested).field("allocated_bytes", event.allocated);
     json.field("reserved_bytes", event.reserved).field("stranded_bytes", event.stranded);
-    json.field("live_block_count", event.live_blocks).close_object();
+    json.field("obtainable_bytes", event.obtainable)
+        .field("live_block_count", event.live_blocks)
+        .close_object();
   }
   json.close_array().key("timeline").open_array();
   for (const Timeline::Sample& sample : state.timeline.samples_until(now))
@@ -73,12 +74,8 @@ void add_sites(JsonWriter& json, const SiteTotals& sites, std::set<SiteId>& list
   json.close_array();
 }
 
-bool in_use(const Block& block) {
-  return block.state == BlockState::live || block.state == BlockState::freeing;
-}
-
 std::string_view state_name(const Block& block) {
-  if (in_use(block)) return "live";
+  if (in_use(block.state)) return "live";
   if (block.state == BlockState::pending) return "pending";
   return block.state == BlockState::retired ? "retired" : "free";
 }
@@ -117,7 +114,7 @@ void add_blocks(JsonWriter& json, const Arena& arena) {
   Bytes largest_free = 0;
   for (BlockId id = 0; id < arena.blocks().capacity(); ++id) {
     const Block& block = arena.blocks()[id];
-    if (in_use(block)) live.push_back(&block);
+    if (in_use(block.state)) live.push_back(&block);
     if (block.state != BlockState::free) continue;
     free_bytes += block.size;
     largest_free = std::max(largest_free, block.size);

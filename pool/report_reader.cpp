@@ -35,8 +35,12 @@ std::size_t check_shape(std::string_view text) {
 
 }  // namespace
 
+void check_report_size(Bytes size) {
+  if (size > kLargestReport) throw std::runtime_error("it is larger than 128 MiB");
+}
+
 Json parse_report(std::string_view text) {
-  if (text.size() > kLargestReport) throw std::runtime_error("it is larger than 128 MiB");
+  check_report_size(text.size());
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
     throw std::runtime_error("it is UTF-16; save it as UTF-8");
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);

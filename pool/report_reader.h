@@ -9,7 +9,8 @@ namespace cupool {
 
 inline constexpr Bytes kLargestReport = 128 * kMiB;
 
-// Throws std::runtime_error with the cause.
+// Both throw std::runtime_error with the cause.
+void check_report_size(Bytes size);
 Json parse_report(std::string_view text);
 
 }  // namespace cupool

@@ -36,8 +36,7 @@ class CUPOOL_LOCKING(capability("mutex")) SpinLock {
     if (held_.exchange(true, std::memory_order_acquire)) lock_contended();
   }
   void unlock() CUPOOL_LOCKING(release_capability()) { held_.store(false, std::memory_order_release); }
-  // False if the lock stays taken, as when exit() is called from a signal handler that interrupted its
-  // holder.
+  // False if the lock stays taken, as when a signal handler interrupts its holder and calls exit().
   bool responsive();
   // How often a thread has had to wait. Only for the holder.
   [[nodiscard]] unsigned collisions() const { return collisions_; }

@@ -1,5 +1,4 @@
-// Lets threads go on in the order in which they came. Nothing is guarded: a thread that is late loses its
-// turn.
+// Lets threads go on in the order in which they came. It is no lock: a thread waits only so long.
 #pragma once
 
 #include <atomic>

@@ -26,7 +26,7 @@ void add_to(cupool_stats& stats, Pool& pool) {
   const Counters counters = pool.counters();
   stats.allocated_bytes += totals.allocated;
   stats.reserved_bytes += totals.reserved;
-  stats.cached_bytes += totals.cached + totals.unused_preallocated;
+  stats.cached_bytes += totals.releasable();
   stats.peak_allocated_bytes += counters.peak_allocated_bytes;
   stats.peak_reserved_bytes += counters.peak_reserved_bytes;
   stats.segments += totals.segments;
@@ -64,10 +64,9 @@ cupool_status cupool_check() {
   return guarded([] {
     cupool_status status = CUPOOL_OK;
     for_each_pool([&](CudaPool& pool) {
-      for (const std::string& violation : find_violations(pool.pool().snapshot())) {
-        log(LogLevel::error, "invariant violated: " + violation);
-        status = CUPOOL_INCONSISTENT;
-      }
+      const std::vector<std::string> violations = find_violations(pool.pool().snapshot());
+      log_violations(violations);
+      if (!violations.empty()) status = CUPOOL_INCONSISTENT;
     });
     if (status != CUPOOL_OK) end_if_strict(kExitInconsistent);
     return status;

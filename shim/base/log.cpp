@@ -49,4 +49,8 @@ void log(LogLevel level, std::string_view message) noexcept {
   }
 }
 
+void log_violations(const std::vector<std::string>& violations) {
+  for (const std::string& violation : violations) log(LogLevel::error, "invariant violated: " + violation);
+}
+
 }  // namespace cupool

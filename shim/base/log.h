@@ -2,7 +2,9 @@
 #pragma once
 
 #include <atomic>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "config/settings.h"
 
@@ -10,6 +12,8 @@ namespace cupool {
 
 void start_log(LogLevel level);
 void log(LogLevel level, std::string_view message) noexcept;
+
+void log_violations(const std::vector<std::string>& violations);
 
 // A warning that is given once in the life of the process.
 class WarnOnce {

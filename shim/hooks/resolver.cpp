@@ -7,8 +7,7 @@
 namespace cupool {
 namespace {
 
-// Pooling is safe only while cupool sees every call that frees, destroys or exports a block, or begins a
-// capture.
+// Pooling is safe only while cupool sees every free, export, end of a context and start of a capture.
 void note_unhooked(std::string_view name, int version) {
   constexpr int kFirst64BitFree = 3020;
   constexpr std::array<std::string_view, 12> kVital{"cuMemFree",

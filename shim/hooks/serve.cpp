@@ -30,7 +30,7 @@ std::string limit_message(CudaPool& pool, Bytes bytes) {
     const bool first = !warned.at(static_cast<std::size_t>(pool.identity().kind)).exchange(true);
     log(first ? LogLevel::warn : LogLevel::info, limit_message(pool, bytes));
   }
-  report_out_of_memory();
+  report_out_of_memory(bytes > pool.pool().budget().capacity());
   return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -101,7 +101,7 @@ void observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Ad
   try {
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
       pool.pool().record_failure({bytes}, Outcome::out_of_memory);
-      report_out_of_memory();
+      report_out_of_memory(bytes > pool.pool().budget().capacity());
     }
     if (result != CUDA_SUCCESS) return;
     CudaPool::note_direct_block();

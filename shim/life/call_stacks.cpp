@@ -11,8 +11,7 @@
 #include <mutex>
 #include <unordered_map>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's bounds of this
-// library.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker defines these.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start;
 extern "C" [[gnu::visibility("hidden")]] const char __etext;
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
@@ -83,8 +82,7 @@ SiteId record_call_stack() {
     if (const auto known = table->ids.find(raw); known != table->ids.end()) return known->second;
     if (table->stacks.size() >= kMostStacks) return 0;
   }
-  // Now, while the modules are certain to be loaded; and without the mutex, since this takes the loader's
-  // lock.
+  // Now, while the modules are certain to be loaded; without the mutex, as it takes the loader's lock.
   std::vector<std::pair<std::string, Address>> located;
   for (std::size_t at = 0; at < raw.depth; ++at) located.push_back(locate(raw.calls.at(at)));
 

@@ -18,10 +18,7 @@ constinit std::atomic<Bytes> released_on_request = 0;
 
 Bytes cached_bytes() {
   Bytes bytes = 0;
-  for_each_pool([&](CudaPool& pool) {
-    const ArenaTotals totals = pool.pool().totals();
-    bytes += totals.cached + totals.unused_preallocated;
-  });
+  for_each_pool([&](CudaPool& pool) { bytes += pool.pool().totals().releasable(); });
   return bytes;
 }
 

@@ -37,8 +37,7 @@ Report build_report(const char* reason, Detail detail) {
     report.add_pool(pool->identity(), pool->pool(), detail, pool->context().wait_reason());
   }
   add_call_stacks(report.end_pools(), report.sites());
-  for (const std::string& violation : report.violations())
-    log(LogLevel::error, "invariant violated: " + violation);
+  log_violations(report.violations());
   return report;
 }
 
@@ -109,9 +108,15 @@ bool write_report_to(const std::string& pattern) noexcept {
 }
 
 // Some programs run out of memory on purpose, again and again, so the pause doubles each time.
-void report_out_of_memory() noexcept {
-  static constinit std::atomic<Nanoseconds> not_before = 0;
-  static constinit std::atomic<unsigned> reports = 0;
+void report_out_of_memory(bool beyond_capacity) noexcept {
+  struct Pause {
+    std::atomic<Nanoseconds> not_before = 0;
+    std::atomic<unsigned> reports = 0;
+  };
+  // A probe for an impossible size must not silence the failure that follows it.
+  static constinit Pause after_probe;
+  static constinit Pause after_failure;
+  auto& [not_before, reports] = beyond_capacity ? after_probe : after_failure;
   const Nanoseconds now = uptime();
   Nanoseconds due = not_before;
   if (now < due || !not_before.compare_exchange_strong(

@@ -11,7 +11,7 @@ bool write_main_report(const char* reason) noexcept;
 std::string write_numbered_report(const char* reason) noexcept;
 bool write_report_to(const std::string& pattern) noexcept;
 // Rate-limited.
-void report_out_of_memory() noexcept;
+void report_out_of_memory(bool beyond_capacity) noexcept;
 // A report without the lists and the check, cheap enough to ask for every second.
 std::string totals_report();
 

@@ -83,6 +83,8 @@ void detail::start_services() {
   static constinit std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (services_started) return;
+  log(LogLevel::info, cupool::settings().pool == PoolMode::on ? "version " CUPOOL_VERSION " is pooling"
+                                                              : "version " CUPOOL_VERSION " only observes");
   start_trace();
   // Exit handlers run in reverse, so this one comes before those that the driver and the runtime have added.
   abi::__cxa_atexit(&before_driver_shuts_down, nullptr, nullptr);

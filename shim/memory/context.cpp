@@ -134,8 +134,7 @@ void Context::for_each_peer(const std::function<void(Barrier&)>& visit) {
       const std::scoped_lock lock(mutex_);
       if (std::ranges::find(peers_, &other) == peers_.end()) return;
     }
-    // Waiting out a closing could deadlock while this context is in use, and a closing context is not at
-    // work.
+    // Waiting out a closing could deadlock while this context is in use, and a closing context is idle.
     const Use use(other, false);
     if (use) visit(other.barrier());
   });

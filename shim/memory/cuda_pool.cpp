@@ -26,7 +26,7 @@ constinit WarnOnce warn_of_pinned_preallocation;
 void report_violations(const std::vector<std::string>& violations) {
   static constinit std::atomic<bool> reported = false;
   if (reported.exchange(true)) return;
-  for (const std::string& violation : violations) log(LogLevel::error, "invariant violated: " + violation);
+  log_violations(violations);
   end_if_strict(kExitInconsistent);
 }
 
@@ -76,7 +76,9 @@ void CudaPool::preallocate() {
   if (skipped == 0) return;
   (device ? warn_of_device_preallocation : warn_of_pinned_preallocation)(
       std::string(device ? "CUPOOL_PREALLOCATE: " : "CUPOOL_PINNED_PREALLOCATE: ") + human_bytes(skipped) +
-      " did not fit and was skipped");
+      (device && !settings().carve
+           ? " was skipped: with CUPOOL_CARVE=off, it takes only listed blocks over 1M that fit"
+           : " did not fit and was skipped"));
 }
 
 Acquired CudaPool::acquire(Bytes size, SegmentKind kind) {

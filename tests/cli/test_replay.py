@@ -79,6 +79,7 @@ def test_foreign_and_newer_files(run):
     assert "no header" in replay(run, "a,b\n1,2\n", status=2)
     assert "longer than" in replay(run, "x" * 300_000, status=2)
     assert "newer version" in replay(run, "kind,op,id,bytes,version\ndevice,alloc,1,1,2\n", status=2)
+    assert "always pools" in replay(run, PLAIN, "--pool", "observe", status=2)
     assert "--capacity" in replay(run, PLAIN, "--limit", "50%", status=2)
 
 
@@ -109,6 +110,21 @@ def test_tune_recommends_settings_that_do_better(run):
     default = json.loads(run.cupool("replay", "--json", trace).stdout)
     assert device_pool(tuned)["misses"] < device_pool(default)["misses"]
     assert device_pool(tuned)["peak_reserved_bytes"] <= 1.05 * device_pool(default)["peak_reserved_bytes"]
+
+
+def test_tune_recommends_nothing_that_runs_out(run):
+    result = run.cupool("tune", "--limit", "3G", DATA / "resnet.csv", status=1)
+    assert "export" not in result.stdout
+    assert "memory runs out" in result.stderr
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_traces_fit_in_little_more_than_the_driver_needs(run, name):
+    trace = read_trace(name)
+    needed = device_pool(replay(run, trace))["peak_occupied_bytes"]
+    for flags, margin in [((), 1.06 if name == "two-models" else 1.02), (("--carve", "off"), 1)]:
+        capacity = int(needed * margin) + 8 * MIB
+        assert device_pool(replay(run, trace, "--capacity", capacity, *flags))["failed_allocations"] == 0
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -164,3 +164,32 @@ def test_page_with_100_000_blocks(run):
     assert '<h2 class="">&lt;/script&gt;&lt;img' in dom
     assert re.search(r'id="tip"[^>]*>segment 0x', dom)
     assert dom.count("<section") == 7
+
+
+def test_advice_is_about_the_last_refusal_and_owns_up_to_stranded_memory(run):
+    def refusal(time, requested):
+        figures = {"allocated_bytes": 7000, "stranded_bytes": 300, "obtainable_bytes": 1700}
+        return figures | {"time_ns": time, "cause": "driver", "requested_bytes": requested}
+
+    def output(last):
+        events = [refusal(1, 1 << 40), refusal(2, last)]
+        name = changed(run, "r.json", lambda report: report["pools"][0].update(out_of_memory=events))
+        return run.cupool("report", name).stdout
+
+    assert re.search(r"first +1.0 TiB refused.*\n +last +2.0 KiB refused(.*\n)+.*CARVE=off", output(2000))
+    assert "not because of the cache" in output(2001)
+
+
+def test_leaks_cannot_be_checked_without_an_exit_report(run):
+    periodic = changed(run, "r.json", lambda report: report.update(reason="periodic"))
+    assert "no report is from an exit" in run.cupool("report", "--check", "--leaks", periodic, status=1).stderr
+
+
+def test_pinned_pools_are_told_apart(run):
+    name = changed(run, "r.json", lambda report: report["pools"][1].update(host_flags=4, numa_node=1))
+    assert "pinned 0 flags 4 node 1" in run.cupool("report", name).stdout
+
+
+def test_the_page_does_not_replace_a_trace(run):
+    run.cupool("report", "--html", "trace.csv", SAMPLE, status=2)
+    assert run.files() == []

@@ -64,3 +64,21 @@ def test_doctor_explains_programs(run):
     for path, text in cases.items():
         assert text in run.cupool("doctor", path, status=1).stdout
     assert "a script" in run.cupool("doctor", ROOT / "scripts/demo").stdout
+
+
+@pytest.mark.parametrize("flags", [["--stacks"], ["--stacks", "yes"], ["--stacks", "--async"], ["--stacks", "--"]])
+def test_a_switch_does_not_swallow_the_program(run, flags):
+    assert run.cupool("run", *flags, "printenv", "CUPOOL_STACKS").stdout in ("on\n", "yes\n")
+    assert run.cupool("run", *flags, "echo", "--carve", "word").stdout == "--carve word\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["reprot"], '"reprot" is not a command'), (["config", "--preallocate", "4"], "is the unit missing?")],
+)
+def test_slips_are_named(run, words, message):
+    assert message in run.cupool(*words, status=2).stderr
+
+
+def test_doctor_checks_interception_whatever_the_settings(run):
+    assert "interception works" in run.cupool("doctor", pool="off").stdout

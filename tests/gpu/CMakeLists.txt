@@ -21,6 +21,7 @@ target_compile_options(runtime_per_thread PRIVATE --default-stream=per-thread)
 runtime_program(pressure pressure.cu CUDA::cublas CUDA::cuda_driver)
 runtime_program(libraries libraries.cu CUDA::cublas CUDA::cufft CUDA::cusolver)
 runtime_program(overrun overrun.cu)
+runtime_program(two_runtimes two_runtimes.cu ${CMAKE_DL_LIBS})
 runtime_program(demo_thrust ../demo/thrust_loop.cu)
 
 runtime_program(bench_loads ../bench/loads.cu)

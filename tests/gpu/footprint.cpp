@@ -1,5 +1,4 @@
-// Plays a four-column trace against the driver and prints the peak of device memory by the driver's own
-// count.
+// Plays a four-column trace against the driver and prints the peak of device memory by its count.
 #include <dlfcn.h>
 
 #include <algorithm>

@@ -45,6 +45,11 @@ def test_runtime_on_huge_pages(gpu):
     same_as_bare(gpu, program("runtime_static"), "endings", pinned_backing="huge", fill="poison")
 
 
+def test_a_static_and_a_shared_runtime_share_blocks(gpu):
+    same_as_bare(gpu, program("two_runtimes"), report="r.json")
+    assert [device_pool(gpu.read("r.json"))[name] for name in ("allocations", "frees", "hits")] == [6, 6, 5]
+
+
 def test_cuda_12_runtime(gpu):
     runtime = ROOT / ".deps/cuda12/nvidia/cuda_runtime/lib/libcudart.so.12"
     if not runtime.exists():

@@ -57,6 +57,12 @@ def test_variables_named_like_hooks(run, scope):
     assert device_pool(run.read("report.json"))["hits"] == 2
 
 
+def test_a_program_with_its_own_spdlog(run):
+    result = run(program("own_spdlog"), log="info", report="off")
+    assert result.stdout == "own says before\nown says after\n"
+    assert re.fullmatch(r"cupool: info: version [\d.]+ is pooling\n", result.stderr)
+
+
 def test_library_needs_only_libc(run):
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run.bare("readelf", "-d", LIBRARY).stdout)
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]

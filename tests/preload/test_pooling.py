@@ -95,6 +95,12 @@ def test_out_of_memory_writes_one_report_at_that_moment(run):
     assert fields(event, "requested_bytes", "allocated_bytes", "stranded_bytes") == (2048 * MIB, 3072 * MIB, 0)
 
 
+def test_a_probe_does_not_silence_the_report_of_a_real_failure(run):
+    run.scenario("probe_then_out_of_memory")
+    event = device_pool(run.read("report.out-of-memory-2.json"))["out_of_memory"][-1]
+    assert fields(event, "requested_bytes", "obtainable_bytes") == (2048 * MIB, 1024 * MIB)
+
+
 @pytest.mark.parametrize("blocks", ["130M", "8x16M,64x4K"])
 def test_preallocation_serves_the_first_allocations(run, blocks):
     report = run.scenario("preallocated_memory", preallocate=blocks, pinned_preallocate="8M", idle_release="20ms")

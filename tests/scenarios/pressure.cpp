@@ -56,6 +56,11 @@ SCENARIO(real_out_of_memory) {
   allocate(kGiB);
 }
 
+SCENARIO(probe_then_out_of_memory) {
+  EXPECT_EQ(try_device(1024 * kGiB), CUDA_ERROR_OUT_OF_MEMORY);
+  real_out_of_memory();
+}
+
 SCENARIO(limit_of_64m) {
   for (const Memory kind : kBothKinds) {
     cache(40 * kMiB, kind);

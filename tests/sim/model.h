@@ -1,5 +1,4 @@
-// A simulated libcuda.so.1: devices with a capacity, contexts, work that stays pending, and injected
-// failures.
+// A simulated libcuda.so.1: devices with a capacity, contexts, pending work and injected failures.
 //
 // Device memory is host memory. Queued work runs when any thread next enters the driver, once what it waits
 // for has happened. tests/data/conformance.txt, recorded on a GPU, keeps the model honest.
