@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "pool/block.h"
-#include "pool/clock.h"
 
 namespace cupool {
 
@@ -50,8 +49,8 @@ class Backend {
   }
   // Calls Pool::pass() for the work that it finds, or makes, harmless.
   virtual void settle(Effort /*effort*/) {}
-  // Waits for the oldest pending blocks, if that keeps no GPU idle. True once it has passed some.
-  virtual bool await_oldest_frees(Nanoseconds /*deadline*/) { return false; }
+  // Gives the oldest pending blocks a moment, if that keeps no GPU idle. True once it has passed some.
+  virtual bool await_oldest_frees() { return false; }
 };
 
 }  // namespace cupool

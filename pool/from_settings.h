@@ -10,6 +10,7 @@ inline PoolConfig config_for(const Settings& settings, MemoryKind kind) {
   const bool device = kind == MemoryKind::device;
   return {.segment_size = device ? settings.segment_size : settings.pinned_segment_size,
           .carve = !device || settings.carve,
+          .often_idle = settings.free == FreeMode::wait,
           .idle_release = settings.idle_release};
 }
 

@@ -13,7 +13,7 @@ std::uint64_t Policy::Debt::add(std::uint64_t allocations) {
 void Policy::note_miss_at_bound(const Counters& counters, bool creeping_up) {
   const std::uint64_t unpaid = misses_.add(counters.allocations);
   if (unpaid >= kUnpaidToWiden) slack_percent_ = kWideSlackPercent;
-  if (unpaid >= kUnpaidToLoosen) thrashing_ = true;
+  if (unpaid >= kUnpaidToLoosen) misses_are_dear_ = true;
 
   // Sizes that only vary soon stop raising the peak.
   const bool new_peak =

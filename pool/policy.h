@@ -11,8 +11,8 @@ enum class Reach : std::uint8_t { by_policy, any_hole, anything };
 
 class Policy {
  public:
-  Policy(Bytes segment_size, bool carve, Bytes room)
-      : segment_size_(segment_size), room_(room), carve_(carve) {}
+  Policy(Bytes segment_size, bool carve, bool often_idle, Bytes room)
+      : segment_size_(segment_size), room_(room), misses_are_dear_(!often_idle), carve_(carve) {}
 
   // `room` is the most that the pool could hold, as last seen.
   void set_room(Bytes room, Bytes peak_occupied) {
@@ -83,7 +83,7 @@ class Policy {
     const Bytes loose = size * kEmptySegmentPerBlock;
     // A small buffer that takes a large one's segment makes that one miss as well.
     if (growing_) return tight;
-    if (totals.segments < kManySegments || thrashing_) return loose;
+    if (totals.segments < kManySegments || misses_are_dear_) return loose;
     // With many segments the leftovers add up, and a miss is one among many allocations.
     const Bytes allowed = totals.reserved / 100 * kStrandedPercent;
     return std::clamp(size + allowed - std::min(allowed, totals.stranded()), tight, loose);
@@ -104,7 +104,7 @@ class Policy {
   Debt growth_misses_{500, 2 * kUnpaidToTighten};
   Bytes last_peak_ = 0;
   bool growing_ = false;
-  bool thrashing_ = false;
+  bool misses_are_dear_;
   bool carve_;
 };
 

@@ -20,7 +20,8 @@ BlockInfo info_of(const Arena& arena, BlockId id) {
 }  // namespace
 
 Pool::Pool(PoolConfig config, Backend& backend, Budget& budget)
-    : policy_(config.segment_size, config.carve, std::min(budget.capacity(), budget.limit())),
+    : policy_(config.segment_size, config.carve, config.often_idle,
+              std::min(budget.capacity(), budget.limit())),
       last_serial_(config.first_serial),
       config_(config),
       backend_(backend),

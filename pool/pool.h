@@ -15,13 +15,14 @@
 #include "pool/policy.h"
 #include "pool/pool_state.h"
 #include "pool/spin_lock.h"
-#include "pool/turns.h"
 
 namespace cupool {
 
 struct PoolConfig {
   Bytes segment_size = 0;
   bool carve = true;
+  // False where frees do not wait, so that a release has to stall the GPU first.
+  bool often_idle = true;
   Interval idle_release;
   // Serial numbers of blocks start above this.
   std::uint64_t first_serial = 0;
@@ -214,7 +215,6 @@ class Pool {
   Budget& budget_;
   Pool* sibling_ = nullptr;
   std::atomic<Leases*> leases_ = nullptr;  // Made with the first lease.
-  alignas(64) Turns lingerers_;
 };
 
 }  // namespace cupool

@@ -1,4 +1,5 @@
 // What a pool does when nothing cached fits.
+#include "pool/clock.h"
 #include "pool/pool.h"
 
 namespace cupool {
@@ -30,13 +31,12 @@ Allocation Pool::take_after(Effort effort, const Request& request) {
   return take_cached(request, Reach::by_policy);
 }
 
-// In turns, because a thread that wins too often fills its stream while the others run dry.
+// Other threads can keep taking what comes free. Taking turns measured slower.
 Allocation Pool::take_after_lingering(const Request& request) {
   if (!any_pending_on_context_lane()) return {};
   const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::milliseconds(10));
-  const Turn turn(lingerers_, give_up);
-  Allocation allocation = take_cached(request, Reach::by_policy);
-  while (!allocation && monotonic_now() < give_up && backend_.await_oldest_frees(give_up))
+  Allocation allocation;
+  while (!allocation && monotonic_now() < give_up && backend_.await_oldest_frees())
     allocation = take_cached(request, Reach::by_policy);
   return allocation;
 }

@@ -117,7 +117,7 @@ void Pool::end_lease(Lease& lease) {
   Arena& arena = state_.arena;
   arena.blocks().bring_back(Lease::kMostParts);
   BlockId rest = lease.terms.run;
-  const auto cut = [&](Bytes size) {
+  const auto cut = [&](Bytes size) CUPOOL_REQUIRES(lock_) {
     return size < arena.blocks()[rest].size ? arena.split_front(rest, size) : std::exchange(rest, kNone);
   };
   LeasedBytes::Sums live;

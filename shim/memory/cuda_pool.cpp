@@ -163,9 +163,9 @@ void CudaPool::settle(Effort effort) {
   if (effort == Effort::wait && pool_.any_pending()) pending_.drain();
 }
 
-bool CudaPool::await_oldest_frees(Nanoseconds deadline) {
+bool CudaPool::await_oldest_frees() {
   const Context::Use use(context_, false);
-  return use && pending_.await_oldest_batch(deadline);
+  return use && pending_.await_oldest_batch();
 }
 
 void CudaPool::reorder() {

@@ -51,7 +51,7 @@ class CudaPool : public Backend {
   void release(Range range) final;
   bool when_safe(Urgency urgency, const std::function<void()>& releases) final;
   void settle(Effort effort) final;
-  bool await_oldest_frees(Nanoseconds deadline) final;
+  bool await_oldest_frees() final;
   void reorder();
 
   bool release_once_idle(Nanoseconds patience, const std::function<void()>& releases);

@@ -112,10 +112,11 @@ void PendingWork::poll() {
   for (auto lane = lanes_.begin(); lane != lanes_.end();) lane = retire(lane, 0);
 }
 
-bool PendingWork::await_oldest_batch(Nanoseconds deadline) {
+bool PendingWork::await_oldest_batch() {
   const std::uint64_t done = batches_done_;
   if (done < slow_batches_ || batches_closed_ < done + 2) return false;
-  for (Backoff backoff; monotonic_now() < deadline; backoff.wait()) {
+  const Nanoseconds give_up = monotonic_now() + in_nanoseconds(std::chrono::milliseconds(10));
+  for (Backoff backoff; monotonic_now() < give_up; backoff.wait()) {
     poll();
     if (batches_done_ != done) return true;
   }

@@ -32,8 +32,8 @@ class PendingWork {
   // Covers every free on the context's lane so far with one event.
   void close_batch();
   void poll();
-  // Waits for the oldest batch, if newer ones keep the GPU busy meanwhile. True if it completed in time.
-  bool await_oldest_batch(Nanoseconds deadline);
+  // Gives the oldest batch a moment to complete, if newer ones keep the GPU busy meanwhile. True if it did.
+  bool await_oldest_batch();
   // Waits for the whole context, after which nothing is pending.
   Waited drain();
   void forget();

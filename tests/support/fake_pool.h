@@ -43,7 +43,7 @@ class FakeBackend : public Backend {
     if (on_settle) on_settle(effort);
   }
 
-  bool await_oldest_frees(Nanoseconds /*deadline*/) override { return on_await && on_await(); }
+  bool await_oldest_frees() override { return on_await && on_await(); }
 
   Bytes held() {
     const std::scoped_lock lock(mutex_);
