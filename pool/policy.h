@@ -12,7 +12,11 @@ enum class Reach : std::uint8_t { by_policy, any_hole, anything };
 class Policy {
  public:
   Policy(Bytes segment_size, bool carve, bool often_idle, Bytes room)
-      : segment_size_(segment_size), room_(room), misses_are_dear_(!often_idle), carve_(carve) {}
+      : segment_size_(segment_size),
+        room_(room),
+        slack_percent_(often_idle ? kTightSlackPercent : kWideSlackPercent),
+        misses_are_dear_(!often_idle),
+        carve_(carve) {}
 
   // `room` is the most that the pool could hold, as last seen.
   void set_room(Bytes room, Bytes peak_occupied) {
@@ -99,7 +103,7 @@ class Policy {
   Bytes segment_size_;
   Bytes room_;
   Bytes peak_occupied_ = 0;
-  Bytes slack_percent_ = kTightSlackPercent;
+  Bytes slack_percent_;
   Debt misses_{100, kUnpaidToLoosen};
   Debt growth_misses_{500, 2 * kUnpaidToTighten};
   Bytes last_peak_ = 0;

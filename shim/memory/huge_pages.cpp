@@ -20,26 +20,29 @@ namespace {
 
 constexpr unsigned kMostHelpers = 15;
 constexpr Bytes kBytesPerHelper = 16 * kMiB;
+constexpr Bytes kSmallestHostPage = 4 * kKiB;
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
 
 struct Toucher {
-  char* base = nullptr;
+  volatile char* base = nullptr;
   Bytes size = 0;
   std::atomic<Bytes> next = 0;
-  std::atomic<bool> failed = false;
 
-  // Populating fails cleanly before Linux 5.14, which also rules out the kernels where a fork could leave
-  // the GPU with a stale copy of a private page.
+  // Plain stores scale with threads, where madvise() makes them share a lock. Every small page gets one,
+  // since the kernel may have no huge page to give.
   static void* run(void* argument) {
     auto& self = *static_cast<Toucher*>(argument);
-    for (Bytes at = 0; !self.failed && (at = self.next.fetch_add(kPage)) < self.size;) {
-      if (madvise(self.base + at, kPage, kPopulateWrite) != 0) self.failed = true;
+    for (Bytes page = 0; (page = self.next.fetch_add(kPage)) < self.size;) {
+      for (Bytes at = page; at < page + kPage; at += kSmallestHostPage) self.base[at] = 0;
     }
     return nullptr;
   }
 };
 
 bool touch_in_parallel(char* base, Bytes size) {
+  // This fails before Linux 5.14, which rules out the kernels where a fork could leave the GPU with a stale
+  // copy of a private page.
+  if (madvise(base, kPage, kPopulateWrite) != 0) return false;
   cpu_set_t cores;
   const Bytes core_count =
       sched_getaffinity(0, sizeof(cores), &cores) == 0 ? static_cast<Bytes>(CPU_COUNT(&cores)) : 1;
@@ -51,7 +54,7 @@ bool touch_in_parallel(char* base, Bytes size) {
   for (const std::optional<pthread_t>& helper : helpers) {
     if (helper) pthread_join(*helper, nullptr);
   }
-  return !toucher.failed;
+  return true;
 }
 
 bool huge_pages_suit(Bytes size) {

@@ -80,7 +80,7 @@ GROUPS = {
         contenders=bare_and_modes("torch", NO_TORCH_CACHE)
         | {"own cache": Contender("torch"), "own cache + wait": Contender("torch", True)},
         loads={load: ["bare", *MODES, "own cache", "own cache + wait"] for load in ("resnet", "transformer")},
-        rounds=7,
+        rounds=13,
     ),
     "cupy": Group(
         python=True,

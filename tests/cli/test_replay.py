@@ -25,6 +25,14 @@ def test_recorded_traces(run, name):
     assert whole["misses"] - half["misses"] < most_misses * (whole["allocations"] - half["allocations"])
 
 
+@pytest.mark.parametrize("free", ["fence", "defer"])
+def test_modes_that_keep_the_gpu_busy_trade_memory_for_misses(run, free):
+    trace = read_trace("two-models")
+    waiting, busy = (device_pool(replay(run, trace, "--free", mode)) for mode in ("wait", free))
+    assert busy["misses"] < 0.8 * waiting["misses"]
+    assert busy["peak_reserved_bytes"] < 1.25 * busy["peak_occupied_bytes"]
+
+
 @pytest.mark.parametrize(
     "variant",
     [
