@@ -106,7 +106,10 @@ class PoolModel {
     FakeSetup setup{choose_(2) == 0 ? 300 * kMiB : 20 * kGiB};
     if (choose_(3) == 0) setup.limit = Quota{200 * kMiB, {}};
     if (choose_(3) == 0) setup.cache_limit = Quota{choose_(64) * kMiB, {}};
-    setup.config = {kPage << choose_(7), choose_(8) != 0, std::chrono::milliseconds(5)};
+    setup.config = {.segment_size = kPage << choose_(7),
+                    .carve = choose_(8) != 0,
+                    .often_idle = choose_(2) != 0,
+                    .idle_release = std::chrono::milliseconds(5)};
     if (leasing_) setup.config.lease_threshold = 0;
     return setup;
   }

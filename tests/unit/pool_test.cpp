@@ -69,7 +69,7 @@ TEST_CASE("a program that just fits bare still fits") {
 }
 
 TEST_CASE("idle segments go back, oldest first, and preallocated ones stay") {
-  FakePool fake({.config = {32 * kMiB, true, std::chrono::seconds(10)}});
+  FakePool fake({.config = {.segment_size = 32 * kMiB, .idle_release = std::chrono::seconds(10)}});
   const std::array blocks{fake.allocate(40 * kMiB), fake.allocate(50 * kMiB)};
   fake.pool.preallocate({{1, 8 * kMiB}});
   const auto held_after = [&](Nanoseconds seconds) {
