@@ -5,6 +5,7 @@
 #include <set>
 #include <sstream>
 
+#include "cli/json_number.h"
 #include "cli/launch.h"
 #include "config/text.h"
 
@@ -92,8 +93,9 @@ std::vector<CallSite> call_sites_of(const Json& report) {
   std::set<Frame> frames;
   for (const Json& stack : report.at("stacks")) {
     for (const Json& frame : stack.at("frames")) {
-      const Frame located(report.at("modules").at(frame.at(0).get<std::size_t>()), frame.at(1));
-      stacks[stack.at("id")].push_back(located);
+      const Frame located(report.at("modules").at(whole_number(frame.at(0), "frames")),
+                          whole_number(frame.at(1), "frames"));
+      stacks[count_in(stack, "id")].push_back(located);
       frames.insert(located);
     }
   }
@@ -101,14 +103,14 @@ std::vector<CallSite> call_sites_of(const Json& report) {
   std::map<Strings, CallSite> grouped;
   for (const Json& pool : report.at("pools")) {
     for (const Json& usage : pool.value("call_sites", Json::array())) {
-      Strings shown = shown_frames(stacks[usage.at("stack")], names);
+      Strings shown = shown_frames(stacks[count_in(usage, "stack")], names);
       if (shown.empty()) shown.emplace_back("unknown");
       CallSite& site = grouped[shown];
       site.frames = shown;
-      site.live_bytes += usage.at("live_bytes").get<Bytes>();
-      site.live_blocks += usage.at("live_blocks").get<std::uint64_t>();
-      site.bytes_at_peak += usage.at("bytes_at_peak").get<Bytes>();
-      site.blocks_at_peak += usage.at("blocks_at_peak").get<std::uint64_t>();
+      site.live_bytes += count_in(usage, "live_bytes");
+      site.live_blocks += count_in(usage, "live_blocks");
+      site.bytes_at_peak += count_in(usage, "bytes_at_peak");
+      site.blocks_at_peak += count_in(usage, "blocks_at_peak");
     }
   }
   std::vector<CallSite> sites;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/json_number.h"
+
 namespace cupool::cli {
 namespace {
 
@@ -10,12 +12,13 @@ template <typename Value>
 Value field(const Json& object, const char* name, Value otherwise = {}) {
   const auto found = object.find(name);
   if (found == object.end() || found->is_null()) return otherwise;
-  const bool fits = std::is_same_v<Value, std::string> ? found->is_string()
-                    : std::is_unsigned_v<Value>
-                        ? found->is_number_unsigned() || (found->is_number_integer() && *found >= 0)
-                        : found->is_number();
-  if (!fits) throw std::runtime_error(std::string("\"") + name + "\" has a value of the wrong type");
-  return found->template get<Value>();
+  if constexpr (std::is_integral_v<Value>) {
+    return whole_number<Value>(*found, name);
+  } else {
+    if (std::is_same_v<Value, std::string> ? !found->is_string() : !found->is_number())
+      throw std::runtime_error(std::string("\"") + name + "\" has a value of the wrong type");
+    return found->template get<Value>();
+  }
 }
 
 const Json& part(const Json& object, const char* name, Json::value_t type) {

@@ -95,6 +95,22 @@ def test_bad_file_names_itself_and_the_cause(run, text, cause):
     assert "1 report from 1 process" in result.stdout
 
 
+@pytest.mark.parametrize("value", [2.22e31, -1e300, 1.5, 2**64, "7"])
+@pytest.mark.parametrize("name", ["pid", "rank", "device", "hits", "id", "frames", "stack", "live_bytes"])
+def test_a_number_that_does_not_fit_is_named(run, name, value):
+    def change(report):
+        stack = {"id": 1, "frames": [[0, value if name == "frames" else 16]]}
+        usage = dict.fromkeys(["stack", "live_bytes", "live_blocks", "bytes_at_peak", "blocks_at_peak"], 1)
+        report |= {"modules": ["app"], "stacks": [stack]}
+        report["pools"][0]["call_sites"] = [usage]
+        for part in (report["process"], report["pools"][0], stack, usage):
+            if name in part and name != "frames":
+                part[name] = value
+
+    message = run.cupool("report", changed(run, "r.json", change), status=2).stderr
+    assert f'r.json: "{name}" is not a whole number' in message
+
+
 def test_call_sites_of_leaks_and_of_the_peak(run):
     assert len(run.scenario("call_sites", stacks="on")["stacks"]) == 2
     leaks, peak = run.cupool("report", "report.json").stdout.split("Live at the peak")
