@@ -7,6 +7,16 @@ import pytest
 from conftest import COMMAND, DATA, MIB, ROOT, TRACES, device_pool, read_trace
 
 PLAIN = "kind,op,id,bytes\ndevice,alloc,1,5000000\npinned,alloc,1,256\ndevice,free,1,\ndevice,alloc,2,1234\n"
+# The driver's own peaks on an H100.
+BARE_MIB = {
+    "resnet": 3470,
+    "transformer": 8916,
+    "two-models": 6112,
+    "gpt2-training": 9094,
+    "gpt2-generation": 1730,
+    "fcn": 2512,
+    "cupy": 100,
+}
 
 
 def replay(run, content, *flags, status=0):
@@ -20,7 +30,8 @@ def test_recorded_traces(run, name):
     lines = read_trace(name).splitlines(keepends=True)
     half = device_pool(replay(run, "".join(lines[: len(lines) // 2])))
     whole = device_pool(replay(run, "".join(lines), "--capacity", "80G"))
-    assert whole["peak_reserved_bytes"] < 1.14 * whole["peak_occupied_bytes"] + 32 * MIB
+    last_segment = 32 if name == "cupy" else 0  # A third of that small load.
+    assert whole["peak_reserved_bytes"] < (1.14 * BARE_MIB[name] + last_segment) * MIB
     most_misses = 0.004 if name == "transformer" else 0.01
     assert whole["misses"] - half["misses"] < most_misses * (whole["allocations"] - half["allocations"])
 

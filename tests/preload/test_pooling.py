@@ -125,7 +125,12 @@ def test_dead_contexts_leave_no_pools_behind(run):
 
 def test_pending_memory_is_bounded(run):
     pool = device_pool(run.scenario("defer_fences_rather_than_grow", free="defer"))
-    assert pool["peak_reserved_bytes"] <= (100 * 1.18 + 32) * MIB
+    assert pool["peak_reserved_bytes"] < 120 * MIB
+
+
+def test_pending_memory_is_bounded_while_batches_are_stuck(run):
+    pool = device_pool(run.scenario("defer_stops_waiting_for_frees_that_never_finish", free="defer"))
+    assert pool["peak_reserved_bytes"] <= (1.18 + 32) * MIB
 
 
 @pytest.mark.parametrize("free", ["fence", "defer"])

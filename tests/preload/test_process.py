@@ -98,11 +98,11 @@ def test_children_forked_before_cuda_pool_on_their_own(run):
 
 
 @unsanitized
-@unsanitized
 def test_a_forked_child_can_look_up_the_driver(run):
     assert run.scenario("fork_beside_a_walk_of_the_libraries")["stderr"] == ""
 
 
+@unsanitized
 def test_children_forked_after_cuda_write_nothing(run):
     run.scenario("fork_beside_allocations", report_every="5ms")
     assert run.files() == ["report.json"]

@@ -60,8 +60,15 @@ SCENARIO(defer_fences_rather_than_grow) {
   for (int round = 0; round < 100; ++round) cache(100 * kMiB);
   EXPECT_EQ(sim_used(0), 100 * kMiB);
   EXPECT(later_work_waits(held));
-  for (int round = 0; round < 1000; ++round) cache(kMiB);
   for (int round = 0; round < 40'000; ++round) cache(512);
+  held.let_go();
+}
+
+SCENARIO(defer_stops_waiting_for_frees_that_never_finish) {
+  const HeldStream held;
+  held.hold();
+  for (int round = 0; round < 1000; ++round) cache(kMiB);
+  EXPECT(later_work_waits(held));
   held.let_go();
 }
 
