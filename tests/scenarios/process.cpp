@@ -66,6 +66,8 @@ SCENARIO(fork_beside_a_walk_of_the_libraries) {
 }
 
 SCENARIO(early_fork) {
+  // A file stamped within a clock tick of the start counts as an earlier run's. A real driver starts slower.
+  sleep_ms(30);
   for (int child = 0; child < 3; ++child) {
     in_child([] {
       use_primary_context();
