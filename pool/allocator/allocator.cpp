@@ -148,12 +148,20 @@ Allocation Allocator::recover(const Request& request, std::optional<Allocation> 
 
     const bool refunded = allocation.outcome == Outcome::over_limit && exact.segment <= budget.headroom();
     if ((refunded || reclaimer_.await_movement(before)) && ++races < kMostRaces) continue;
-    if (allocation.outcome == Outcome::out_of_memory &&
-        member_.source.ask_neighbours(neighbours.next_deadline()))
+    if (allocation.outcome == Outcome::out_of_memory && neighbours_make_room(neighbours, exact.segment, more))
       continue;
     count_failure(request, allocation.outcome);
     return allocation;
   }
+}
+
+// A refusal takes the driver over a millisecond, so it is asked again only if its answer may have changed.
+bool Allocator::neighbours_make_room(NeighbourRounds& rounds, Bytes wanted, Bytes room_before) {
+  while (member_.source.ask_neighbours(rounds.next_deadline())) {
+    const Bytes room = obtainable(Budget::kUnlimited);
+    if (room >= wanted || room > room_before) return true;
+  }
+  return false;
 }
 
 // The caller has taken the growth's risk from the budget. With no bytes requested, only adds the segment.

@@ -44,6 +44,7 @@ class Allocator {
   Allocation take_once_oldest_frees_finish(const Request& request);
   void make_way_for(Bytes segment, Bytes more);
   Allocation recover(const Request& request, std::optional<Allocation> refused, Reclaimer::Movement before);
+  bool neighbours_make_room(NeighbourRounds& rounds, Bytes wanted, Bytes room_before);
   Allocation grow(const Request& request, const Growth& growth);
   Bytes obtainable(Bytes wanted);
 
