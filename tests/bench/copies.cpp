@@ -1,5 +1,5 @@
-// Times copies between the host and the device, for copies.py. Each line of input is KIND BYTES MILLISECONDS,
-// and is answered with the nanoseconds of a copy to the device, those of a copy from it, and a checksum.
+// Times copies between the host and the device, for copies.py. A request is KIND BYTES MILLISECONDS. Its two
+// samples are the times of a copy to the device and of one from it, and its result is a checksum.
 //
 // The kinds are cold (not in the CPU's cache), hot, fresh (never touched), pinned, rows (a cold 2D copy) and
 // handled (cold, in a program with a fault handler). queued (pinned) and on-device (both ends) are queued in
@@ -11,16 +11,15 @@
 
 #include <algorithm>
 #include <csignal>
-#include <iostream>
 #include <numeric>
+#include <sstream>
 #include <string>
 #include <vector>
 
+#include "tests/bench/sampling.h"
 #include "tests/support/gpu.h"
 
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 // Several times any last-level cache.
 constexpr std::size_t kColdBytes = kGiB;
@@ -41,10 +40,10 @@ char* numbered(char* memory, std::size_t bytes) {
 }
 
 template <typename Work>
-double nanoseconds_of(Work work) {
+double microseconds_of(Work work) {
   const auto start = Clock::now();
   work();
-  return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
+  return microseconds_since(start);
 }
 
 class Load {
@@ -64,14 +63,14 @@ class Load {
   Load& operator=(const Load&) = delete;
 
   // The mean of a copy or a batch, so that the copies on which cupool tries the slower way count too.
-  double nanoseconds(bool to_host, std::chrono::milliseconds length) {
+  double microseconds(bool to_host, std::chrono::milliseconds length) {
     static std::size_t next_place = 0;
     double time = 0;
     int copies = 0;
     for (const auto end = Clock::now() + length; copies == 0 || Clock::now() < end; ++copies) {
       char* const fresh = kind_ == "fresh" && to_host ? map_memory(bytes_) : nullptr;
       char* const host = fresh != nullptr ? fresh : host_ + next_place++ % places_ * bytes_;
-      time += nanoseconds_of([&] { copy(host, to_host); });
+      time += microseconds_of([&] { copy(host, to_host); });
       if (fresh != nullptr) munmap(fresh, bytes_);
     }
     return time / copies;
@@ -124,9 +123,9 @@ class Load {
   std::size_t places_ = 1;
 };
 
-void pin_and_fork(std::size_t bytes, bool only_cached) {
+Answer pin_and_fork(std::size_t bytes, bool only_cached) {
   CUdeviceptr block = 0;
-  const double pin = nanoseconds_of([&] { block = allocate(bytes, Memory::pinned); });
+  const double pin = microseconds_of([&] { block = allocate(bytes, Memory::pinned); });
   if (only_cached) {
     // cupool keeps a block this large once it has been asked for again.
     OK(release(block, Memory::pinned));
@@ -134,30 +133,28 @@ void pin_and_fork(std::size_t bytes, bool only_cached) {
   }
   std::array<double, 3> forks{};
   for (double& time : forks) {
-    time = nanoseconds_of([] {
+    time = microseconds_of([] {
       if (fork() == 0) _exit(0);
     });
     wait(nullptr);
   }
   std::ranges::sort(forks);
-  std::cout << pin << ' ' << forks[1] << " 0" << std::endl;
+  return {{pin, forks[1]}};
 }
 
 }  // namespace
 
 int main() {
   use_primary_context();
-  std::cout << "ready" << std::endl;
-  std::string kind;
-  std::size_t bytes = 0;
-  for (int milliseconds = 0; std::cin >> kind >> bytes >> milliseconds;) {
-    if (kind.starts_with("pin-")) {
-      pin_and_fork(bytes, kind == "pin-cached");
-      continue;
-    }
+  answer_requests([](const std::string& request) -> Answer {
+    std::string kind;
+    std::size_t bytes = 0;
+    int milliseconds = 0;
+    std::istringstream(request) >> kind >> bytes >> milliseconds;
+    if (kind.starts_with("pin-")) return pin_and_fork(bytes, kind == "pin-cached");
     Load load(kind, bytes);
-    const double to_device = load.nanoseconds(false, std::chrono::milliseconds(milliseconds));
-    const double to_host = load.nanoseconds(true, std::chrono::milliseconds(milliseconds));
-    std::cout << to_device << ' ' << to_host << ' ' << load.checksum() << std::endl;
-  }
+    const double to_device = load.microseconds(false, std::chrono::milliseconds(milliseconds));
+    const double to_host = load.microseconds(true, std::chrono::milliseconds(milliseconds));
+    return {{to_device, to_host}, static_cast<long long>(load.checksum())};
+  });
 }

@@ -5,13 +5,13 @@ import importlib.util
 import json
 import os
 import statistics
-import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from common import EXIT_SKIPPED, GIB, KIB, MIB, skip
+from common import GIB, KIB, MIB, skip
+from workers import Worker
 
 NEVER_SLOWER = 0.95
 # Nanoseconds to the device and from it; or of pinning, and of a fork.
@@ -61,49 +61,30 @@ GROUPS = {
 class Workers:
     """The processes of one contender, which all run each load at once."""
 
-    def __init__(self, group: Group, build: Path, preloaded: bool) -> None:
+    def __init__(self, group: Group, build: Path, preloaded: bool, folder: Path) -> None:
         script = [sys.executable, str(Path(__file__).resolve().with_name("copy_worker.py")), str(group.framework)]
         command = script if group.framework else [str(build / "tests/bench_copies")]
         pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if group.one_core else []
-        preload = {"LD_PRELOAD": str(build / "libcupool.so"), "CUPOOL_REPORT": "off", **group.settings}
         # Two JAX processes share the card.
-        environment = {**os.environ, "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.2", **(preload if preloaded else {})}
-        self.processes = [
-            subprocess.Popen(pinned + command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            for _ in range(group.processes)
+        environment = {**os.environ, "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.2", **group.settings}
+        library = build / "libcupool.so" if preloaded else None
+        self.all = [
+            Worker(pinned + command, environment, library, folder / f"{preloaded}-{number}/report.json")
+            for number in range(group.processes)
         ]
 
-    def answers(self) -> Iterator[list[bytes]]:
-        for process in self.processes:
-            assert process.stdout
-            line = process.stdout.readline()
-            if not line and process.wait() == EXIT_SKIPPED:
-                skip()
-            if not line:
-                raise SystemExit(f"{process.args!r} ended with status {process.returncode}")
-            yield line.split()
-
-    def run(self, load: Load) -> tuple[Times, set[bytes]]:
+    def run(self, load: Load) -> tuple[Times, set[int]]:
         """The times as if one process made all the copies, and the checksums."""
-        for process in self.processes:
-            assert process.stdin
-            process.stdin.write(f"{load.kind} {load.size} {load.milliseconds}\n".encode())
-            process.stdin.flush()
-        answers = list(self.answers())
-        there, back = (1 / sum(1 / float(answer[way]) for answer in answers) for way in (0, 1))
-        return (there, back), {answer[2] for answer in answers}
-
-    def finish(self) -> None:
-        for process in self.processes:
-            assert process.stdin
-            process.stdin.close()
-        for process in self.processes:
-            process.wait()
+        for worker in self.all:
+            worker.send(f"{load.kind} {load.size} {load.milliseconds}")
+        answers = [worker.ask(None) for worker in self.all]
+        there, back = (1000 / sum(1 / answer["samples"][way] for answer in answers) for way in (0, 1))
+        return (there, back), {answer["result"] for answer in answers}
 
 
 def measure(load: Load, contenders: dict[str, Workers], rounds: int) -> dict[str, Times]:
     samples: dict[str, list[Times]] = {name: [] for name in contenders}
-    checksums: set[bytes] = set()
+    checksums: set[int] = set()
     for _ in range(1 if load.kind.startswith("pin-") else rounds):
         for name, workers in contenders.items():
             times, seen = workers.run(load)
@@ -131,6 +112,23 @@ def row(load: Load, figures: dict[str, Times]) -> str:
     return "  ".join(cells)
 
 
+def run_group(name: str, group: Group, arguments: argparse.Namespace) -> dict[str, dict[str, Times]]:
+    results = {}
+    with tempfile.TemporaryDirectory() as folder:
+        build = arguments.build.resolve()
+        contenders = {who: Workers(group, build, who == "cupool", Path(folder)) for who in ("bare", "cupool")}
+        everyone = [worker for workers in contenders.values() for worker in workers.all]
+        if any(worker.ask(None) is None for worker in everyone):
+            skip()
+        for load in group.loads:
+            label = f"{name} {load.kind} {load.size}"
+            results[label] = measure(load, contenders, arguments.rounds)
+            print(f"{label:28}{row(load, results[label])}", flush=True)
+        for worker in everyone:
+            worker.stop()
+    return results
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
@@ -146,15 +144,7 @@ def main() -> None:
     results: dict[str, dict[str, Times]] = {}
     print("cupool/bare")
     for name, group in groups.items():
-        contenders = {who: Workers(group, arguments.build.resolve(), who == "cupool") for who in ("bare", "cupool")}
-        for workers in contenders.values():
-            list(workers.answers())
-        for load in group.loads:
-            label = f"{name} {load.kind} {load.size}"
-            results[label] = measure(load, contenders, arguments.rounds)
-            print(f"{label:28}{row(load, results[label])}", flush=True)
-        for workers in contenders.values():
-            workers.finish()
+        results |= run_group(name, group, arguments)
         arguments.json.write_text(json.dumps(results, indent=1) + "\n")
 
 

@@ -3,6 +3,7 @@
 copy_worker.py torch|cupy|numba|jax
 """
 
+import json
 import sys
 import time
 import zlib
@@ -62,7 +63,7 @@ def host_arrays(kind: str, size: int) -> list[Any]:
 def main() -> None:
     send, fetch = {"torch": torch_trip, "cupy": cupy_trip, "numba": numba_trip, "jax": jax_trip}[sys.argv[1]]()
     fetch(send(host_arrays("array", 4)))
-    print("ready", flush=True)
+    print("{}", flush=True)
     for line in sys.stdin:
         kind, size, _ = line.split()
         arrays = host_arrays(kind, int(size))
@@ -73,7 +74,7 @@ def main() -> None:
         fetched = time.perf_counter_ns()
         checksum = sum(zlib.crc32(array) for array in back)
         del arrays, on_device, back
-        print(sent - start, fetched - sent, checksum, flush=True)
+        print(json.dumps({"samples": [(sent - start) / 1e3, (fetched - sent) / 1e3], "result": checksum}), flush=True)
 
 
 if __name__ == "__main__":

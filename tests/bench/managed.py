@@ -20,7 +20,7 @@ from pathlib import Path
 
 from common import KIB, MIB, parse_with_rounds, skip, wait_for
 from managed_plan import LOADS, PEAK_RATIO, PEAK_SPARE, Load
-from run import Worker, WorkerError, python_worker, summarise
+from workers import Worker, WorkerError, python_worker, summarise
 
 # The simulated driver's kernels run on the host. This is still more than a page.
 LARGEST_SIMULATED = 4 * MIB
@@ -108,8 +108,8 @@ def commands_for(name: str, arguments: argparse.Namespace) -> dict[str, list[str
         if arguments.simulated or not importlib.util.find_spec("cupy"):
             print("cupy: left out, since CuPy cannot run here")
             return {}
-        unpooled = [*python_worker(), "cupy-managed"]
-        return {"bare": unpooled, "cupool": unpooled, "own pool": [*python_worker(), "cupy-managed-pool"]}
+        suffixes = {"bare": "", "cupool": "", "own pool": "-pool", "own+wait": "-waiting-pool"}
+        return {contender: [*python_worker(), f"cupy-managed{suffix}"] for contender, suffix in suffixes.items()}
     commands = dict.fromkeys(("bare", "cupool"), [str(programs / "bench_managed")])
     if name == "solver":
         if not arguments.simulated and (programs / "bench_managed_rmm").exists():

@@ -26,8 +26,8 @@ def faster(size: int, speedup: float) -> Load:
     return Load(size, {"bare": speedup})
 
 
-# One host page, part of a device page, part of a segment, and more than a segment.
-EVERY_SIZE = never_slower(4 * KIB, 256 * KIB, 4 * MIB, 64 * MIB)
+# One host page, three parts of a device page, part of a segment, and more than a segment.
+EVERY_SIZE = never_slower(4 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 64 * MIB)
 # Where the host touches 64 MiB, a step takes a tenth of a second and shows little that 4 MiB does not.
 QUICK_SIZES = EVERY_SIZE[:-1]
 
@@ -38,7 +38,7 @@ LOADS = {
     "host-writes": EVERY_SIZE,
     "round-trip": EVERY_SIZE,
     "solver": [Load(64 * MIB, {"bare": 2, "RMM": NEVER_SLOWER})],
-    "cupy": [Load(speedups={"bare": NEVER_SLOWER, "own pool": 1 / 1.25})],
+    "cupy": [Load(speedups={"bare": NEVER_SLOWER, "own pool": 1 / 1.25, "own+wait": NEVER_SLOWER})],
     "async": [Load(4 * KIB), faster(64 * MIB, 10)],
     # A reused block has its pages on the wrong side.
     "host-reads": EVERY_SIZE,

@@ -3,86 +3,15 @@
 import argparse
 import json
 import os
-import select
-import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from common import EXIT_SKIPPED
 from plan import GROUPS, ONCE, RELEASED_RATIO, TARGETS, TWIN, Contender, Group
+from workers import Worker, python_worker, summarise
 
 Figures = dict[str, dict[str, dict[str, float]]]
-
-
-class WorkerError(SystemExit):
-    """Ends the run with its message, unless the caller can go on without that worker."""
-
-
-class Worker:
-    """A process that speaks the protocol of sampling.h, in the folder of `report`. `library` is its preload."""
-
-    def __init__(
-        self,
-        command: list[str],
-        environment: dict[str, str],
-        library: Path | None,
-        report: Path,
-        timeout: float | None = None,
-    ) -> None:
-        self.report = report if library else None
-        self.timeout = timeout
-        report.parent.mkdir()
-        self.process = subprocess.Popen(
-            command,
-            env=environment | ({"LD_PRELOAD": str(library), "CUPOOL_REPORT": str(report)} if library else {}),
-            cwd=report.parent,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-
-    def read_line(self) -> str:
-        """Empty once the worker has ended."""
-        assert self.process.stdout
-        if not select.select([self.process.stdout], [], [], self.timeout)[0]:
-            self.process.kill()
-            raise WorkerError(f"{self.process.args!r} hung for {self.timeout} s")
-        line: str = self.process.stdout.readline()
-        if not line and self.process.wait() not in (0, EXIT_SKIPPED):
-            raise WorkerError(f"{self.process.args!r} ended with status {self.process.returncode}")
-        return line
-
-    def ask(self, load: str | None) -> Any:
-        """None if the worker has skipped itself."""
-        assert self.process.stdin
-        if load:
-            print(load, file=self.process.stdin, flush=True)
-        line = self.read_line()
-        if not line and self.process.returncode != EXIT_SKIPPED:
-            raise WorkerError(f"{self.process.args!r} ended without an answer")
-        return json.loads(line) if line else None
-
-    def finish(self) -> dict[str, Any]:
-        """Some figures of its first pool."""
-        assert self.process.stdin
-        self.process.stdin.close()
-        while self.read_line():
-            pass
-        if not self.report:
-            return {}
-        report = json.loads(self.report.read_text())
-        pools = report["pools"] + report.get("managed_pools", [])
-        if not report["consistency"]["ok"] or not pools:
-            raise WorkerError(f"{self.process.args!r} was not pooled, or is inconsistent")
-        keys = ("hits", "misses", "peak_occupied_bytes", "peak_reserved_bytes", "waits_because")
-        return {key: pools[0][key] for key in keys}
-
-
-def python_worker() -> list[str]:
-    return [sys.executable, str(Path(__file__).resolve().with_name("worker.py"))]
 
 
 def start_worker(group: Group, contender: Contender, build: Path, library: Path, report: Path) -> Worker:
@@ -92,14 +21,6 @@ def start_worker(group: Group, contender: Contender, build: Path, library: Path,
         return Worker(command, environment, None, report)
     # Waiting for its turn must not cost a worker its cache.
     return Worker(command, environment | {"CUPOOL_IDLE_RELEASE": "1h"}, library, report)
-
-
-def summarise(samples: list[float]) -> dict[str, float]:
-    ordered = sorted(samples)
-    shares = {"p25": 0.25, "p75": 0.75, "p99": 0.99}
-    return {"median": statistics.median(ordered)} | {
-        name: ordered[int(share * len(ordered))] for name, share in shares.items()
-    }
 
 
 def measure(load: str, workers: dict[str, Worker], rounds: int) -> dict[str, dict[str, float]]:

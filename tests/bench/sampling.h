@@ -1,4 +1,4 @@
-// What the workers of run.py and managed.py share: timing an operation, and the protocol.
+// What the benchmarks' workers share: timing an operation, and the protocol.
 //
 // A worker prints {} when it is ready. It then reads a request from each line, and answers with one line:
 // {"samples": [microseconds per operation, ...], "result": what must not differ}.

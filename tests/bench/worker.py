@@ -1,6 +1,6 @@
 """The benchmark's Python loads. The protocol is that of sampling.h.
 
-worker.py torch|cupy|cupy-pools|cupy-managed|cupy-managed-pool|ctypes
+worker.py torch|cupy|cupy-pools|cupy-managed|cupy-managed-pool|cupy-managed-waiting-pool|ctypes
 """
 
 import ctypes
@@ -80,7 +80,7 @@ def cupy_loads(pools: bool, steps: int = 100) -> dict[str, Load]:
     return {"cupy": timed(step, cupy.cuda.runtime.deviceSynchronize, steps)}
 
 
-def managed_cupy_loads(pool: bool) -> dict[str, Load]:
+def managed_cupy_loads(pool: bool, frees_wait: bool = False) -> dict[str, Load]:
     import cupy
 
     # Several times what the arrays take. Managed memory beyond what is free would be granted, and then paged.
@@ -90,6 +90,12 @@ def managed_cupy_loads(pool: bool) -> dict[str, Load]:
     own_pool = cupy.cuda.MemoryPool(cupy.cuda.malloc_managed)
     own_pool.set_limit(size=most_held)
     cupy.cuda.set_allocator(own_pool.malloc if pool else cupy.cuda.malloc_managed)
+    if frees_wait:
+        # What any cache costs that keeps the wait of cudaFree.
+        def wait(_: Any, **__: Any) -> None:
+            cupy.cuda.runtime.deviceSynchronize()
+
+        type("WaitingFree", (cupy.cuda.MemoryHook,), {"free_preprocess": wait})().__enter__()
     # The allocator stays as it has just been set. Bare, a step faults for tens of milliseconds, so there are few.
     return cupy_loads(pools=True, steps=12)
 
@@ -128,6 +134,7 @@ def main() -> None:
         "cupy-pools": lambda: cupy_loads(pools=True),
         "cupy-managed": lambda: managed_cupy_loads(pool=False),
         "cupy-managed-pool": lambda: managed_cupy_loads(pool=True),
+        "cupy-managed-waiting-pool": lambda: managed_cupy_loads(pool=True, frees_wait=True),
         "ctypes": ctypes_loads,
     }
     loads = makers[sys.argv[1]]()
