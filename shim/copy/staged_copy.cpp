@@ -199,8 +199,7 @@ CUresult run_race(const Candidate& candidate, Counts& counts, const std::functio
 CUresult copy_the_faster_way(Context& context, const End& to, const End& from, Extent extent, CopyOrder order,
                              const std::function<CUresult()>& by_driver) {
   const std::optional<Copy> copy = pageable_copy(context, to, from, extent, order.stream);
-  if (!copy)
-    return overruns_pooled_block(to, from, extent, order.stream) ? CUDA_ERROR_INVALID_VALUE : by_driver();
+  if (!copy) return by_driver();
   Counts& counts = counts_by_direction.at(static_cast<std::size_t>(copy->direction));
   ++counts.calls;
   counts.bytes += extent.bytes();

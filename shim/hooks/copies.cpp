@@ -36,10 +36,11 @@ CUresult stage_or_forward(const End& to, const End& from, Extent extent, CopyOrd
 
 [[gnu::noinline]] CUresult count_and_copy(const End& to, const End& from, Extent extent, CopyOrder order,
                                           const std::function<CUresult()>& by_driver) {
-  const auto make = [&] { return stage_or_forward(to, from, extent, order, by_driver); };
-  return starts_in_pageable_memory(to) || starts_in_pageable_memory(from)
-             ? counted(Way::pageable_copies, extent.bytes(), make)
-             : make();
+  if (extent.bytes() >= kSmallestStagedCopy && overruns_pooled_block(to, from, extent, order.stream))
+    return CUDA_ERROR_INVALID_VALUE;
+  if (!starts_in_pageable_memory(to) && !starts_in_pageable_memory(from)) return by_driver();
+  return counted(Way::pageable_copies, extent.bytes(),
+                 [&] { return stage_or_forward(to, from, extent, order, by_driver); });
 }
 
 template <typename Function, typename Forward, typename... Stream>
