@@ -21,9 +21,9 @@ template <typename Forward>
   return retry_for(Shortage({}, traits_of(kind).on_host), forward);
 }
 
-bool pools_managed_memory(CudaPool& pool) {
+bool pools_managed_memory(CudaPool& pool, Bytes bytes) {
   return settings().managed && can_pool_managed_memory(pool.context()) &&
-         !pool.other_caches().is_being_queried();
+         !pool.other_caches().is_being_queried() && reuse_of_managed_memory_pays(bytes);
 }
 
 template <typename Out, typename Forward>
@@ -35,8 +35,8 @@ CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, F
     return admission.refusal;
   }
   CudaPool& pool = pool_to_serve(*admission.context, kind, host_flags);
-  const bool steps_aside = traits_of(kind).migrates && !pools_managed_memory(pool);
-  if (settings().pool == PoolMode::observe || steps_aside) {
+  if (settings().pool == PoolMode::observe ||
+      (traits_of(kind).migrates && !pools_managed_memory(pool, bytes))) {
     const Nanoseconds start = monotonic_now();
     const CUresult result = allocate_in_driver(kind, forward);
     observe(pool, bytes, start, result, address_in(*out));

@@ -1,5 +1,8 @@
 #include "shim/sources/managed_source.h"
 
+#include <sys/resource.h>
+
+#include "pool/policy/fault_balance.h"
 #include "shim/base/host_memory.h"
 #include "shim/sync/contexts.h"
 
@@ -9,6 +12,18 @@ bool can_pool_managed_memory(const Context& context) {
   // Advice is undone through the newer call.
   return context.device().shares_managed_memory && driver::cuMemAdvise_v2.exists() &&
          !several_live_contexts();
+}
+
+// One balance for all pools, since the kernel counts faults for the whole process.
+bool reuse_of_managed_memory_pays(Bytes bytes) {
+  static constinit SpinLock lock;
+  static constinit FaultBalance balance;
+  const Locked locked(lock);
+  return balance.admits(bytes, [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return static_cast<std::uint64_t>(usage.ru_majflt);
+  });
 }
 
 CUresult ManagedSource::allocate_from_driver(Address* base, Bytes size) {

@@ -10,6 +10,8 @@ namespace cupool {
 // Whether blocks can share a segment unnoticed. Without concurrent access, the host may touch a block only
 // while the GPU uses nothing with the same attachment. With several contexts, all of them can reach it.
 bool can_pool_managed_memory(const Context& context);
+// Call once for each allocation that could be pooled. See FaultBalance.
+bool reuse_of_managed_memory_pays(Bytes bytes);
 
 class ManagedSource final : public DriverSource {
  public:

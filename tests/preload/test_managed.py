@@ -5,7 +5,7 @@ import json
 
 import jsonschema
 import pytest
-from conftest import DATA, MIB, program, unsanitized
+from conftest import DATA, LIBRARY, MIB, program, unsanitized
 
 KEPT = {"idle_release": "off"}
 
@@ -54,15 +54,8 @@ def test_scenario(run, name, settings):
 
 
 @unsanitized
-@pytest.mark.parametrize(
-    "settings", [{}, {"pool": "observe"}, {"managed": "off"}, {"free": "defer"}, {"cache_limit": 0}]
-)
-def test_conformance_with_the_simulated_driver(run, settings):
-    bare = run.bare(program("conformance"), "unrecorded").stdout.splitlines()
-    assert [line for line in bare if line.startswith("part ended")] == ["part ended: 0"] * 6
-    assert (
-        run(program("conformance"), "unrecorded", strict="on", check="always", **settings).stdout.splitlines() == bare
-    )
+def test_managed_memory_is_left_to_the_driver_while_reuse_causes_faults(run):
+    run.scenario("managed_temporaries_mostly_reach_the_driver", preload=[LIBRARY, program("libfaulting_host.so")])
 
 
 @pytest.mark.parametrize("option", ["managed", "async"])

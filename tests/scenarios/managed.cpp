@@ -29,6 +29,13 @@ SCENARIO(managed_temporaries) {
   allocate(1000, kManaged);
 }
 
+SCENARIO(managed_temporaries_mostly_reach_the_driver) {
+  for (int round = 0; round < 2000; ++round) cache(kMiB, kManaged);
+  EXPECT(managed_calls() > 1950);
+  EXPECT(stats_of(kManaged).hits > 10);
+  EXPECT_EQ(stats_of(kManaged).frees, 2000);
+}
+
 SCENARIO(managed_memory_is_only_counted) {
   expect_no_pooling();
   EXPECT_EQ(stats_of(kManaged).frees, 5);
