@@ -38,8 +38,7 @@ void correct_for_block(CUpointer_attribute attribute, void* out, const BlockInfo
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
       return put(out, buffer_id(block, pool.identity().kind));
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-      if (const std::optional<bool> on = sync_memops_of(pool, block)) put(out, *on ? 1U : 0U);
-      return;
+      return put(out, sync_memops_of(pool, block) ? 1U : 0U);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
       return put(out, block.address / kPage * kPage);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:

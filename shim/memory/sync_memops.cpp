@@ -16,12 +16,9 @@ struct Flagged {
 
 constinit std::mutex mutex;
 constinit std::map<Address, Flagged>* flagged_blocks = nullptr;
-// What the driver gives new managed memory. It is read before the first change.
-constinit std::optional<bool> usual_for_managed;
 
-std::optional<bool> usual_for(const CudaPool& pool) {
-  return pool.traits().migrates ? usual_for_managed : false;
-}
+// The driver gives new managed memory the flag, and no other kind.
+bool usual_for(const CudaPool& pool) { return pool.traits().migrates; }
 
 CUresult set_in_driver(Address address, unsigned value) {
   return driver::cuPointerSetAttribute(&value, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
@@ -44,13 +41,6 @@ void drop(Address block, std::uint64_t serial) {
 CUresult set_sync_memops(CudaPool& pool, const BlockInfo& block, bool on) {
   const std::scoped_lock lock(mutex);
   if (flagged_blocks == nullptr) flagged_blocks = new std::map<Address, Flagged>;
-  if (!usual_for(pool)) {
-    unsigned usual = 0;
-    const CUresult result =
-        driver::cuPointerGetAttribute(&usual, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, block.address);
-    if (result != CUDA_SUCCESS) return result;
-    usual_for_managed = usual != 0;
-  }
   const bool unusual = on != usual_for(pool);
   if (on && unusual) {
     if (const CUresult result = set_in_driver(block.address, 1); result != CUDA_SUCCESS) return result;
@@ -62,12 +52,8 @@ CUresult set_sync_memops(CudaPool& pool, const BlockInfo& block, bool on) {
   return CUDA_SUCCESS;
 }
 
-std::optional<bool> sync_memops_of(const CudaPool& pool, const BlockInfo& block) {
-  std::unique_lock lock(mutex, std::defer_lock);
-  if (pool.traits().migrates) lock.lock();
-  const std::optional<bool> usual = usual_for(pool);
-  if (!usual) return std::nullopt;
-  return *usual != ((block.flags & kSyncMemops) != 0);
+bool sync_memops_of(const CudaPool& pool, const BlockInfo& block) {
+  return usual_for(pool) != ((block.flags & kSyncMemops) != 0);
 }
 
 void drop_sync_memops(Address block, std::uint64_t serial) {

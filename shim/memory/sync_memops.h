@@ -7,8 +7,7 @@
 namespace cupool {
 
 CUresult set_sync_memops(CudaPool& pool, const BlockInfo& block, bool on);
-// Nothing where the driver's answer for the segment holds.
-std::optional<bool> sync_memops_of(const CudaPool& pool, const BlockInfo& block);
+bool sync_memops_of(const CudaPool& pool, const BlockInfo& block);
 // Call once a block with kSyncMemops is freed. By then its address may be another block's.
 [[gnu::noinline]] void drop_sync_memops(Address block, std::uint64_t serial);
 void forget_sync_memops(const CudaPool& pool);

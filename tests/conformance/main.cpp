@@ -1,8 +1,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <string_view>
-#include <vector>
 
 #include "tests/conformance/observe.h"
 
@@ -11,22 +11,23 @@ int main(int count, char** arguments) {
     use_primary_context();
     return import_blocks(count - 2, arguments + 2);
   }
-  std::vector parts{observe_errors,
-                    observe_waits,
-                    observe_queries,
-                    observe_captures,
-                    observe_stream_frees,
-                    observe_sharing,
-                    observe_contexts,
-                    observe_fault,
-                    observe_fault_in_large_free,
-                    observe_copies,
-                    observe_copy_from_bad_pointer};
-  // The recording does not cover these, so they are compared only with a bare run on the same driver.
-  if (count > 1 && std::string_view(arguments[1]) == "unrecorded") {
-    parts = {observe_managed_queries, observe_managed_hints, observe_managed_errors,
-             observe_managed_waits,   observe_managed_ends,  observe_default_pool};
-  }
+  const std::array parts{observe_errors,
+                         observe_waits,
+                         observe_queries,
+                         observe_captures,
+                         observe_stream_frees,
+                         observe_sharing,
+                         observe_contexts,
+                         observe_fault,
+                         observe_fault_in_large_free,
+                         observe_copies,
+                         observe_copy_from_bad_pointer,
+                         observe_managed_queries,
+                         observe_managed_hints,
+                         observe_managed_errors,
+                         observe_managed_waits,
+                         observe_managed_ends,
+                         observe_default_pool};
   // Each part has a process of its own, so that a crash or a hang costs only that part.
   for (const auto part : parts) {
     if (fork() == 0) {

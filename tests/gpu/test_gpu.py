@@ -36,12 +36,6 @@ def test_conformance(gpu):
     assert same_as_bare(gpu, program("conformance")) == (DATA / "conformance.txt").read_text().splitlines()
 
 
-@pytest.mark.alone
-def test_conformance_of_managed_memory_and_the_default_pool(gpu):
-    lines = same_as_bare(gpu, program("conformance"), "unrecorded")
-    assert {line for line in lines if line.startswith("part ended")} == {"part ended: 0"}
-
-
 @pytest.mark.parametrize("option", ["managed", "async"])
 def test_frees_while_work_runs_with_default_settings(gpu, option):
     assert "corrupt_words 0" in gpu(program("stress"), 8, 8000, option, strict="on", idle_release="50ms").stdout

@@ -11,7 +11,17 @@ def test_simulated_driver_matches_the_gpu(run):
 
 @unsanitized
 @pytest.mark.parametrize(
-    "settings", [{}, {"pool": "observe"}, {"pool": "off"}, {"preallocate": "1G"}, {"fill": "poison"}, {"trace": "on"}]
+    "settings",
+    [
+        {},
+        {"pool": "observe"},
+        {"pool": "off"},
+        {"preallocate": "1G"},
+        {"fill": "poison"},
+        {"trace": "on"},
+        {"managed": "off"},
+        {"cache_limit": 0},
+    ],
 )
 def test_preloaded_matches_the_gpu(run, settings):
     result = run(program("conformance"), strict="on", check="always", **settings)

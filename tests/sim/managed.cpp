@@ -1,4 +1,4 @@
-// Advice, prefetches and attachment of managed memory. These follow cuda.h, not a recording.
+// Advice, prefetches and attachment of managed memory.
 #include <cstring>
 
 #include "tests/sim/model.h"
@@ -34,7 +34,7 @@ int value_of(const PageHints& page, CUmem_range_attribute attribute) {
     case CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY:
       return page.read_mostly ? 1 : 0;
     case CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY:
-      return page.accessed_by.empty() ? CU_DEVICE_INVALID : *page.accessed_by.begin();
+      return page.accessed_by.empty() ? CU_DEVICE_INVALID : *page.accessed_by.rbegin();
     case CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_TYPE:
       return type_of(page.preferred);
     case CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE:

@@ -25,11 +25,11 @@ CUresult remove_after_wait(Call& call, Allocations::iterator found) {
   ++world().frees_waiting;
   const CUresult result =
       allocation.kind == Kind::stream_ordered ? CUDA_SUCCESS : call.wait_for(allocation.context);
-  // Every context can reach managed memory.
-  for (std::size_t at = 0; allocation.kind == Kind::managed && at < world().contexts.size(); ++at)
-    call.wait_for(&world().contexts[at]);
-  for (std::size_t at = 0; allocation.kind == Kind::managed && at < world().devices.size(); ++at)
-    call.wait_for(&world().devices[at].primary);
+  // Other devices can reach managed memory. No recording shows whether they are waited for; the worse is
+  // assumed.
+  for (std::size_t at = 0; allocation.kind == Kind::managed && at < world().devices.size(); ++at) {
+    if (std::cmp_not_equal(at, allocation.context->device)) call.wait_for(&world().devices[at].primary);
+  }
   --world().frees_waiting;
   if (result == CUDA_SUCCESS) world().allocations.erase(address);
   if (allocation.mapping.use_count() == 1) take_time(*allocation.mapping, allocation.kind);
@@ -109,12 +109,14 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
     if (used + bytes > capacity || (kind == Kind::stream_ordered && !grow_pool(device, bytes)))
       return CUDA_ERROR_OUT_OF_MEMORY;
     mapping = std::make_shared<Mapping>(bytes, used, kind == Kind::pinned);
+    if (kind == Kind::managed) madvise(mapping->base, bytes, MADV_DONTFORK);
     if (small) world().open_pages[{context, kind, flags}] = mapping;
     take_time(*mapping, kind);
   }
   *out = reinterpret_cast<CUdeviceptr>(mapping->base + mapping->filled + lead);
   mapping->filled += round_up(size, 512);
-  world().allocations[*out] = {kind, size, context, flags, 0, world().next_id++, mapping};
+  const unsigned sync_memops = kind == Kind::managed ? 1 : 0;
+  world().allocations[*out] = {kind, size, context, flags, sync_memops, world().next_id++, mapping};
   return CUDA_SUCCESS;
 }
 

@@ -136,8 +136,8 @@ CUresult cuMemGetAddressRange(CUdeviceptr* base, std::size_t* size, CUdeviceptr 
 CUresult cuMemHostGetFlags(unsigned* flags, void* pointer) {
   SIM_ENTER(kHealth);
   SIM_ALLOCATION(reinterpret_cast<CUdeviceptr>(pointer), CUDA_ERROR_INVALID_VALUE);
-  if (!found->second.on_host()) return CUDA_ERROR_INVALID_VALUE;
-  *flags = found->second.flags | CU_MEMHOSTALLOC_DEVICEMAP;
+  if (!found->second.on_host() && found->second.kind != Kind::managed) return CUDA_ERROR_INVALID_VALUE;
+  *flags = (found->second.on_host() ? found->second.flags : 0) | CU_MEMHOSTALLOC_DEVICEMAP;
   return CUDA_SUCCESS;
 }
 

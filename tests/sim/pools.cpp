@@ -1,4 +1,4 @@
-// The default pools, arrays and virtual-memory allocations. These follow cuda.h, not a recording.
+// The default pools, arrays and virtual-memory allocations. The last two follow cuda.h, not a recording.
 #include <cstring>
 
 #include "tests/sim/model.h"
