@@ -12,6 +12,8 @@ CUresult DeviceSource::allocate_from_driver(Address* base, Bytes size) {
   *base = pointer;
   if (result == CUDA_SUCCESS) {
     note_change(size, 0);
+    // Made on cupool's own thread at the first release, it would hold up launches for 3 to 6 ms.
+    if (CUstream stream = nullptr; !release_waits()) private_stream(release_stream_, stream);
   } else {
     free_bytes_good_until_ = 0;
   }
