@@ -22,10 +22,13 @@ constexpr Bytes kShortestPastCache = 2 * kKiB;
 void copy_past_cache(char* to, const char* from, Bytes bytes) {
 #ifdef __x86_64__
   constexpr Bytes kLine = 64;
+  // The processor's own prefetching stops at the end of each page, which costs a sixth of the speed.
+  constexpr Bytes kReadAhead = 2 * kKiB;
   const Bytes head = std::min(bytes, round_up(as_address(to), kLine) - as_address(to));
   const Bytes end = head + (bytes - head) / kLine * kLine;
   std::memcpy(to, from, head);
   for (Bytes line = head; line < end; line += kLine) {
+    if (line + kReadAhead < end) __builtin_prefetch(from + line + kReadAhead, 0, 2);
     for (Bytes at = line; at < line + kLine; at += sizeof(__m128i))
       _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
                        _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
