@@ -139,6 +139,9 @@ def run_loads(name: str, arguments: argparse.Namespace) -> Iterator[Comparison]:
             workers[contender] = worker
         if any(worker.ask(None) is None for worker in workers.values()):
             raise WorkerError("a worker found no GPU")
+        # Page faults take a fifth longer on some cores than on others, so the main threads take turns on one.
+        for worker in workers.values():
+            os.sched_setaffinity(worker.process.pid, {max(os.sched_getaffinity(0))})
         for load in LOADS[name] if workers else []:
             yield from measure(name, load, workers, arguments)
         for worker in workers.values():
@@ -157,7 +160,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--json", type=Path, help="where the figures go; managed.json in the build by default")
     parser.add_argument("--only", action="append", choices=LOADS, metavar="NAME", help=f"of {', '.join(LOADS)}")
-    parser.add_argument("--rounds", type=int, default=5, help="turns of each contender at each load")
+    parser.add_argument("--rounds", type=int, default=9, help="turns of each contender at each load")
     parser.add_argument("--timeout", type=float, default=30, help="seconds after which a silent worker counts as hung")
     parser.add_argument("--simulated", action="store_true", help="on the simulated driver, where times fail nothing")
     return parse_with_rounds(parser)
