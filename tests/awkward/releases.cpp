@@ -58,16 +58,53 @@ void first_release() {
   trial.report();
 }
 
-// Unpinning holds up every launch, so it cannot simply happen when the memory has been idle for a while.
-void launch_beside_idle_pinned_memory(int rounds) {
-  Trial trial(Memory::pinned);
-  allocate_and_free(rounds, 4, 48 * kMiB, Memory::pinned);
+// Freeing pinned or managed memory holds up every launch, so it cannot simply happen after an idle while.
+void launch_beside_idle_memory(int rounds, Memory kind) {
+  Trial trial(kind);
+  allocate_and_free(rounds, 4, 48 * kMiB, kind);
   trial.sample_memory();
   {
     const Launcher launcher(trial);
     sleep_ms(kIdleWaitMs);
   }
   trial.sample_memory();
+  trial.report();
+}
+
+// The driver's own pool is trimmed while a kernel waits for the host and another thread launches.
+void release_default_pool() {
+  Trial trial;
+  WaitingKernel kernel(trial.kernels());
+  trial.start();
+  for (int round = 0; round < kEarned; ++round)
+    allocate_free_and_synchronize(trial.share(0.1), trial.stream());
+  {
+    const Launcher launcher(trial);
+    kernel.launch();
+    stay_idle(trial);
+  }
+  trial.sample_memory();
+  trial.observe("kernel still waiting", kernel.let_go() ? 1 : 0);
+  trial.report();
+}
+
+// A synchronization has cupool look at the driver's pool. That must not queue behind another thread's real
+// free, which waits for a kernel that waits for this thread.
+void synchronize_beside_real_free() {
+  Trial trial;
+  WaitingKernel kernel(trial.kernels());
+  std::vector<char> registered(4 * kMiB);
+  OK(cuMemHostRegister(registered.data(), registered.size(), 0));
+  CUdeviceptr block = 0;
+  OK(cuMemAllocAsync(&block, 512 * kMiB, trial.stream()));
+  OK(cuMemFreeAsync(block, trial.stream()));
+  trial.start();
+  kernel.launch();
+  std::thread other = in_thread([&] { OK(cuMemHostUnregister(registered.data())); });
+  sleep_ms(50);  // Until that is waiting.
+  OK(cuStreamSynchronize(trial.stream()));
+  trial.observe("kernel still waiting", kernel.let_go() ? 1 : 0);
+  other.join();
   trial.report();
 }
 
@@ -117,17 +154,21 @@ void evict_beside_another_context() {
 }  // namespace
 
 Loads release_loads() {
-  return {{"waiting-kernel", [] { allocate_beside_waiting_kernel(kOneOff, 0.5); }},
-          // Larger than the cached block, which would otherwise serve it.
-          {"waiting-kernel-earned", [] { allocate_beside_waiting_kernel(kEarned, 0.7); }},
-          {"release-first", first_release},
-          {"release-footprint", [] { release_because(0.4, exceed_footprint); }},
-          {"release-idle", [] { release_because(0.4, stay_idle); }, {kEarlyIdleRelease}},
-          {"release-empty-cache", [] { release_because(0.4, empty_cache); }},
-          {"release-running-out", [] { release_because(0.6, run_out); }},
-          {"pinned-idle", [] { launch_beside_idle_pinned_memory(kOneOff); }, {kEarlyIdleRelease}},
-          {"pinned-idle-earned", [] { launch_beside_idle_pinned_memory(kEarned); }, {kEarlyIdleRelease}},
-          {"evict-in-step", [] { evict_in_each_step(kOneOff); }},
-          {"evict-in-step-earned", [] { evict_in_each_step(kEarned); }},
-          {"other-context", evict_beside_another_context}};
+  return {
+      {"waiting-kernel", [] { allocate_beside_waiting_kernel(kOneOff, 0.5); }},
+      // Larger than the cached block, which would otherwise serve it.
+      {"waiting-kernel-earned", [] { allocate_beside_waiting_kernel(kEarned, 0.7); }},
+      {"release-first", first_release},
+      {"release-footprint", [] { release_because(0.4, exceed_footprint); }},
+      {"release-idle", [] { release_because(0.4, stay_idle); }, {kEarlyIdleRelease}},
+      {"release-empty-cache", [] { release_because(0.4, empty_cache); }},
+      {"release-running-out", [] { release_because(0.6, run_out); }},
+      {"pinned-idle", [] { launch_beside_idle_memory(kOneOff, Memory::pinned); }, {kEarlyIdleRelease}},
+      {"pinned-idle-earned", [] { launch_beside_idle_memory(kEarned, Memory::pinned); }, {kEarlyIdleRelease}},
+      {"managed-idle", [] { launch_beside_idle_memory(kEarned, Memory::managed); }, {kEarlyIdleRelease}},
+      {"release-default-pool", release_default_pool, {kEarlyIdleRelease}},
+      {.name = "sync-beside-real-free", .run = synchronize_beside_real_free, .needs_gpu = true},
+      {"evict-in-step", [] { evict_in_each_step(kOneOff); }},
+      {"evict-in-step-earned", [] { evict_in_each_step(kEarned); }},
+      {"other-context", evict_beside_another_context}};
 }

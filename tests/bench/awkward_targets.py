@@ -38,6 +38,7 @@ TARGETS = {
     # Without this, a cache that released nothing would have the best launches.
     "release-idle": Target(gives_back=True),
     "release-empty-cache": Target(gives_back=True),
+    "release-default-pool": Target(gives_back=True),
     # A neighbour gets a second to answer, and the wait may overshoot a little.
     "neighbour-stopped": Target(spare_seconds=1.05),
     # The driver's first stream-ordered free in a process takes this long.
