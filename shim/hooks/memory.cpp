@@ -22,8 +22,13 @@ template <typename Forward>
 }
 
 bool pools_managed_memory(CudaPool& pool, Bytes bytes) {
-  return settings().managed && can_pool_managed_memory(pool.context()) &&
-         !pool.other_caches().is_being_queried() && reuse_of_managed_memory_pays(bytes);
+  if (!settings().managed || !can_pool_managed_memory(pool.context())) return false;
+  // The rest is about speed, and only pooled blocks are filled.
+  if (settings().fill != Fill::none) return true;
+  // Before the first free there is nothing to reuse. Blocks that stay then lie as they do bare, which decides
+  // how often the driver's own reuse faults if cupool steps aside.
+  return pool.pool().frees().finished != 0 && !pool.other_caches().is_being_queried() &&
+         reuse_of_managed_memory_pays(bytes);
 }
 
 template <typename Out, typename Forward>

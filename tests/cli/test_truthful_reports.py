@@ -83,7 +83,8 @@ def test_managed_memory_has_stacks_and_is_replayed(run):
     assert re.search(r"Live at exit, by call site\n +1000 B +1 block", run.cupool("report", "report.json").stdout)
     for trace in ("t.csv", "t.managed.csv"):
         replayed = json.loads(run.cupool("replay", "--json", "--idle-release", "off", trace).stdout)["managed_pools"][0]
-        assert (replayed["allocations"], replayed["misses"]) == (301, recorded["misses"])
+        # A replay pools the first block too.
+        assert (replayed["allocations"], replayed["misses"]) == (301, recorded["misses"] - 1)
 
 
 def test_a_new_trace_leaves_no_managed_rows_of_the_last(run):

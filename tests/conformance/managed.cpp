@@ -55,11 +55,13 @@ void observe_range_calls(const std::string& what, CUdeviceptr address, std::size
 }  // namespace
 
 void observe_managed_queries() {
+  begin_managed_pooling();
   observe_block(Memory::managed, 1000);
   observe_block(Memory::managed, 3 * kMiB + 1);
 }
 
 void observe_managed_hints() {
+  begin_managed_pooling();
   CUstream stream = create_stream();
   for (const std::size_t bytes : kSizes) {
     const std::string name = "managed " + std::to_string(bytes);
@@ -87,6 +89,7 @@ void observe_managed_hints() {
 }
 
 void observe_managed_errors() {
+  begin_managed_pooling();
   CUstream stream = create_stream();
   CUdeviceptr block = 0;
   for (const unsigned flags : {0U, 1U, 2U, 3U, 4U}) {
@@ -122,6 +125,7 @@ void observe_managed_errors() {
 }
 
 void observe_managed_waits() {
+  begin_managed_pooling();
   const Kernels kernels;
   CUstream stream = create_stream();
   for (const std::size_t bytes : kSizes) {
@@ -154,6 +158,7 @@ void observe_managed_waits() {
 }
 
 void observe_managed_ends() {
+  begin_managed_pooling();
   CUdeviceptr block = allocate_managed(4 * kKiB);
   *pointer_to(block) = 7;
   const pid_t child = fork();

@@ -16,6 +16,7 @@ KEPT = {"idle_release": "off"}
         ("managed_memory_is_only_counted", {"managed": "off"}),
         ("managed_memory_is_only_counted", {"pool": "observe"}),
         ("managed_memory_is_only_counted", {"SIM_NO_CONCURRENCY": 1}),
+        ("managed_memory_is_the_drivers_until_the_first_free", {}),
         ("managed_memory_is_pooled_only_with_one_context", KEPT),
         ("every_kind_of_second_context_stops_managed_pooling", KEPT),
         ("a_second_context_strands_no_managed_memory", KEPT),
@@ -56,6 +57,11 @@ def test_scenario(run, name, settings):
 @unsanitized
 def test_managed_memory_is_left_to_the_driver_while_reuse_causes_faults(run):
     run.scenario("managed_temporaries_mostly_reach_the_driver", preload=[LIBRARY, program("libfaulting_host.so")])
+
+
+@unsanitized
+def test_filling_outweighs_faults(run):
+    run.scenario("managed_temporaries", fill="zero", preload=[LIBRARY, program("libfaulting_host.so")])
 
 
 @pytest.mark.parametrize("option", ["managed", "async"])

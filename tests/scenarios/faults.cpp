@@ -52,6 +52,9 @@ SCENARIO(one_failure) {
   };
   add(Memory::device, kKiB);
   add(Memory::pinned, kKiB);
+  // The first is the driver's, and the second is pooled.
+  add(Memory::managed, kKiB);
+  remove();
   add(Memory::managed, kKiB);
   for (const std::size_t megabytes : {4UL, 9UL}) {
     add(Memory::device, megabytes * kMiB);

@@ -23,10 +23,18 @@ SCENARIO(managed_temporaries) {
   for (int round = 0; round < 100; ++round) {
     for (const std::size_t bytes : {4 * kKiB, 4 * kMiB, 64 * kMiB}) cache(bytes, kManaged);
   }
-  EXPECT(managed_calls() <= 5);
+  EXPECT(managed_calls() <= 6);
   EXPECT_EQ(stats_of(kManaged).allocations, 300);
   EXPECT_EQ(stats_of().allocations, 0);
   allocate(1000, kManaged);
+}
+
+SCENARIO(managed_memory_is_the_drivers_until_the_first_free) {
+  for (int block = 0; block < 10; ++block) allocate(kKiB, kManaged);
+  EXPECT_EQ(managed_calls(), 10);
+  begin_managed_pooling();
+  for (int block = 0; block < 10; ++block) allocate(kKiB, kManaged);
+  EXPECT_EQ(managed_calls(), 12);
 }
 
 SCENARIO(managed_temporaries_mostly_reach_the_driver) {
@@ -37,11 +45,13 @@ SCENARIO(managed_temporaries_mostly_reach_the_driver) {
 }
 
 SCENARIO(managed_memory_is_only_counted) {
+  begin_managed_pooling();
   expect_no_pooling();
-  EXPECT_EQ(stats_of(kManaged).frees, 5);
+  EXPECT_EQ(stats_of(kManaged).frees, 6);
 }
 
 SCENARIO(managed_memory_is_pooled_only_with_one_context) {
+  begin_managed_pooling();
   CUcontext other = create_context();
   OK(cuCtxPopCurrent(nullptr));
   expect_no_pooling();
@@ -51,6 +61,7 @@ SCENARIO(managed_memory_is_pooled_only_with_one_context) {
 }
 
 SCENARIO(every_kind_of_second_context_stops_managed_pooling) {
+  begin_managed_pooling();
   const auto expect_pooling = [] {
     const std::uint64_t hits = stats_of(kManaged).hits;
     earn(4 * kMiB, kManaged);
@@ -67,6 +78,7 @@ SCENARIO(every_kind_of_second_context_stops_managed_pooling) {
 }
 
 SCENARIO(a_second_context_strands_no_managed_memory) {
+  begin_managed_pooling();
   earn(kGiB, kManaged);
   const HeldStream held;
   held.hold();
@@ -80,6 +92,7 @@ SCENARIO(a_second_context_strands_no_managed_memory) {
 }
 
 SCENARIO(running_out_waits_for_no_managed_memory) {
+  begin_managed_pooling();
   allocate(2 * kGiB);
   cache(4 * kKiB, kManaged);
   const HeldStream held;
@@ -92,12 +105,14 @@ SCENARIO(running_out_waits_for_no_managed_memory) {
 }
 
 SCENARIO(cached_device_memory_yields_to_managed_memory) {
+  begin_managed_pooling();
   earn(3 * kGiB);
   allocate(3 * kGiB, kManaged);
   EXPECT_EQ(stats_of().cached_bytes, 0);
 }
 
 SCENARIO(a_free_leaves_a_neighbour_its_advice) {
+  begin_managed_pooling();
   const auto is_read_mostly = [](CUdeviceptr block) {
     int value = 0;
     OK(cuMemRangeGetAttribute(&value, sizeof(value), CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, block, 1000));
@@ -118,6 +133,7 @@ SCENARIO(a_free_leaves_a_neighbour_its_advice) {
 }
 
 SCENARIO(a_managed_free_waits) {
+  begin_managed_pooling();
   const HeldStream held;
   const CUdeviceptr block = allocate(4 * kKiB, kManaged);
   held.kernels.delay(held.stream, 50ms);
@@ -134,6 +150,7 @@ SCENARIO(managed_blocks_are_filled) {
 }
 
 SCENARIO(hinted_managed_blocks_are_reused) {
+  begin_managed_pooling();
   CUstream stream = create_stream();
   for (int round = 0; round < 20; ++round) {
     const CUdeviceptr block = allocate(4 * kMiB, kManaged);
@@ -142,11 +159,12 @@ SCENARIO(hinted_managed_blocks_are_reused) {
     OK(cuStreamAttachMemAsync(stream, block, 0, CU_MEM_ATTACH_SINGLE));
     OK(cuMemFree(block));
   }
-  EXPECT_EQ(managed_calls(), 1);
+  EXPECT_EQ(managed_calls(), 2);
   EXPECT_EQ(sim_calls("attached"), 0);
 }
 
 SCENARIO(discarded_managed_blocks_go_back) {
+  begin_managed_pooling();
   for (int round = 0; round < 5; ++round) {
     std::size_t bytes = 4 * kMiB;
     CUdeviceptr block = allocate(bytes, kManaged);
@@ -157,11 +175,13 @@ SCENARIO(discarded_managed_blocks_go_back) {
 }
 
 SCENARIO(a_managed_peak_goes_back_at_once) {
+  begin_managed_pooling();
   cache(kGiB, kManaged);
   EXPECT_EQ(sim_used(0), 0);
 }
 
 SCENARIO(cached_managed_memory_yields_to_device_memory) {
+  begin_managed_pooling();
   for (const bool pooled : {true, false}) {
     earn(kGiB, kManaged);
     EXPECT_EQ(stats_of(kManaged).cached_bytes, kGiB);
@@ -173,12 +193,14 @@ SCENARIO(cached_managed_memory_yields_to_device_memory) {
 }
 
 SCENARIO(cached_managed_memory_reads_as_free) {
+  begin_managed_pooling();
   earn(kGiB, kManaged);
   std::size_t free_bytes = 0;
   eventually([&] { return cuMemGetInfo(&free_bytes, nullptr) == CUDA_SUCCESS && free_bytes == 4 * kGiB; });
 }
 
 SCENARIO(nothing_is_cached_beside_oversubscribed_managed_memory) {
+  begin_managed_pooling();
   earn(512 * kMiB, kManaged);
   std::vector<CUdeviceptr> live(5);
   for (CUdeviceptr& block : live) block = allocate(kGiB, kManaged);
@@ -193,12 +215,14 @@ SCENARIO(nothing_is_cached_beside_oversubscribed_managed_memory) {
 }
 
 SCENARIO(the_managed_cache_shrinks_when_the_device_fills) {
+  begin_managed_pooling();
   earn(kGiB, kManaged);
   allocate(2900 * kMiB);
   eventually([] { return stats_of(kManaged).cached_bytes == 0; });
 }
 
 SCENARIO(managed_cache_limit_of_40m) {
+  begin_managed_pooling();
   earn(64 * kMiB, kManaged);
   EXPECT_EQ(sim_used(0), 0);
   earn(32 * kMiB, kManaged);
@@ -206,6 +230,7 @@ SCENARIO(managed_cache_limit_of_40m) {
 }
 
 SCENARIO(idle_managed_memory_goes_back) {
+  begin_managed_pooling();
   earn(4 * kMiB, kManaged);
   eventually([] { return sim_used(0) == 0; });
 }
