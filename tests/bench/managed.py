@@ -52,8 +52,9 @@ class Comparison:
 
 
 def compare(label: str, unit: str, samples: dict[str, list[float]], rival: str, target: float | None) -> Comparison:
-    cupool, theirs = summarise(samples["cupool"]), summarise(samples[rival])
-    return Comparison(label, rival, unit, cupool, theirs, theirs["median"] / cupool["median"], target)
+    # Round by round, since a shared host changes its speed by a fifth from one tenth of a second to the next.
+    ratio = statistics.median(theirs / ours for ours, theirs in zip(samples["cupool"], samples[rival], strict=True))
+    return Comparison(label, rival, unit, summarise(samples["cupool"]), summarise(samples[rival]), ratio, target)
 
 
 def take_turns(workers: dict[str, Worker], request: str, rounds: int) -> dict[str, list[float]]:
