@@ -13,7 +13,13 @@ namespace {
 using namespace cupool;
 
 struct Crowded : FakePool {
-  explicit Crowded(std::int64_t count) : live(static_cast<std::size_t>(count)) {
+  // Small blocks beyond a tenth of the device would go to the driver.
+  static FakeSetup roomy() {
+    FakeSetup setup;
+    setup.capacity = 1024 * kGiB;
+    return setup;
+  }
+  explicit Crowded(std::int64_t count) : FakePool(roomy()), live(static_cast<std::size_t>(count)) {
     for (Address& block : live) block = fresh();
     for (std::size_t step = 0; step < live.size(); ++step) replace_one();
   }

@@ -1,5 +1,5 @@
-// What the preload adds to a launch and to a process start. Run it on the simulated driver, whose launch of a
-// null kernel returns at once: bench_hooks LIBRARY.
+// What the preload adds to a launch and to a process start. Run it on the simulated driver:
+// bench_hooks LIBRARY.
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tests/guests/routes.h"
+#include "tests/sim/control.h"
 
 namespace {
 
@@ -38,10 +39,11 @@ int main(int count, char** arguments) {
     use_primary_context();
     allocate(1);
     sleep_ms(100);
-    const auto launch = [] { cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr); };
+    auto* const kernel = reinterpret_cast<CUfunction>(pointer_to(kSimInstantKernel));
+    const auto launch = [&] { cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr); };
     const auto looked_up = from_driver_handle<decltype(cuLaunchKernel)>("cuLaunchKernel");
     const auto launch_as_a_runtime = [&] {
-      looked_up(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
+      looked_up(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
     };
     std::printf("launch %.1f ns by name and %.1f ns looked up\n", median_ns(10'000, launch),
                 median_ns(10'000, launch_as_a_runtime));

@@ -66,3 +66,7 @@ def test_the_text_shows_copies(run):
     run.scenario("threads_and_devices_copy_at_once", **STAGING)
     text = run.cupool("report", "report.json").stdout
     assert all(words in text for words in ("Copied to device", "Copied to host", "% staged at"))
+
+
+def test_a_copy_between_pooled_blocks_costs_no_query(run):
+    run.scenario("a_copy_between_pooled_blocks_asks_the_driver_nothing")

@@ -27,6 +27,7 @@ def fields(pool, *names):
         ("pinned_memory_is_not_rounded_up", {}),
         ("idle_memory_goes_back", {"idle_release": "150ms", "SIM_NO_POOLS": 1}),
         ("device_memory_goes_back_beside_a_waiting_kernel", {}),
+        ("an_idle_release_makes_no_stream", {"idle_release": "20ms"}),
         ("device_memory_goes_back_on_request_and_when_idle", {}),
         ("device_memory_goes_back_on_request_and_when_idle", {"idle_release": "300ms"}),
         ("hopeless_calls_fail_beside_a_waiting_kernel", {}),

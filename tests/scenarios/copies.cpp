@@ -211,3 +211,11 @@ SCENARIO(a_child_gets_only_the_live_huge_pages) {
   EXPECT_EQ(allocate(16 * kMiB, Memory::pinned), address_of(cached));
   OK(status_of_child([&] { return *cached == 1; }));
 }
+
+SCENARIO(a_copy_between_pooled_blocks_asks_the_driver_nothing) {
+  const CUdeviceptr from = allocate(4 * kMiB);
+  for (const Memory kind : {Memory::device, Memory::pinned})
+    OK(cuMemcpyAsync(allocate(4 * kMiB, kind), from, 4 * kMiB, nullptr));
+  OK(cuCtxSynchronize());
+  EXPECT_EQ(sim_own_calls("cuPointerGetAttributes"), 0);
+}

@@ -160,3 +160,10 @@ SCENARIO(ask_for_memory) {
   std::printf("%d\n", result);
   if (result == CUDA_SUCCESS) OK(cuMemFree(block));
 }
+
+SCENARIO(an_idle_release_makes_no_stream) {
+  cache(4 * kMiB);
+  eventually([] { return sim_used(0) == 0; });
+  EXPECT_EQ(sim_calls("cuMemFreeAsync"), 1);
+  EXPECT_EQ(sim_calls("cuStreamCreate"), sim_own_calls("cuStreamCreate"));
+}

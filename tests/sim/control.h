@@ -14,6 +14,9 @@
 
 #include <cstddef>
 
+// A launch of the function with this handle succeeds at once, so that only a hook's own cost is left.
+inline constexpr unsigned kSimInstantKernel = 1;
+
 extern "C" {
 // Calls to an exported symbol so far. Frees of null count as "verdict", events that put a waiting thread
 // to sleep as "blocking event", and each time a default pool takes more memory as "pool growth".

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "tests/sim/control.h"
 #include "tests/sim/model.h"
 
 using namespace sim;
@@ -85,6 +86,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned height, un
                         unsigned /*threads_x*/, unsigned /*threads_y*/, unsigned /*threads_z*/,
                         unsigned /*shared*/, CUstream stream, void** arguments, void** /*extra*/) {
   if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  if (reinterpret_cast<std::uintptr_t>(function) == kSimInstantKernel) return CUDA_SUCCESS;
   SIM_ENTER(kHealth | kNoFreeWaiting);
   SIM_QUEUE(stream);
   const std::size_t used = world().devices.at(static_cast<std::size_t>(queue->context->device)).used();

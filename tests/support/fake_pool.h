@@ -22,7 +22,10 @@ class FakeSource : public SegmentSource, public Waiter {
 
   Acquired acquire(Bytes size, SegmentKind kind) override {
     const std::scoped_lock lock(mutex_);
-    if (size > capacity_ - held_) return {Outcome::out_of_memory};
+    if (size > capacity_ - held_) {
+      ++refusals;
+      return {Outcome::out_of_memory};
+    }
     // Segments touch, so a merge across them would show.
     const Address base = std::exchange(next_, next_ + round_up(size, kPage));
     ranges_[base] = size;
@@ -53,6 +56,7 @@ class FakeSource : public SegmentSource, public Waiter {
     held_ -= range.size;
   }
   Bytes available(Bytes /*wanted*/) override { return capacity_ - held(); }
+  bool ask_neighbours(Nanoseconds deadline) override { return deadline != 0 && on_ask && on_ask(); }
   void settle(Effort effort) override {
     if (on_settle) on_settle(effort);
   }
@@ -76,8 +80,10 @@ class FakeSource : public SegmentSource, public Waiter {
 
   std::function<void(Effort)> on_settle;
   std::function<bool()> on_await;
+  std::function<bool()> on_ask;
   std::function<void(Range)> on_release;
   std::function<bool(Urgency)> may_release;
+  int refusals = 0;
 
  private:
   std::mutex run_;

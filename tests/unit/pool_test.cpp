@@ -141,3 +141,14 @@ TEST_CASE("at the bound, work is reordered only if the oldest frees do not finis
     CHECK(fake.source.peak() == 32 * kMiB);
   }
 }
+
+TEST_CASE("after the neighbours, the driver is asked again only if there is more room") {
+  FakePool fake;
+  const Range neighbours{fake.source.acquire(60 * kGiB, SegmentKind::direct).base, 60 * kGiB};
+  fake.source.on_ask = [] { return true; };
+  CHECK(fake.allocate(40 * kGiB) == 0);
+  CHECK(fake.source.refusals == 1);
+
+  fake.source.on_ask = [&] { return fake.source.forget(neighbours), true; };
+  CHECK(fake.allocate(40 * kGiB) != 0);
+}
