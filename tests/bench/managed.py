@@ -1,7 +1,7 @@
 """Times managed and stream-ordered memory, bare and under cupool's default settings in turns.
 
-Each figure is the median of the turns, with their quartiles. It exits with 1 if a target is missed, a byte is wrong,
-or a worker crashes or hangs.
+Each figure is the median of the turns, with their quartiles, and a ratio is the median of the rounds' ratios.
+It exits with 1 if a target is missed, a byte is wrong, or a worker crashes or hangs.
 """
 
 import argparse
