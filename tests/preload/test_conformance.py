@@ -29,6 +29,15 @@ def test_preloaded_matches_the_gpu(run, settings):
     assert result.stdout.splitlines() == RECORDED.read_text().splitlines()
 
 
+@unsanitized
+def test_deferring_changes_nothing_of_managed_memory_or_the_default_pool(run):
+    def last_parts(text):
+        return text[text.index("managed 1000 base attribute:") :].splitlines()
+
+    output = run(program("conformance"), strict="on", check="always", free="defer").stdout
+    assert last_parts(output) == last_parts(RECORDED.read_text())
+
+
 @pytest.mark.parametrize("driver", ["sim", "old_sim"])
 @pytest.mark.parametrize("option", ["plain", "async", "capture"])
 @pytest.mark.parametrize("free", ["wait", "fence", "defer"])
