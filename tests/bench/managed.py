@@ -140,7 +140,7 @@ def run_loads(name: str, arguments: argparse.Namespace) -> Iterator[Comparison]:
             workers[contender] = worker
         if any(worker.ask(None) is None for worker in workers.values()):
             raise WorkerError("a worker found no GPU")
-        # Page faults take a fifth longer on some cores than on others, so the main threads take turns on one.
+        # The main threads take turns on one core, so that no contender gets a faster one.
         for worker in workers.values():
             os.sched_setaffinity(worker.process.pid, {max(os.sched_getaffinity(0))})
         for load in LOADS[name] if workers else []:

@@ -115,10 +115,10 @@ inline cuuint64_t default_pool_figure(CUmemPool_attribute attribute) {
   return value;
 }
 
-// One step of a program that allocates in stream order.
 // cupool pools managed memory from the first free on.
 inline void begin_managed_pooling() { OK(release(allocate(1, Memory::managed))); }
 
+// One step of a program that allocates in stream order.
 inline void allocate_free_and_synchronize(std::size_t bytes, CUstream stream) {
   CUdeviceptr block = 0;
   OK(cuMemAllocAsync(&block, bytes, stream));
