@@ -1,4 +1,7 @@
-"""Times pageable copies and first pinning, bare and preloaded in turns. It fails only where the bytes differ."""
+"""Times pageable copies and first pinning, bare and preloaded in turns. It fails only where the bytes differ.
+
+A time is the median of the turns, and a ratio is the median of the rounds' ratios.
+"""
 
 import argparse
 import importlib.util
@@ -10,12 +13,17 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from common import GIB, KIB, MIB, skip
+from common import GIB, KIB, MIB, order_of_round, parse_with_rounds, skip, speedup_of
 from workers import Worker
 
 NEVER_SLOWER = 0.95
-# Nanoseconds to the device and from it; or of pinning, and of a fork.
+# Nanoseconds to the device and from it, or of the two steps that ONCE names.
 Times = tuple[float, float]
+# Each contender's turns.
+Turns = dict[str, list[Times]]
+# These kinds are about a first time, so they have one round.
+ONCE = {"pin-cached": ("pin", "fork"), "pin-live": ("pin", "fork"), "loader": ("epoch 1", "epoch 2")}
+FAST = {"CUPOOL_FREE": "defer", "CUPOOL_ASYNC": "on"}
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class Load:
     kind: str
     size: int
     speedup: float = NEVER_SLOWER  # The target, against bare.
-    milliseconds: int = 40  # For each direction in each round.
+    milliseconds: int = 15  # For each direction in each round.
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class Group:
     processes: int = 1
     one_core: bool = False
     settings: dict[str, str] = field(default_factory=dict)
+    most_rounds: int = sys.maxsize  # For loads whose turn takes seconds.
 
 
 SMALL = [8, 4 * KIB, 256 * KIB, MIB, 2 * MIB]
@@ -45,16 +54,17 @@ GROUPS = {
         + [Load(kind, size) for kind in ("queued", "on-device") for size in (128 * KIB, 2 * MIB)]
     ),
     "one-core": Group([Load("hot", 2 * MIB), Load("cold", 4 * MIB), Load("cold", 64 * MIB)], one_core=True),
-    "16-processes": Group([Load("cold", size, milliseconds=150) for size in (4 * MIB, 32 * MIB)], processes=16),
-    "torch": Group([Load("weights", GIB, 3)], "torch"),
+    "16-processes": Group(
+        [Load("cold", size, milliseconds=100) for size in (4 * MIB, 32 * MIB)], processes=16, most_rounds=7
+    ),
+    "torch": Group([Load("weights", GIB, 3)], "torch", most_rounds=5),
     **{name: Group([Load("array", 16 * MIB), Load("array", 256 * MIB)], name) for name in ("cupy", "numba", "jax")},
     **{
-        f"pin-{name}": Group(
-            [Load("pin-cached", GIB, 0), Load("pin-live", 2 * GIB, 0)], settings={"CUPOOL_PINNED_BACKING": name}
-        )
-        for name in ("shared", "huge")
+        f"pin-{name}": Group([Load("pin-cached", GIB), Load("pin-live", 2 * GIB)], settings=settings)
+        for name, settings in {"fast": FAST, "huge": {"CUPOOL_PINNED_BACKING": "huge"}}.items()
     },
-    "pin-one-core": Group([Load("pin-live", 256 * MIB, 0)], one_core=True),
+    "pin-one-core": Group([Load("pin-live", 256 * MIB)], one_core=True),
+    "loader": Group([Load("loader", 64 * MIB)], "torch", settings=FAST),
 }
 
 
@@ -82,37 +92,31 @@ class Workers:
         return (there, back), {answer["result"] for answer in answers}
 
 
-def measure(load: Load, contenders: dict[str, Workers], rounds: int) -> dict[str, Times]:
-    samples: dict[str, list[Times]] = {name: [] for name in contenders}
+def measure(load: Load, contenders: dict[str, Workers], rounds: int) -> Turns:
+    turns: Turns = {name: [] for name in contenders}
     checksums: set[int] = set()
-    for _ in range(1 if load.kind.startswith("pin-") else rounds):
-        for name, workers in contenders.items():
-            times, seen = workers.run(load)
-            samples[name].append(times)
+    for number in range(1 if load.kind in ONCE else rounds):
+        for name in order_of_round(number, contenders):
+            times, seen = contenders[name].run(load)
+            turns[name].append(times)
             checksums |= seen
     if len(checksums) != 1:
         raise SystemExit(f"{load}: the bytes differ")
-    return {
-        name: (statistics.median(each[0] for each in times), statistics.median(each[1] for each in times))
-        for name, times in samples.items()
-    }
+    return turns
 
 
-def row(load: Load, figures: dict[str, Times]) -> str:
-    cells = []
-    for way, (bare, cupool) in enumerate(zip(figures["bare"], figures["cupool"], strict=True)):
-        if load.kind.startswith("pin-"):
-            cells.append(f"{('pin', 'fork')[way]} {cupool / 1e6:.4g}/{bare / 1e6:.4g} ms")
-            continue
-        # Only the destination of a fresh copy is untouched.
-        target = NEVER_SLOWER if (load.kind, way) == ("fresh", 0) else load.speedup
-        speeds = f"{load.size / cupool:.3g}/{load.size / bare:.3g} GB/s"
-        verdict = "met" if bare / cupool >= target else "MISSED"
-        cells.append(f"{('to', 'from')[way]} {speeds:>22} {bare / cupool:5.2f}x {verdict:6}")
-    return "  ".join(cells)
+def cell(load: Load, turns: Turns, way: int) -> str:
+    bare, cupool = ([times[way] for times in turns[name]] for name in ("bare", "cupool"))
+    if load.kind in ONCE:
+        return f"{ONCE[load.kind][way]} {cupool[0] / 1e6:.4g}/{bare[0] / 1e6:.4g} ms"
+    # Only the destination of a fresh copy is untouched.
+    target = NEVER_SLOWER if (load.kind, way) == ("fresh", 0) else load.speedup
+    speeds = f"{load.size / statistics.median(cupool):.3g}/{load.size / statistics.median(bare):.3g} GB/s"
+    speedup = speedup_of(cupool, bare)
+    return f"{('to', 'from')[way]} {speeds:>22} {speedup:5.2f}x {'met' if speedup >= target else 'MISSED':6}"
 
 
-def run_group(name: str, group: Group, arguments: argparse.Namespace) -> dict[str, dict[str, Times]]:
+def run_group(name: str, group: Group, arguments: argparse.Namespace) -> dict[str, Turns]:
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         build = arguments.build.resolve()
@@ -122,8 +126,8 @@ def run_group(name: str, group: Group, arguments: argparse.Namespace) -> dict[st
             skip()
         for load in group.loads:
             label = f"{name} {load.kind} {load.size}"
-            results[label] = measure(load, contenders, arguments.rounds)
-            print(f"{label:28}{row(load, results[label])}", flush=True)
+            results[label] = measure(load, contenders, min(arguments.rounds, group.most_rounds))
+            print(f"{label:28}{cell(load, results[label], 0)}  {cell(load, results[label], 1)}", flush=True)
         for worker in everyone:
             worker.stop()
     return results
@@ -133,15 +137,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--json", type=Path, default=Path("build/copies.json"))
-    parser.add_argument("--rounds", type=int, default=5, help="turns of each contender; the median counts")
+    parser.add_argument("--rounds", type=int, default=15, help="turns of each contender at each load")
     parser.add_argument("--group", action="append", choices=GROUPS, help="a group to run; all by default")
-    arguments = parser.parse_args()
+    arguments = parse_with_rounds(parser)
     groups = {
         name: group
         for name, group in GROUPS.items()
         if name in (arguments.group or GROUPS) and (not group.framework or importlib.util.find_spec(group.framework))
     }
-    results: dict[str, dict[str, Times]] = {}
+    results: dict[str, Turns] = {}
     print("cupool/bare")
     for name, group in groups.items():
         results |= run_group(name, group, arguments)

@@ -14,6 +14,10 @@ import numpy
 
 # Takes the host's arrays to the device, and takes what that gives back to the host. Both wait for the end.
 Trip = tuple[Callable[[list[Any]], list[Any]], Callable[[list[Any]], list[Any]]]
+# Two times in seconds, and a checksum.
+Answer = tuple[list[float], int]
+# Enough to fill the queues of all workers twice.
+LOADER_BATCHES = 24
 # The weights of a transformer layer of width 1024, in 32-bit floats.
 LAYER = [3 * 1024 * 1024, 3 * 1024, 1024 * 1024, 1024, 4096 * 1024, 4096, 4096 * 1024, 1024]
 
@@ -60,21 +64,39 @@ def host_arrays(kind: str, size: int) -> list[Any]:
     return [numpy.arange(length, dtype=numpy.float32) for length in lengths]
 
 
+def round_trip(trip: Trip, arrays: list[Any]) -> Answer:
+    send, fetch = trip
+    start = time.perf_counter()
+    on_device = send(arrays)
+    sent = time.perf_counter()
+    back = fetch(on_device)
+    return [sent - start, time.perf_counter() - sent], sum(zlib.crc32(array) for array in back)
+
+
+def two_epochs(batch_bytes: int) -> Answer:
+    """A pinning DataLoader forks its workers for each epoch, the second time with its batches still pinned."""
+    import torch
+
+    rows = torch.arange(batch_bytes // 4, dtype=torch.float32).expand(LOADER_BATCHES, -1)
+    batches = torch.utils.data.DataLoader(
+        torch.utils.data.TensorDataset(rows), num_workers=6, pin_memory=True, multiprocessing_context="fork"
+    )
+    seconds, total = [], 0
+    for _ in range(2):
+        start = time.perf_counter()
+        total += int(sum(batch.cuda(non_blocking=True).long().sum() for (batch,) in batches))
+        seconds.append(time.perf_counter() - start)
+    return seconds, total
+
+
 def main() -> None:
-    send, fetch = {"torch": torch_trip, "cupy": cupy_trip, "numba": numba_trip, "jax": jax_trip}[sys.argv[1]]()
-    fetch(send(host_arrays("array", 4)))
+    trip = {"torch": torch_trip, "cupy": cupy_trip, "numba": numba_trip, "jax": jax_trip}[sys.argv[1]]()
+    round_trip(trip, host_arrays("array", 4))
     print("{}", flush=True)
     for line in sys.stdin:
         kind, size, _ = line.split()
-        arrays = host_arrays(kind, int(size))
-        start = time.perf_counter_ns()
-        on_device = send(arrays)
-        sent = time.perf_counter_ns()
-        back = fetch(on_device)
-        fetched = time.perf_counter_ns()
-        checksum = sum(zlib.crc32(array) for array in back)
-        del arrays, on_device, back
-        print(json.dumps({"samples": [(sent - start) / 1e3, (fetched - sent) / 1e3], "result": checksum}), flush=True)
+        seconds, result = two_epochs(int(size)) if kind == "loader" else round_trip(trip, host_arrays(kind, int(size)))
+        print(json.dumps({"samples": [each * 1e6 for each in seconds], "result": result}), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from common import KIB, MIB, parse_with_rounds, skip, wait_for
+from common import KIB, MIB, order_of_round, parse_with_rounds, skip, speedup_of, wait_for
 from managed_plan import LOADS, PEAK_RATIO, PEAK_SPARE, Load
 from workers import Worker, WorkerError, python_worker, summarise
 
@@ -52,8 +52,7 @@ class Comparison:
 
 
 def compare(label: str, unit: str, samples: dict[str, list[float]], rival: str, target: float | None) -> Comparison:
-    # Round by round, since a shared host changes its speed by a fifth from one tenth of a second to the next.
-    ratio = statistics.median(theirs / ours for ours, theirs in zip(samples["cupool"], samples[rival], strict=True))
+    ratio = speedup_of(samples["cupool"], samples[rival])
     return Comparison(label, rival, unit, summarise(samples["cupool"]), summarise(samples[rival]), ratio, target)
 
 
@@ -61,8 +60,7 @@ def take_turns(workers: dict[str, Worker], request: str, rounds: int) -> dict[st
     """Each turn's mean, so that a cost that comes only now and then counts too."""
     means: dict[str, list[float]] = {name: [] for name in workers}
     for number in range(rounds):
-        # The order turns round, so that nobody always inherits the same state of the GPU.
-        answers = {name: workers[name].ask(request) for name in (reversed(workers) if number % 2 else workers)}
+        answers = {name: workers[name].ask(request) for name in order_of_round(number, workers)}
         results = {name: answer["result"] for name, answer in answers.items()}
         # CuPy gives its numbers. A native load gives a count of failed checks.
         wanted = results["bare"] if request == "cupy" else 0
