@@ -33,8 +33,9 @@ driver_program(conformance
   conformance/captures.cpp conformance/contexts.cpp conformance/copies.cpp conformance/errors.cpp conformance/main.cpp
   conformance/default_pool.cpp conformance/managed.cpp conformance/queries.cpp conformance/sharing.cpp conformance/waits.cpp)
 driver_program(awkward
-  awkward/background.cpp awkward/capacity.cpp awkward/captures.cpp awkward/growth.cpp awkward/guest.cpp
-  awkward/main.cpp awkward/neighbours.cpp awkward/releases.cpp awkward/sharing.cpp awkward/trial.cpp)
+  awkward/background.cpp awkward/capacity.cpp awkward/captures.cpp awkward/copies.cpp awkward/growth.cpp
+  awkward/guest.cpp awkward/main.cpp awkward/neighbours.cpp awkward/releases.cpp awkward/sharing.cpp
+  awkward/trial.cpp)
 driver_program(stress gpu/stress.cpp)
 driver_program(bench_hooks bench/hooks.cpp)
 driver_program(bench_copies bench/copies.cpp)

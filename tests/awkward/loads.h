@@ -27,6 +27,7 @@ inline constexpr int kIdleWaitMs = 500;
 
 Loads capacity_loads();
 Loads capture_loads();
+Loads copy_loads();
 Loads growth_loads();
 Loads guest_loads();
 Loads neighbour_loads();

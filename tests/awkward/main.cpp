@@ -13,7 +13,7 @@ namespace {
 Loads all_loads() {
   Loads all;
   for (const Loads& topic : {capacity_loads(), growth_loads(), release_loads(), neighbour_loads(),
-                             sharing_loads(), capture_loads(), guest_loads()})
+                             sharing_loads(), capture_loads(), guest_loads(), copy_loads()})
     all.insert(all.end(), topic.begin(), topic.end());
   return all;
 }
