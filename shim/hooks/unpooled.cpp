@@ -1,5 +1,6 @@
 // Arrays and virtual-memory allocations, which are only counted for the report.
 #include <algorithm>
+#include <bit>
 
 #include "shim/hooks/retry.h"
 #include "shim/hooks/serve.h"
@@ -18,23 +19,43 @@ Bytes channel_bytes(CUarray_format format) {
     case CU_AD_FORMAT_UNSIGNED_INT16:
     case CU_AD_FORMAT_SIGNED_INT16:
     case CU_AD_FORMAT_HALF:
+    case CU_AD_FORMAT_UNORM_INT16X1:
+    case CU_AD_FORMAT_UNORM_INT16X2:
+    case CU_AD_FORMAT_UNORM_INT16X4:
+    case CU_AD_FORMAT_SNORM_INT16X1:
+    case CU_AD_FORMAT_SNORM_INT16X2:
+    case CU_AD_FORMAT_SNORM_INT16X4:
       return 2;
     default:
       return 1;
   }
 }
 
-template <typename Shape>
-Bytes bytes_of(const Shape& shape) {
-  Bytes bytes =
-      shape.Width * std::max<Bytes>(shape.Height, 1) * shape.NumChannels * channel_bytes(shape.Format);
-  if constexpr (requires { shape.Depth; }) bytes *= std::max<Bytes>(shape.Depth, 1);
-  return bytes;
+Bytes bytes_of(const CUDA_ARRAY3D_DESCRIPTOR& shape, unsigned levels = 1) {
+  // Their memory is mapped later, and counted at cuMemCreate.
+  if ((shape.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING)) != 0) return 0;
+  // Layers and a cube's faces do not halve from one level to the next.
+  const bool layered = (shape.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP)) != 0;
+  const Bytes depth = layered ? 1 : shape.Depth;
+  const auto most_levels = static_cast<unsigned>(std::bit_width(shape.Width | shape.Height | depth));
+  Bytes elements = 0;
+  for (unsigned level = 0; level < std::min(std::max(levels, 1U), most_levels); ++level) {
+    const auto halved = [&](Bytes length) { return std::max<Bytes>(length >> level, 1); };
+    elements += halved(shape.Width) * halved(shape.Height) * halved(depth);
+  }
+  return elements * (layered ? shape.Depth : 1) * shape.NumChannels * channel_bytes(shape.Format);
+}
+
+Bytes bytes_of(const CUDA_ARRAY_DESCRIPTOR& shape) {
+  return bytes_of(CUDA_ARRAY3D_DESCRIPTOR{.Width = shape.Width,
+                                          .Height = shape.Height,
+                                          .Format = shape.Format,
+                                          .NumChannels = shape.NumChannels});
 }
 
 template <typename Function, typename Array, typename Shape, typename... Levels>
 CUresult array_create(Function next, Array* array, const Shape* shape, Levels... levels) {
-  return obtain_unpooled(Way::arrays, shape != nullptr ? bytes_of(*shape) : 0,
+  return obtain_unpooled(Way::arrays, shape != nullptr ? bytes_of(*shape, levels...) : 0,
                          [&] { return retry(next, array, shape, levels...); });
 }
 

@@ -4,12 +4,32 @@ import json
 import lzma
 import re
 import shutil
+import sys
 
 import jsonschema
 import pytest
-from conftest import DATA, MIB, ROOT, device_pool
+from conftest import DATA, MIB, ROOT, device_pool, unsanitized
 
 REAL = json.loads(lzma.decompress((DATA / "real-reports.json.xz").read_bytes()))
+DRIVER_PROGRAM = """
+import ctypes, struct
+cuda, word = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64
+def status(name, *arguments):
+    return getattr(cuda, name)(*(word(value) if isinstance(value, int) else value for value in arguments))
+def call(name, *arguments):
+    assert status(name, *arguments) == 0, name
+def get(name, *arguments):
+    result = word()
+    call(name, ctypes.byref(result), *arguments)
+    return result.value
+call("cuInit", 0)
+call("cuCtxSetCurrent", get("cuDevicePrimaryCtxRetain", 0))
+"""
+
+
+def activity_of(run, statements, **settings):
+    run(sys.executable, "-c", DRIVER_PROGRAM + statements, report="report.json", **settings)
+    return run.read("report.json")["activity"]
 
 
 def save(run, name):
@@ -59,6 +79,29 @@ def test_the_text_leads_with_where_the_time_went(run, pool):
     assert lines[2].startswith("where the time went")
     assert re.match(r"arrays +2 +1.6 KiB .* 100.0%", lines[3])
     assert [line.split()[0] for line in lines[12:16]] == ["pool", "device", "pinned", "managed"]
+
+
+FLOAT, UNORM_INT16X2 = 0x20, 0xC4
+LAYERED, CUBEMAP, SPARSE, DEFERRED_MAPPING = 0x01, 0x04, 0x40, 0x80
+
+
+@unsanitized
+@pytest.mark.parametrize(
+    ("shape", "levels", "expected"),
+    [
+        ((8, 0, 0, UNORM_INT16X2, 2, 0), 1, 8 * 2 * 2),
+        ((8, 4, 0, FLOAT, 1, 0), 0, 32 * 4),
+        ((8, 4, 0, FLOAT, 1, 0), 2**32 - 1, (32 + 8 + 2 + 1) * 4),
+        ((4, 4, 4, FLOAT, 1, 0), 2, (64 + 8) * 4),
+        ((4, 4, 4, FLOAT, 1, LAYERED), 2, (16 + 4) * 4 * 4),
+        ((4, 4, 6, FLOAT, 1, CUBEMAP), 2, (16 + 4) * 6 * 4),
+        ((4096, 4096, 0, FLOAT, 1, SPARSE), 1, 0),
+        ((4096, 4096, 0, FLOAT, 1, DEFERRED_MAPPING), 1, 0),
+    ],
+)
+def test_an_array_counts_the_memory_that_it_gets(run, shape, levels, expected):
+    arrays = activity_of(run, f"get('cuMipmappedArrayCreate', struct.pack('3Q3I4x', *{shape}), {levels})")["arrays"]
+    assert (arrays["calls"], arrays["bytes"]) == (1, expected)
 
 
 def test_the_segment_map_of_the_peak(run):

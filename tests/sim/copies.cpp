@@ -123,3 +123,10 @@ CUresult cuMemcpy3D(const CUDA_MEMCPY3D* given) { return copy(box_of(*given), nu
 CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* given, CUstream stream) {
   return copy(box_of(*given), stream, false);
 }
+
+// Arrays hold nothing.
+CUresult cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* /*shape*/,
+                                unsigned /*levels*/) {
+  *array = handle_for<CUmipmappedArray>(1);
+  return Call(__func__, kContext).refusal();
+}
