@@ -76,6 +76,19 @@ bool may_be(const End& end, CUmemorytype type) {
   return end.type == type || end.type == CU_MEMORYTYPE_UNIFIED;
 }
 
+bool starts_in_pageable_memory(const End& end) {
+  return may_be(end, CU_MEMORYTYPE_HOST) && address_map.owner_of(end.side.base) == nullptr &&
+         is_unknown_to_driver(end.side.base);
+}
+
+// Managed memory counts, wherever its pages are.
+bool starts_on_device(const End& end) {
+  if (end.type != CU_MEMORYTYPE_UNIFIED) return end.type != CU_MEMORYTYPE_HOST;
+  if (const CudaPool* pool = pool_holding(end.side.base)) return !pool->traits().on_host;
+  const Place place = place_of(end.side.base).value_or(Place());
+  return place.type == CU_MEMORYTYPE_DEVICE || place.managed != 0;
+}
+
 bool is_captured(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   return capture_possible() || driver::cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
@@ -103,9 +116,9 @@ std::optional<Copy> pageable_copy(Context& context, const End& to, const End& fr
   return copy->simplified();
 }
 
-bool starts_in_pageable_memory(const End& end) {
-  return may_be(end, CU_MEMORYTYPE_HOST) && address_map.owner_of(end.side.base) == nullptr &&
-         is_unknown_to_driver(end.side.base);
+bool joins_pageable_memory_and_device(const End& to, const End& from) {
+  if (starts_in_pageable_memory(from)) return starts_on_device(to);
+  return starts_in_pageable_memory(to) && starts_on_device(from);
 }
 
 bool overruns_pooled_block(const End& to, const End& from, Extent extent, CUstream stream) {

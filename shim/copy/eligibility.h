@@ -26,6 +26,6 @@ void note_registered(Address base) noexcept;
 void note_unregistered(Address base);
 
 // Cheaper than pageable_copy(), and good enough to count by.
-bool starts_in_pageable_memory(const End& end);
+bool joins_pageable_memory_and_device(const End& to, const End& from);
 
 }  // namespace cupool

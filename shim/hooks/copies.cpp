@@ -38,9 +38,22 @@ CUresult stage_or_forward(const End& to, const End& from, Extent extent, CopyOrd
                                           const std::function<CUresult()>& by_driver) {
   if (extent.bytes() >= kSmallestStagedCopy && overruns_pooled_block(to, from, extent, order.stream))
     return CUDA_ERROR_INVALID_VALUE;
-  if (!starts_in_pageable_memory(to) && !starts_in_pageable_memory(from)) return by_driver();
+  if (!joins_pageable_memory_and_device(to, from)) return by_driver();
   return counted(Way::pageable_copies, extent.bytes(),
                  [&] { return stage_or_forward(to, from, extent, order, by_driver); });
+}
+
+bool too_small_to_count(Bytes bytes) {
+  // Asking the driver what lies at each end would add over 3% to a smaller copy.
+  constexpr Bytes kSmallestCounted = 128 * kKiB;
+  return bytes < kSmallestCounted && settings().pool == PoolMode::on;
+}
+
+// For a copy that only the driver can make.
+template <typename Forward>
+CUresult count_only(const End& to, const End& from, Bytes bytes, Forward forward) {
+  if (too_small_to_count(bytes) || !joins_pageable_memory_and_device(to, from)) return forward();
+  return counted(Way::pageable_copies, bytes, forward);
 }
 
 template <typename Function, typename Forward, typename... Stream>
@@ -48,16 +61,14 @@ CUresult copy(Function next, const End& to, const End& from, Extent extent, Forw
               Stream... stream) {
   // The upper bound keeps every sum from overflowing.
   constexpr Bytes kBeyondAnyMemory = Bytes{1} << 48;
-  // Asking the driver what lies at each end would add over 3% to a smaller copy.
-  constexpr Bytes kSmallestCounted = 128 * kKiB;
-  const bool too_small = extent.bytes() < kSmallestCounted && settings().pool == PoolMode::on;
-  if (too_small || extent.bytes() > kBeyondAnyMemory) return forward();
+  if (too_small_to_count(extent.bytes()) || extent.bytes() > kBeyondAnyMemory) return forward();
   return count_and_copy(to, from, extent, order_of(next, stream...), std::cref(forward));
 }
 
 End host_end(const void* pointer) { return {CU_MEMORYTYPE_HOST, {as_address(pointer)}}; }
 End device_end(CUdeviceptr pointer) { return {CU_MEMORYTYPE_DEVICE, {pointer}}; }
 End unified_end(CUdeviceptr pointer) { return {CU_MEMORYTYPE_UNIFIED, {pointer}}; }
+End array_end() { return {CU_MEMORYTYPE_ARRAY, {}}; }
 
 template <typename Function, typename... Stream>
 CUresult copy_to_device(Function next, CUdeviceptr to, const void* from, std::size_t bytes,
@@ -78,6 +89,20 @@ CUresult copy_unified(Function next, CUdeviceptr to, CUdeviceptr from, std::size
   return copy(next, unified_end(to), unified_end(from), {bytes}, forward, stream...);
 }
 
+template <typename Function, typename... Stream>
+CUresult copy_to_array(Function next, CUarray to, std::size_t offset, const void* from, std::size_t bytes,
+                       Stream... stream) {
+  const auto forward = [&] { return submit(next, to, offset, from, bytes, stream...); };
+  return count_only(array_end(), host_end(from), bytes, forward);
+}
+
+template <typename Function, typename... Stream>
+CUresult copy_from_array(Function next, void* to, CUarray from, std::size_t offset, std::size_t bytes,
+                         Stream... stream) {
+  const auto forward = [&] { return submit(next, to, from, offset, bytes, stream...); };
+  return count_only(host_end(to), array_end(), bytes, forward);
+}
+
 struct BoxEnd {
   CUmemorytype type;
   const void* host;
@@ -86,6 +111,11 @@ struct BoxEnd {
   Bytes pitch;
   Bytes rows;
 
+  // Before the offsets.
+  [[nodiscard]] End origin() const {
+    return {type, {type == CU_MEMORYTYPE_HOST ? as_address(host) : device, pitch, rows}};
+  }
+
   // Nothing unless the box lies within the pitch and the rows, and no product of these can overflow.
   [[nodiscard]] std::optional<End> for_extent(Extent extent) const {
     constexpr Bytes kMostRows = Bytes{1} << 31;
@@ -93,7 +123,7 @@ struct BoxEnd {
         std::max({x, y, z, pitch, rows, extent.width, extent.height, extent.depth}) <= INT_MAX &&
         (z + extent.depth) * rows < kMostRows;
     if (!in_range || x + extent.width > pitch || y + extent.height > rows) return std::nullopt;
-    Side side{type == CU_MEMORYTYPE_HOST ? as_address(host) : device, pitch, rows};
+    Side side = origin().side;
     side.base = side.at(x, y, z);
     return End{type, side};
   }
@@ -104,7 +134,8 @@ CUresult copy_box(Function next, const BoxEnd& to, const BoxEnd& from, Extent ex
                   Stream... stream) {
   const std::optional<End> to_end = to.for_extent(extent);
   const std::optional<End> from_end = from.for_extent(extent);
-  return to_end && from_end ? copy(next, *to_end, *from_end, extent, forward, stream...) : forward();
+  return to_end && from_end ? copy(next, *to_end, *from_end, extent, forward, stream...)
+                            : count_only(to.origin(), from.origin(), extent.bytes(), forward);
 }
 
 template <typename Function, typename... Stream>
@@ -122,9 +153,7 @@ CUresult copy_2d(Function next, const CUDA_MEMCPY2D* box, Stream... stream) {
 template <typename Function, typename... Stream>
 CUresult copy_3d(Function next, const CUDA_MEMCPY3D* box, Stream... stream) {
   const auto forward = [&] { return submit(next, box, stream...); };
-  if (box == nullptr || box->srcLOD != 0 || box->dstLOD != 0 || box->reserved0 != nullptr ||
-      box->reserved1 != nullptr)
-    return forward();
+  if (box == nullptr) return forward();
   // The runtime makes its 2D copies as 3D ones of one slice, whose height it leaves out.
   const auto rows = [&](Bytes given, Bytes y, Bytes z) {
     return given == 0 && box->Depth == 1 && z == 0 ? y + box->Height : given;
@@ -135,7 +164,10 @@ CUresult copy_3d(Function next, const CUDA_MEMCPY3D* box, Stream... stream) {
   const BoxEnd from{
       box->srcMemoryType, box->srcHost, box->srcDevice, box->srcXInBytes,
       box->srcY,          box->srcZ,    box->srcPitch,  rows(box->srcHeight, box->srcY, box->srcZ)};
-  return copy_box(next, to, from, {box->WidthInBytes, box->Height, box->Depth}, forward, stream...);
+  const Extent extent{box->WidthInBytes, box->Height, box->Depth};
+  if (box->srcLOD != 0 || box->dstLOD != 0 || box->reserved0 != nullptr || box->reserved1 != nullptr)
+    return count_only(to.origin(), from.origin(), extent.bytes(), forward);
+  return copy_box(next, to, from, extent, forward, stream...);
 }
 
 }  // namespace

@@ -180,7 +180,7 @@
   X(cuCtxWaitEvent, CUPOOL_AS(cuCtxWaitEvent), 2, submit) \
   X(cuGreenCtxWaitEvent, CUPOOL_AS(cuGreenCtxWaitEvent), 2, submit)
 
-// Copies that can be staged.
+// Copies that are staged, counted or checked.
 #define CUPOOL_COPY_HOOKS(X) \
   X(cuMemcpy, CUPOOL_AS(cuMemcpy), 3, copy_unified) \
   X(cuMemcpy_ptds, CUPOOL_AS(cuMemcpy), 3, copy_unified) \
@@ -194,6 +194,14 @@
   X(cuMemcpyDtoHAsync_v2_ptsz, CUPOOL_AS(cuMemcpyDtoHAsync_v2), 4, copy_to_host) \
   X(cuMemcpyDtoH_v2, CUPOOL_AS(cuMemcpyDtoH_v2), 3, copy_to_host) \
   X(cuMemcpyDtoH_v2_ptds, CUPOOL_AS(cuMemcpyDtoH_v2), 3, copy_to_host) \
+  X(cuMemcpyHtoAAsync_v2, CUPOOL_AS(cuMemcpyHtoAAsync_v2), 5, copy_to_array) \
+  X(cuMemcpyHtoAAsync_v2_ptsz, CUPOOL_AS(cuMemcpyHtoAAsync_v2), 5, copy_to_array) \
+  X(cuMemcpyHtoA_v2, CUPOOL_AS(cuMemcpyHtoA_v2), 4, copy_to_array) \
+  X(cuMemcpyHtoA_v2_ptds, CUPOOL_AS(cuMemcpyHtoA_v2), 4, copy_to_array) \
+  X(cuMemcpyAtoHAsync_v2, CUPOOL_AS(cuMemcpyAtoHAsync_v2), 5, copy_from_array) \
+  X(cuMemcpyAtoHAsync_v2_ptsz, CUPOOL_AS(cuMemcpyAtoHAsync_v2), 5, copy_from_array) \
+  X(cuMemcpyAtoH_v2, CUPOOL_AS(cuMemcpyAtoH_v2), 4, copy_from_array) \
+  X(cuMemcpyAtoH_v2_ptds, CUPOOL_AS(cuMemcpyAtoH_v2), 4, copy_from_array) \
   X(cuMemcpy2DAsync_v2, CUPOOL_AS(cuMemcpy2DAsync_v2), 2, copy_2d) \
   X(cuMemcpy2DAsync_v2_ptsz, CUPOOL_AS(cuMemcpy2DAsync_v2), 2, copy_2d) \
   X(cuMemcpy2DUnaligned_v2, CUPOOL_AS(cuMemcpy2DUnaligned_v2), 1, copy_2d) \
@@ -217,10 +225,6 @@
   X(cuMemcpyAtoA_v2_ptds, CUPOOL_AS(cuMemcpyAtoA_v2), 5, submit) \
   X(cuMemcpyAtoD_v2, CUPOOL_AS(cuMemcpyAtoD_v2), 4, submit) \
   X(cuMemcpyAtoD_v2_ptds, CUPOOL_AS(cuMemcpyAtoD_v2), 4, submit) \
-  X(cuMemcpyAtoHAsync_v2, CUPOOL_AS(cuMemcpyAtoHAsync_v2), 5, submit) \
-  X(cuMemcpyAtoHAsync_v2_ptsz, CUPOOL_AS(cuMemcpyAtoHAsync_v2), 5, submit) \
-  X(cuMemcpyAtoH_v2, CUPOOL_AS(cuMemcpyAtoH_v2), 4, submit) \
-  X(cuMemcpyAtoH_v2_ptds, CUPOOL_AS(cuMemcpyAtoH_v2), 4, submit) \
   X(cuMemcpyBatchAsync_v2, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, submit) \
   X(cuMemcpyBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, submit) \
   X(cuMemcpyDtoA_v2, CUPOOL_AS(cuMemcpyDtoA_v2), 4, submit) \
@@ -229,10 +233,6 @@
   X(cuMemcpyDtoDAsync_v2_ptsz, CUPOOL_AS(cuMemcpyDtoDAsync_v2), 4, submit) \
   X(cuMemcpyDtoD_v2, CUPOOL_AS(cuMemcpyDtoD_v2), 3, submit) \
   X(cuMemcpyDtoD_v2_ptds, CUPOOL_AS(cuMemcpyDtoD_v2), 3, submit) \
-  X(cuMemcpyHtoAAsync_v2, CUPOOL_AS(cuMemcpyHtoAAsync_v2), 5, submit) \
-  X(cuMemcpyHtoAAsync_v2_ptsz, CUPOOL_AS(cuMemcpyHtoAAsync_v2), 5, submit) \
-  X(cuMemcpyHtoA_v2, CUPOOL_AS(cuMemcpyHtoA_v2), 4, submit) \
-  X(cuMemcpyHtoA_v2_ptds, CUPOOL_AS(cuMemcpyHtoA_v2), 4, submit) \
   X(cuMemcpyPeer, CUPOOL_AS(cuMemcpyPeer), 5, submit) \
   X(cuMemcpyPeer_ptds, CUPOOL_AS(cuMemcpyPeer), 5, submit) \
   X(cuMemcpyPeerAsync, CUPOOL_AS(cuMemcpyPeerAsync), 6, submit) \

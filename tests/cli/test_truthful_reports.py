@@ -104,6 +104,39 @@ def test_an_array_counts_the_memory_that_it_gets(run, shape, levels, expected):
     assert (arrays["calls"], arrays["bytes"]) == (1, expected)
 
 
+COPY_ENDS = """
+size = 1 << 20
+buffers = [ctypes.create_string_buffer(size) for _ in range(2)]
+pageable, other = map(ctypes.addressof, buffers)
+device, pinned = get("cuMemAlloc_v2", size), get("cuMemAllocHost_v2", size)
+managed, ordered = get("cuMemAllocManaged", size, 1), get("cuMemAllocAsync", size, 0)
+array = get("cuArrayCreate_v2", struct.pack("2Q2I", 1024, 1024, 1, 1))
+HOST, ARRAY = 1, 3
+def rows(to, source):
+    ends = (struct.pack("2QI4Q", 0, 0, kind, at, 0, at, 1024 * (kind == HOST)) for kind, at in (source, to))
+    call("cuMemcpy2D_v2", b"".join(ends) + struct.pack("2Q", 1024, 1024))
+"""
+
+
+@unsanitized
+@pytest.mark.parametrize("pool", ["on", "observe"])
+@pytest.mark.parametrize(
+    ("copies", "counted"),
+    [
+        ("for end in device, managed, ordered: call('cuMemcpy', end, pageable, size)", 3),
+        ("for end in device, managed, ordered: call('cuMemcpy', pageable, end, size)", 3),
+        ("for end in other, pinned: call('cuMemcpy', end, pageable, size); call('cuMemcpy', pageable, end, size)", 0),
+        ("rows((HOST, other), (HOST, pageable))", 0),
+        ("for end in pageable, pinned: rows((ARRAY, array), (HOST, end)); rows((HOST, end), (ARRAY, array))", 2),
+        ("for end in pageable, pinned: call('cuMemcpyHtoA_v2', array, 0, end, size)", 1),
+        ("for end in pageable, pinned: call('cuMemcpyAtoH_v2', end, array, 0, size)", 1),
+    ],
+)
+def test_pageable_copies_are_those_with_a_device_at_the_other_end(run, pool, copies, counted):
+    figures = activity_of(run, COPY_ENDS + copies, pool=pool)["pageable_copies"]
+    assert (figures["calls"], figures["bytes"]) == (counted, counted * MIB)
+
+
 def test_the_segment_map_of_the_peak(run):
     pool = device_pool(run.scenario("call_sites"))
     live = [size for segment in pool["peak_segment_map"] for _, size, state in segment["runs"] if state == "live"]

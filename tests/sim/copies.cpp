@@ -118,7 +118,11 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t size) {
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t size, CUstream stream) {
   return copy(flat(address(to), true, from, false, size), stream, false);
 }
-CUresult cuMemcpy2D(const CUDA_MEMCPY2D* given) { return copy(box_of(*given), nullptr, true); }
+CUresult cuMemcpy2D(const CUDA_MEMCPY2D* given) {
+  if (given->srcMemoryType == CU_MEMORYTYPE_ARRAY || given->dstMemoryType == CU_MEMORYTYPE_ARRAY)
+    return Call(__func__, kContext).refusal();
+  return copy(box_of(*given), nullptr, true);
+}
 CUresult cuMemcpy3D(const CUDA_MEMCPY3D* given) { return copy(box_of(*given), nullptr, true); }
 CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* given, CUstream stream) {
   return copy(box_of(*given), stream, false);
@@ -128,5 +132,11 @@ CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* given, CUstream stream) {
 CUresult cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* /*shape*/,
                                 unsigned /*levels*/) {
   *array = handle_for<CUmipmappedArray>(1);
+  return Call(__func__, kContext).refusal();
+}
+CUresult cuMemcpyHtoA(CUarray /*to*/, std::size_t /*offset*/, const void* /*from*/, std::size_t /*size*/) {
+  return Call(__func__, kContext).refusal();
+}
+CUresult cuMemcpyAtoH(void* /*to*/, CUarray /*from*/, std::size_t /*offset*/, std::size_t /*size*/) {
   return Call(__func__, kContext).refusal();
 }
