@@ -1,5 +1,10 @@
 #include "shim/copy/crew.h"
 
+#include <sys/resource.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <csignal>
 #include <map>
 #include <numeric>
@@ -23,6 +28,20 @@ unsigned most_threads() {
   return std::min(settings().copy_threads.value_or(kEnoughThreads), cores_in_quota());
 }
 
+// What the calling thread may do with memory under each protection key.
+unsigned key_rights() {
+  unsigned rights = 0;
+#ifdef __x86_64__
+  static const bool has_keys = [] {
+    unsigned unused = 0;
+    unsigned features = 0;
+    return __get_cpuid_count(7, 0, &unused, &unused, &features, &unused) != 0 && (features & bit_OSPKE) != 0;
+  }();
+  if (has_keys) asm volatile("rdpkru" : "=a"(rights) : "c"(0) : "rdx");
+#endif
+  return rights;
+}
+
 }  // namespace
 
 Crew& Crew::of_node(unsigned node) {
@@ -35,7 +54,8 @@ Crew& Crew::of_node(unsigned node) {
   return *crew;
 }
 
-Crew::Crew(unsigned node) : node_cores_(cores_of_node(node)), most_threads_(most_threads()) {
+Crew::Crew(unsigned node)
+    : node_cores_(cores_of_node(node)), most_threads_(most_threads()), key_rights_(key_rights()) {
   threads_.reserve(most_threads_);
   sem_init(&calls_, 0, 0);
 }
@@ -53,6 +73,7 @@ void Crew::look_at_the_machine() {
 }
 
 unsigned Crew::helpers_to_be_had(unsigned wanted) {
+  if (key_rights() != key_rights_) return 0;
   const std::scoped_lock lock(mutex_);
   if (monotonic_now() >= next_look_) {
     next_look_ = deadline_in(kBetweenLooks);
@@ -100,6 +121,7 @@ bool Crew::move_a_piece() {
 }
 
 void Crew::help() {
+  setpriority(PRIO_PROCESS, 0, scheduling_at_load().nice);
   pthread_setname_np(pthread_self(), "cupool-copy");
   // If another thread takes a page away in mid-piece, the program's handler gets its turn.
   sigset_t faults;

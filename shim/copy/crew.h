@@ -37,6 +37,8 @@ class Crew {
 
   const cpu_set_t node_cores_;
   const unsigned most_threads_;
+  // The helpers inherit these, and would fault on memory that only a caller with others can reach.
+  const unsigned key_rights_;
   std::mutex mutex_;  // For what follows, up to the semaphore.
   cpu_set_t cores_{};
   std::vector<pthread_t> threads_;

@@ -3,6 +3,7 @@
 #include <bit>
 #include <csignal>
 #include <memory>
+#include <utility>
 
 #include "pool/formats/copy_counts.h"
 #include "shim/base/pages.h"
@@ -84,7 +85,15 @@ class Ring {
   }
   ~Ring() {
     if (address_ == 0) return;
-    pool_->allocator().free(pool_->pool().begin_free(address_));
+    const Claim claim = pool_->pool().begin_free(address_);
+    if (claim.direct) {
+      // Its free would wait for every stream, and for a closing that waits for this copy. It goes with its
+      // context, and no more are made.
+      pool_->pool().cancel_free(claim);
+      stopped = true;
+      return;
+    }
+    pool_->allocator().free(claim);
     transit_->arrived();
   }
   Ring(const Ring&) = delete;
@@ -108,6 +117,13 @@ sigset_t all_signals_but_faults() {
   sigfillset(&signals);
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS}) sigdelset(&signals, fault);
   return signals;
+}
+
+// A handler that exits from under the crew's lock would wait for the copies that need it in order to end.
+std::pair<Crew&, unsigned> crew_and_helpers(unsigned node, Bytes bytes) {
+  const SignalsHeld held(all_signals_but_faults());
+  Crew& crew = Crew::of_node(node);
+  return {crew, crew.helpers_to_be_had(helpers_for(bytes))};
 }
 
 // A copy that may be staged, and the means to do it.
@@ -211,8 +227,7 @@ CUresult copy_the_faster_way(Context& context, const End& to, const End& from, E
 
   PoolIdentity ring_pool = identity_for(context, MemoryKind::pinned);
   ring_pool.staging = true;
-  Crew& crew = Crew::of_node(ring_pool.numa_node);
-  const unsigned helpers = crew.helpers_to_be_had(helpers_for(extent.bytes()));
+  const auto [crew, helpers] = crew_and_helpers(ring_pool.numa_node, extent.bytes());
   if (helpers == 0) return by_driver();
   const bool fresh_pages = !is_in_memory(copy->host.at(copy->extent.width / 2, copy->extent.height / 2, 0));
   return run_race({context, *copy, order, ring_pool, crew, helpers, fresh_pages}, counts, by_driver);

@@ -92,14 +92,18 @@ void prefer_node(void* base, Bytes size, unsigned node) {
 
 // A shared mapping gets huge pages only if its start is aligned, so the place is found first.
 char* map_aligned(Bytes size, bool shared) {
-  void* room = mmap(nullptr, size + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* room = mmap(nullptr, size + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) return nullptr;
   const Bytes lead = round_up(as_address(room), kPage) - as_address(room);
   char* base = static_cast<char*>(room) + lead;
   if (lead != 0) munmap(room, lead);
   munmap(base + size, kPage - lead);
-  const int flags = (shared ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS | MAP_FIXED;
-  if (mmap(base, size, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED) return base;
+  if (shared) {
+    // The kernel empties the place before it refuses, so by then it may be another thread's.
+    constexpr int kFlags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
+    return mmap(base, size, PROT_READ | PROT_WRITE, kFlags, -1, 0) != MAP_FAILED ? base : nullptr;
+  }
+  if (mprotect(base, size, PROT_READ | PROT_WRITE) == 0) return base;
   munmap(base, size);
   return nullptr;
 }

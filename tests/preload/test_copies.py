@@ -16,6 +16,7 @@ STAGING = {"copy_threads": 2, "SIM_PAGEABLE_US": 100_000}
         ("threads_and_devices_copy_at_once", {}),
         ("a_copy_is_no_cancellation_point", {"SIM_PAGEABLE_US": 0}),
         ("reset_beside_copies", {}),
+        ("a_misaligned_ring_waits_for_no_other_stream", {"pinned_backing": "driver", "SIM_MISALIGN": 1}),
         pytest.param("fork_and_exit_beside_copies", {}, marks=unsanitized),
     ],
 )
@@ -38,6 +39,23 @@ def test_staged(run, name, settings):
 def test_not_staged(run, name, settings):
     report = run.scenario(name, **{"copy_threads": 2} | settings)
     assert [way["staged_calls"] for way in report["copies"].values()] == [0, 0]
+
+
+@unsanitized
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a_handler_never_interrupts_the_crew",
+        "helpers_get_no_memory_that_their_keys_forbid",
+        "helpers_do_not_inherit_niceness",
+        "a_refused_mapping_unmaps_no_one_elses",
+    ],
+)
+def test_with_the_kernels_help(run, name):
+    result = run(program("scenarios"), name, status=None, strict="on", **STAGING)
+    if result.returncode == 77:
+        pytest.skip("the machine lacks a feature or a privilege")
+    assert result.returncode == 0, result.stderr
 
 
 @unsanitized
