@@ -124,7 +124,7 @@ bool joins_pageable_memory_and_device(const End& to, const End& from) {
 bool overruns_pooled_block(const End& to, const End& from, Extent extent, CUstream stream) {
   const auto overruns = [&](const End& end) {
     const Range range = end.side.span(extent);
-    CudaPool* pool = may_be(end, CU_MEMORYTYPE_DEVICE) ? pool_holding(range.base) : nullptr;
+    CudaPool* pool = end.type != CU_MEMORYTYPE_ARRAY ? pool_holding(range.base) : nullptr;
     const std::optional<BlockInfo> block = pool != nullptr ? pool->pool().describe(range.base) : std::nullopt;
     return block && range.base + range.size > block->address + block->requested;
   };

@@ -84,6 +84,13 @@ CUresult copy_to_host(Function next, void* to, CUdeviceptr from, std::size_t byt
 }
 
 template <typename Function, typename... Stream>
+CUresult copy_on_device(Function next, CUdeviceptr to, CUdeviceptr from, std::size_t bytes,
+                        Stream... stream) {
+  const auto forward = [&] { return submit(next, to, from, bytes, stream...); };
+  return copy(next, device_end(to), device_end(from), {bytes}, forward, stream...);
+}
+
+template <typename Function, typename... Stream>
 CUresult copy_unified(Function next, CUdeviceptr to, CUdeviceptr from, std::size_t bytes, Stream... stream) {
   const auto forward = [&] { return submit(next, to, from, bytes, stream...); };
   return copy(next, unified_end(to), unified_end(from), {bytes}, forward, stream...);

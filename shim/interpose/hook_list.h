@@ -202,6 +202,10 @@
   X(cuMemcpyAtoHAsync_v2_ptsz, CUPOOL_AS(cuMemcpyAtoHAsync_v2), 5, copy_from_array) \
   X(cuMemcpyAtoH_v2, CUPOOL_AS(cuMemcpyAtoH_v2), 4, copy_from_array) \
   X(cuMemcpyAtoH_v2_ptds, CUPOOL_AS(cuMemcpyAtoH_v2), 4, copy_from_array) \
+  X(cuMemcpyDtoDAsync_v2, CUPOOL_AS(cuMemcpyDtoDAsync_v2), 4, copy_on_device) \
+  X(cuMemcpyDtoDAsync_v2_ptsz, CUPOOL_AS(cuMemcpyDtoDAsync_v2), 4, copy_on_device) \
+  X(cuMemcpyDtoD_v2, CUPOOL_AS(cuMemcpyDtoD_v2), 3, copy_on_device) \
+  X(cuMemcpyDtoD_v2_ptds, CUPOOL_AS(cuMemcpyDtoD_v2), 3, copy_on_device) \
   X(cuMemcpy2DAsync_v2, CUPOOL_AS(cuMemcpy2DAsync_v2), 2, copy_2d) \
   X(cuMemcpy2DAsync_v2_ptsz, CUPOOL_AS(cuMemcpy2DAsync_v2), 2, copy_2d) \
   X(cuMemcpy2DUnaligned_v2, CUPOOL_AS(cuMemcpy2DUnaligned_v2), 1, copy_2d) \
@@ -229,10 +233,6 @@
   X(cuMemcpyBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, submit) \
   X(cuMemcpyDtoA_v2, CUPOOL_AS(cuMemcpyDtoA_v2), 4, submit) \
   X(cuMemcpyDtoA_v2_ptds, CUPOOL_AS(cuMemcpyDtoA_v2), 4, submit) \
-  X(cuMemcpyDtoDAsync_v2, CUPOOL_AS(cuMemcpyDtoDAsync_v2), 4, submit) \
-  X(cuMemcpyDtoDAsync_v2_ptsz, CUPOOL_AS(cuMemcpyDtoDAsync_v2), 4, submit) \
-  X(cuMemcpyDtoD_v2, CUPOOL_AS(cuMemcpyDtoD_v2), 3, submit) \
-  X(cuMemcpyDtoD_v2_ptds, CUPOOL_AS(cuMemcpyDtoD_v2), 3, submit) \
   X(cuMemcpyPeer, CUPOOL_AS(cuMemcpyPeer), 5, submit) \
   X(cuMemcpyPeer_ptds, CUPOOL_AS(cuMemcpyPeer), 5, submit) \
   X(cuMemcpyPeerAsync, CUPOOL_AS(cuMemcpyPeerAsync), 6, submit) \

@@ -118,6 +118,9 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t size) {
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t size, CUstream stream) {
   return copy(flat(address(to), true, from, false, size), stream, false);
 }
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
+  return copy(flat(to, false, from, false, size), nullptr, true);
+}
 CUresult cuMemcpy2D(const CUDA_MEMCPY2D* given) {
   if (given->srcMemoryType == CU_MEMORYTYPE_ARRAY || given->dstMemoryType == CU_MEMORYTYPE_ARRAY)
     return Call(__func__, kContext).refusal();
