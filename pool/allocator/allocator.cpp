@@ -116,6 +116,7 @@ Allocation Allocator::recover(const Request& request, std::optional<Allocation> 
                               Reclaimer::Movement before) {
   Pool& pool = member_.pool;
   const Budget& budget = reclaimer_.budget();
+  const Reclaimer::Need need(reclaimer_);
   NeighbourRounds neighbours;
   // Evicting more than there was means that other threads are refilling the caches, which is a race too.
   Bytes unevicted = budget.held();

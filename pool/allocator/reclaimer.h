@@ -58,6 +58,18 @@ class Reclaimer {
    private:
     Reclaimer& reclaimer_;
   };
+  // An allocation that has run out. Meanwhile cupool takes no memory for itself, which would starve it.
+  class Need {
+   public:
+    explicit Need(Reclaimer& reclaimer) : reclaimer_(reclaimer) { ++reclaimer.needs_; }
+    ~Need() { --reclaimer_.needs_; }
+    Need(const Need&) = delete;
+    Need& operator=(const Need&) = delete;
+
+   private:
+    Reclaimer& reclaimer_;
+  };
+  [[nodiscard]] bool in_need() const { return needs_ != 0; }
   // What other threads may yet do to make room.
   struct Movement {
     bool under_way = false;
@@ -85,6 +97,7 @@ class Reclaimer {
   Budget budget_;
   std::atomic<Member*> members_ = nullptr;
   alignas(64) std::atomic<unsigned> in_transit_ = 0;
+  std::atomic<unsigned> needs_ = 0;
   std::atomic<std::uint64_t> arrivals_ = 0;
   std::atomic<Bytes> returned_ = 0;
 };

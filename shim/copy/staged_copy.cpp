@@ -75,6 +75,7 @@ class Ring {
     const bool paid_for = bytes_without_ring + bytes_to_copy >= kBytesThatPayForStart;
     if (pool_ == nullptr && paid_for) pool_ = &add_pool(context, identity);
     if (pool_ != nullptr) {
+      if (pool_->group().reclaimer.in_need()) return;
       // The program's own allocation waits for the ring before it reports that the limit is reached.
       transit_ = std::make_unique<Reclaimer::Transit>(pool_->group().reclaimer);
       address_ = pool_->pool().take({HostWork::kRingBytes}).address;

@@ -99,8 +99,12 @@ template <typename Forward>
 CUresult free_block(Address address, MemoryKind kind, Forward forward) {
   const OpenFree open = open_free(address, kind);
   if (open.pool == nullptr) {
+    if (address == 0 || kind == MemoryKind::pinned) return forward(address);
+    // While cupool serves, it knows every other kind of block that this call can free.
+    const Timing timing(Way::stream_ordered);
     const CUresult result = forward(address);
-    if (address != 0) note_unpooled_free();
+    if (result == CUDA_SUCCESS) timing.end(0);
+    note_unpooled_free();
     return result;
   }
   if (!open.claim) return forward(kNowhere);

@@ -132,11 +132,6 @@ CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* given, CUstream stream) {
 }
 
 // Arrays hold nothing.
-CUresult cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* /*shape*/,
-                                unsigned /*levels*/) {
-  *array = handle_for<CUmipmappedArray>(1);
-  return Call(__func__, kContext).refusal();
-}
 CUresult cuMemcpyHtoA(CUarray /*to*/, std::size_t /*offset*/, const void* /*from*/, std::size_t /*size*/) {
   return Call(__func__, kContext).refusal();
 }

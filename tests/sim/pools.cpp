@@ -85,6 +85,11 @@ CUresult cuArrayCreate(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* /*shape*/) {
   *array = handle_for<CUarray>(1);
   return Call(__func__, kContext).refusal();
 }
+CUresult cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* /*shape*/,
+                                unsigned /*levels*/) {
+  *array = handle_for<CUmipmappedArray>(1);
+  return Call(__func__, kContext).refusal();
+}
 CUresult cuArrayDestroy(CUarray /*array*/) { return Call(__func__, kContext).refusal(); }
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t /*size*/,
                      const CUmemAllocationProp* /*properties*/, unsigned long long /*flags*/) {
