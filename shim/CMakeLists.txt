@@ -11,7 +11,8 @@ add_library(cupool_library SHARED
   sources/default_pool.cpp sources/managed_source.cpp sources/pinned_source.cpp sources/sources.cpp
   memory/cuda_pool.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/make_room.cpp
   memory/managed_hints.cpp memory/pending_frees.cpp memory/pools.cpp memory/sync_memops.cpp
-  copy/crew.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/transfer.cpp
+  copy/crew.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
+  copy/transfer.cpp
   life/call_stacks.cpp life/control_server.cpp life/forks.cpp life/neighbours.cpp life/releaser.cpp
   life/report_signal.cpp life/reports.cpp life/services.cpp life/trace_recorder.cpp
   hooks/capture.cpp hooks/context.cpp hooks/copies.cpp hooks/memory.cpp hooks/pointers.cpp hooks/resolver.cpp

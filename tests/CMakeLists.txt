@@ -30,8 +30,9 @@ function(driver_program name)
   set_target_properties(${name} PROPERTIES SKIP_BUILD_RPATH ON)
 endfunction()
 driver_program(conformance
-  conformance/captures.cpp conformance/contexts.cpp conformance/copies.cpp conformance/errors.cpp conformance/main.cpp
-  conformance/default_pool.cpp conformance/managed.cpp conformance/queries.cpp conformance/sharing.cpp conformance/waits.cpp)
+  conformance/captures.cpp conformance/contexts.cpp conformance/copies.cpp conformance/copy_bounds.cpp
+  conformance/default_pool.cpp conformance/errors.cpp conformance/main.cpp conformance/managed.cpp
+  conformance/queries.cpp conformance/sharing.cpp conformance/waits.cpp)
 driver_program(awkward
   awkward/background.cpp awkward/capacity.cpp awkward/captures.cpp awkward/copies.cpp awkward/growth.cpp
   awkward/guest.cpp awkward/main.cpp awkward/neighbours.cpp awkward/releases.cpp awkward/sharing.cpp

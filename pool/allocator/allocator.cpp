@@ -89,11 +89,13 @@ Allocation Allocator::allocate_on_miss(const Request& request) {
   return recover(request, was_exact ? std::optional(allocation) : std::nullopt, before);
 }
 
-Allocation Allocator::allocate_if_there_is_room(const Request& request) {
-  if (const auto hit = member_.pool.take(request)) return hit;
+Address Allocator::allocate_if_there_is_room(const Request& request, bool may_grow) {
+  if (reclaimer_.in_need()) return 0;
+  if (const auto hit = member_.pool.take(request); hit || !may_grow) return hit.address;
   // It is wanted again as soon as it has been freed, so it needs no trial.
   return grow(request,
-              growth_outside_policy(member_.pool, round_up(request.bytes, kPage), SegmentKind::earned));
+              growth_outside_policy(member_.pool, round_up(request.bytes, kPage), SegmentKind::earned))
+      .address;
 }
 
 // A refusal costs the driver as much as an allocation, so room is made first. It also clears freed memory in

@@ -23,8 +23,9 @@ class Allocator {
     if (!allocation) allocation = allocate_on_miss(request);
     return allocation;
   }
-  // For memory that the caller can do without: it neither waits nor makes anything go back.
-  Allocation allocate_if_there_is_room(const Request& request);
+  // For memory that the caller can do without: it neither waits nor makes anything go back, and leaves
+  // everything to an allocation that has run out. 0 if there is none.
+  Address allocate_if_there_is_room(const Request& request, bool may_grow);
   // Counts a block that the caller got from the driver itself. Gives its serial number.
   std::uint64_t adopt(Address address, const Request& request, Nanoseconds driver_time);
   void count_failure(const Request& request, Outcome outcome);

@@ -3,8 +3,16 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <initializer_list>
 
 namespace cupool {
+
+inline sigset_t all_signals_but_faults() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS}) sigdelset(&signals, fault);
+  return signals;
+}
 
 // Blocks signals on this thread, and then gives it back the mask that the program had set.
 class SignalsHeld {

@@ -6,12 +6,13 @@
 #endif
 
 #include <csignal>
-#include <map>
+#include <memory>
 #include <numeric>
 
 #include "pool/base/spin_lock.h"
 #include "shim/base/cores.h"
 #include "shim/base/process.h"
+#include "shim/base/signals_held.h"
 #include "shim/base/worker.h"
 
 namespace cupool {
@@ -45,13 +46,13 @@ unsigned key_rights() {
 }  // namespace
 
 Crew& Crew::of_node(unsigned node) {
-  static constinit std::mutex mutex;
-  static constinit std::map<unsigned, Crew*>* crews = nullptr;
-  const std::scoped_lock lock(mutex);
-  if (crews == nullptr) crews = new std::map<unsigned, Crew*>;
-  Crew*& crew = (*crews)[node];
-  if (crew == nullptr) crew = new Crew(node);
-  return *crew;
+  constexpr std::size_t kMostNodes = 1024;  // Linux's own limit.
+  static constinit std::array<std::atomic<Crew*>, kMostNodes> crews{};
+  std::atomic<Crew*>& place = crews.at(node % kMostNodes);
+  Crew* crew = place;
+  if (crew != nullptr) return *crew;
+  std::unique_ptr<Crew> made(new Crew(node));
+  return place.compare_exchange_strong(crew, made.get()) ? *made.release() : *crew;
 }
 
 Crew::Crew(unsigned node)
@@ -67,19 +68,21 @@ void Crew::look_at_the_machine() {
     for (const pthread_t thread : threads_) pthread_setaffinity_np(thread, sizeof(cores_), &cores_);
   }
   const unsigned threads = std::min(most_threads_, count_of(cores_));
-  room_for_helpers_ = threads - std::min(threads, 1U);
-  if (!settings().copy_threads && room_for_helpers_ != 0)
-    room_for_helpers_ = std::min(room_for_helpers_, awake_.load() + idle_cores());
+  const unsigned room = threads - std::min(threads, 1U);
+  room_for_helpers_ =
+      settings().copy_threads || room == 0 ? room : std::min(room, awake_.load() + idle_cores());
 }
 
-unsigned Crew::helpers_to_be_had(unsigned wanted) {
+unsigned Crew::room_for_helpers() {
   if (key_rights() != key_rights_) return 0;
-  const std::scoped_lock lock(mutex_);
   if (monotonic_now() >= next_look_) {
-    next_look_ = deadline_in(kBetweenLooks);
+    // A handler that exits from under the lock would wait for the copies that need it in order to end.
+    const SignalsHeld held(all_signals_but_faults());
+    const std::scoped_lock lock(mutex_);
     look_at_the_machine();
+    next_look_ = deadline_in(kBetweenLooks);
   }
-  return settings().copy_threads ? room_for_helpers_ : std::min(wanted, room_for_helpers_);
+  return room_for_helpers_;
 }
 
 HostWork* Crew::begin_copy(unsigned helpers) {
@@ -88,7 +91,7 @@ HostWork* Crew::begin_copy(unsigned helpers) {
   if (place == helpers_wanted_by_.end()) return nullptr;
   *place = helpers;
   const unsigned wanted =
-      std::min(room_for_helpers_, std::reduce(helpers_wanted_by_.begin(), helpers_wanted_by_.end()));
+      std::min(room_for_helpers_.load(), std::reduce(helpers_wanted_by_.begin(), helpers_wanted_by_.end()));
   while (threads_.size() < wanted) {
     const auto thread = start_quiet_thread(
         [](void* crew) -> void* { return static_cast<Crew*>(crew)->help(), nullptr; }, this, &cores_);

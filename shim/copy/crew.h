@@ -12,7 +12,7 @@
 
 namespace cupool {
 
-// Never destroyed.
+// Never destroyed once it is in use.
 class Crew {
  public:
   // Each copy takes a ring of staging memory. More at once would only share the same helpers and link.
@@ -20,8 +20,8 @@ class Crew {
 
   static Crew& of_node(unsigned node);
 
-  // How many of the wanted helpers the machine has room for now. A number from the user is taken at its word.
-  unsigned helpers_to_be_had(unsigned wanted);
+  // How many the machine has room for now. It takes no lock, except for a look every few milliseconds.
+  unsigned room_for_helpers();
 
   // Null if too many copies are under way. Starts the threads that are missing.
   HostWork* begin_copy(unsigned helpers);
@@ -43,9 +43,9 @@ class Crew {
   cpu_set_t cores_{};
   std::vector<pthread_t> threads_;
   std::array<unsigned, kMostCopies> helpers_wanted_by_{};  // 0 for a place that is free.
-  Nanoseconds next_look_ = 0;
-  unsigned room_for_helpers_ = 0;
   sem_t calls_{};
+  std::atomic<Nanoseconds> next_look_ = 0;
+  std::atomic<unsigned> room_for_helpers_ = 0;
   std::atomic<unsigned> wanted_ = 0;
   alignas(64) std::atomic<unsigned> awake_ = 0;
   std::array<HostWork, kMostCopies> works_;

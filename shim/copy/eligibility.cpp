@@ -19,15 +19,16 @@ struct Place {
   int device = 0;
   CUcontext context = nullptr;
   CUdeviceptr reservation = 0;
+  unsigned access = 0;
 };
 
 std::optional<Place> place_of(Address address) {
   Place place;
-  std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_CONTEXT,
-                        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR};
-  std::array<void*, attributes.size()> values{&place.type, &place.managed, &place.device, &place.context,
-                                              &place.reservation};
+  std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_CONTEXT,
+                        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS};
+  std::array<void*, attributes.size()> values{&place.type,    &place.managed,     &place.device,
+                                              &place.context, &place.reservation, &place.access};
   const CUresult result =
       driver::cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(), address);
   return result == CUDA_SUCCESS ? std::optional(place) : std::nullopt;
@@ -48,25 +49,30 @@ bool is_pageable(Range range) {
   return next == registered->end() || *next >= range.base + range.size;
 }
 
+// Virtual-memory mappings and the driver's pools belong to a device, not to a context.
+bool is_plain_device_memory(const Context& context, const Place& place) {
+  return place.type == CU_MEMORYTYPE_DEVICE && place.managed == 0 &&
+         place.device == context.device().ordinal &&
+         (place.context == nullptr || place.context == context.handle()) &&
+         place.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
+}
+
 bool lies_in_one_allocation(const Context& context, Range range) {
-  const std::optional<Place> place = place_of(range.base);
-  // Virtual-memory mappings and the driver's pools belong to a device, not to a context.
-  if (!place || place->type != CU_MEMORYTYPE_DEVICE || place->managed != 0 ||
-      place->device != context.device().ordinal ||
-      (place->context != nullptr && place->context != context.handle())) {
-    return false;
-  }
+  const std::optional<Place> first = place_of(range.base);
+  if (!first || !is_plain_device_memory(context, *first)) return false;
   const Address end = range.base + range.size;
   if (CudaPool* pool = pool_holding(range.base)) {
     const std::optional<BlockInfo> block = pool->pool().describe(range.base);
     return block && end <= block->address + block->requested;
   }
-  // One reservation may hold many mappings, end to end.
+  // One reservation may hold many mappings, end to end, each with rights of its own.
   for (Address at = range.base; at < end;) {
     CUdeviceptr base = 0;
     std::size_t size = 0;
     if (driver::cuMemGetAddressRange_v2(&base, &size, at) != CUDA_SUCCESS || base + size <= at) return false;
-    if (at != range.base && place_of(at).value_or(Place()).reservation != place->reservation) return false;
+    const std::optional<Place> place = at == range.base ? first : place_of(at);
+    if (!place || !is_plain_device_memory(context, *place) || place->reservation != first->reservation)
+      return false;
     at = base + size;
   }
   return true;
@@ -97,33 +103,27 @@ bool is_captured(CUstream stream) {
 
 }  // namespace
 
-std::optional<Copy> pageable_copy(Context& context, const End& to, const End& from, Extent extent,
-                                  CUstream stream) {
-  const auto fits = [&](const End& host, const End& device) {
-    return may_be(host, CU_MEMORYTYPE_HOST) && may_be(device, CU_MEMORYTYPE_DEVICE) &&
-           is_pageable(host.side.span(extent)) && lies_in_one_allocation(context, device.side.span(extent));
-  };
-  std::optional<Copy> copy;
-  if (fits(from, to)) {
-    copy = {Direction::to_device, from.side, to.side, extent};
-  } else if (fits(to, from)) {
-    copy = {Direction::to_host, to.side, from.side, extent};
-  }
-  CUcontext owner = nullptr;
-  if (!copy || is_captured(stream) || driver::cuStreamGetCtx(stream, &owner) != CUDA_SUCCESS ||
-      owner != context.handle())
+std::optional<PageableCall> pageable_call(const End& to, const End& from, Extent extent) {
+  const bool upload = starts_in_pageable_memory(from);
+  if (upload ? !starts_on_device(to) : !starts_in_pageable_memory(to) || !starts_on_device(from))
     return std::nullopt;
-  return copy->simplified();
+  return upload ? PageableCall{Direction::to_device, from, to, extent}
+                : PageableCall{Direction::to_host, to, from, extent};
 }
 
-bool joins_pageable_memory_and_device(const End& to, const End& from) {
-  if (starts_in_pageable_memory(from)) return starts_on_device(to);
-  return starts_in_pageable_memory(to) && starts_on_device(from);
+std::optional<Copy> plain_copy(Context& context, const PageableCall& call, CUstream stream) {
+  const auto& [direction, host, device, extent] = call;
+  CUcontext owner = nullptr;
+  if (!may_be(device, CU_MEMORYTYPE_DEVICE) || !is_pageable(host.reach(extent)) ||
+      !lies_in_one_allocation(context, device.reach(extent)) || is_captured(stream) ||
+      driver::cuStreamGetCtx(stream, &owner) != CUDA_SUCCESS || owner != context.handle())
+    return std::nullopt;
+  return Copy{direction, host.side, device.side, extent}.simplified();
 }
 
 bool overruns_pooled_block(const End& to, const End& from, Extent extent, CUstream stream) {
   const auto overruns = [&](const End& end) {
-    const Range range = end.side.span(extent);
+    const Range range = end.reach(extent);
     CudaPool* pool = end.type != CU_MEMORYTYPE_ARRAY ? pool_holding(range.base) : nullptr;
     const std::optional<BlockInfo> block = pool != nullptr ? pool->pool().describe(range.base) : std::nullopt;
     return block && range.base + range.size > block->address + block->requested;

@@ -12,11 +12,26 @@ namespace cupool {
 struct End {
   CUmemorytype type = CU_MEMORYTYPE_UNIFIED;
   Side side;
+  Bytes offset = 0;  // From the pointer that the call gives to the first byte.
+
+  // The driver wants all of this in the one allocation that the pointer names.
+  [[nodiscard]] Range reach(Extent extent) const {
+    return {side.base - offset, offset + side.span(extent).size};
+  }
 };
 
+struct PageableCall {
+  Direction direction;
+  const End& host;
+  const End& device;
+  Extent extent;
+};
+
+// Goes by where each end starts, which is cheap and good enough to count by.
+std::optional<PageableCall> pageable_call(const End& to, const End& from, Extent extent);
+
 // `stream` is never null. Nothing for any copy that must stay with the driver.
-std::optional<Copy> pageable_copy(Context& context, const End& to, const End& from, Extent extent,
-                                  CUstream stream);
+std::optional<Copy> plain_copy(Context& context, const PageableCall& call, CUstream stream);
 
 // The driver knows only the segment, and would let such a copy reach the next block.
 bool overruns_pooled_block(const End& to, const End& from, Extent extent, CUstream stream);
@@ -24,8 +39,5 @@ bool overruns_pooled_block(const End& to, const End& from, Extent extent, CUstre
 // The program's registered ranges. The driver can be asked about an address, but not about a range.
 void note_registered(Address base) noexcept;
 void note_unregistered(Address base);
-
-// Cheaper than pageable_copy(), and good enough to count by.
-bool joins_pageable_memory_and_device(const End& to, const End& from);
 
 }  // namespace cupool

@@ -25,7 +25,7 @@ class Race {
     if (driver_speed_ == 0 && staged_speed_ != 0 && staged_speed_ < drivers_best)
       return {Route::driver, true};
 
-    const Route leader = staged_ahead() ? Route::staged : Route::driver;
+    const Route leader = ahead();
     const Route other = leader == Route::staged ? Route::driver : Route::staged;
     // With a close race or no figure yet, a trial is taken to cost half a copy.
     const double trial_cost =
@@ -41,7 +41,9 @@ class Race {
   void note(Route route, Bytes bytes, Nanoseconds time) {
     double& speed = route == Route::staged ? staged_speed_ : driver_speed_;
     const double seen = static_cast<double>(bytes) / static_cast<double>(std::max<Nanoseconds>(time, 1));
-    speed = speed == 0 ? seen : speed + (seen - speed) * kWeightOfNewest;
+    // Disturbances only slow a copy, and the loser's next trial is far off, so a better one counts in full.
+    const bool recovers = route != ahead() && seen > speed;
+    speed = speed == 0 || recovers ? seen : speed + (seen - speed) * kWeightOfNewest;
   }
 
  private:
@@ -60,8 +62,8 @@ class Race {
   [[nodiscard]] double speed_of(Route route) const {
     return route == Route::staged ? staged_speed_ : driver_speed_;
   }
-  [[nodiscard]] bool staged_ahead() const {
-    return staged_speed_ == 0 || staged_speed_ > driver_speed_ * kLeadNeeded;
+  [[nodiscard]] Route ahead() const {
+    return staged_speed_ == 0 || staged_speed_ > driver_speed_ * kLeadNeeded ? Route::staged : Route::driver;
   }
 
   // In bytes per nanosecond; 0 until measured.

@@ -3,7 +3,6 @@
 #include <bit>
 #include <csignal>
 #include <memory>
-#include <utility>
 
 #include "pool/formats/copy_counts.h"
 #include "shim/base/pages.h"
@@ -20,7 +19,7 @@ using namespace std::chrono_literals;
 
 // Pinning a ring and starting the helpers takes about as long as staging this much saves.
 constexpr Bytes kBytesThatPayForStart = 64 * kMiB;
-// The driver takes a smaller Async copy to the device into a buffer of its own, and returns without waiting.
+// The driver takes a smaller upload into a buffer of its own, and may return without waiting.
 constexpr Bytes kSmallestCopyThatWaits = 4 * kMiB;
 // Narrower rows spend their time on the gaps between them.
 constexpr Bytes kNarrowestRow = 64;
@@ -75,14 +74,13 @@ class Ring {
     const bool paid_for = bytes_without_ring + bytes_to_copy >= kBytesThatPayForStart;
     if (pool_ == nullptr && paid_for) pool_ = &add_pool(context, identity);
     if (pool_ != nullptr) {
-      if (pool_->group().reclaimer.in_need()) return;
       // The program's own allocation waits for the ring before it reports that the limit is reached.
       transit_ = std::make_unique<Reclaimer::Transit>(pool_->group().reclaimer);
-      address_ = pool_->pool().take({HostWork::kRingBytes}).address;
+      address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, false);
     }
     if (address_ != 0) return;
     bytes_without_ring = paid_for ? 0 : bytes_without_ring + bytes_to_copy;
-    if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}).address;
+    if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, true);
   }
   ~Ring() {
     if (address_ == 0) return;
@@ -110,21 +108,12 @@ class Ring {
   Address address_ = 0;
 };
 
-// One more for each doubling: 8 for 2 MiB, 11 for 16 MiB. More than that get in each other's way.
-unsigned helpers_for(Bytes bytes) { return static_cast<unsigned>(std::bit_width(bytes / (16 * kKiB))); }
-
-sigset_t all_signals_but_faults() {
-  sigset_t signals;
-  sigfillset(&signals);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS}) sigdelset(&signals, fault);
-  return signals;
-}
-
-// A handler that exits from under the crew's lock would wait for the copies that need it in order to end.
-std::pair<Crew&, unsigned> crew_and_helpers(unsigned node, Bytes bytes) {
-  const SignalsHeld held(all_signals_but_faults());
-  Crew& crew = Crew::of_node(node);
-  return {crew, crew.helpers_to_be_had(helpers_for(bytes))};
+unsigned helpers_for(Bytes bytes, Direction direction, bool fresh_pages) {
+  // More writers than this take the memory's bandwidth from the link, and cost a fifth of the speed.
+  constexpr unsigned kMostWriters = 10;
+  // One more for each doubling: 8 for 2 MiB, 11 for 16 MiB. More than that get in each other's way.
+  const auto helpers = static_cast<unsigned>(std::bit_width(bytes / (16 * kKiB)));
+  return direction == Direction::to_host && !fresh_pages ? std::min(helpers, kMostWriters) : helpers;
 }
 
 // A copy that may be staged, and the means to do it.
@@ -138,17 +127,6 @@ struct Candidate {
   bool fresh_pages = false;
 };
 
-// Has the driver fetch one byte. That waits as the program's own copy would, prints what kernels have
-// printed, and holds nothing that a reset could take away meanwhile.
-bool wait_for_stream(const Candidate& candidate) {
-  static constinit thread_local char byte = 0;
-  const auto [stream, blocking] = candidate.order;
-  const Address from = candidate.copy.device.base;
-  const auto& fetch = stream == CU_STREAM_PER_THREAD ? driver::cuMemcpyDtoH_v2_ptds : driver::cuMemcpyDtoH_v2;
-  return (blocking ? fetch(&byte, from, 1) : driver::cuMemcpyDtoHAsync_v2(&byte, from, 1, stream)) ==
-         CUDA_SUCCESS;
-}
-
 // Gives the time of the copy itself, or nothing if the driver has to make it.
 std::optional<Nanoseconds> stage(const Candidate& candidate) {
   const auto& [context, copy, order, ring_pool, crew, helpers, fresh_pages] = candidate;
@@ -157,8 +135,7 @@ std::optional<Nanoseconds> stage(const Candidate& candidate) {
   const bool sparse = copy.host.span(copy.extent).size / 4 > copy.extent.bytes();
   if (maps_first && (sparse || !can_map_first())) return std::nullopt;
 
-  // Before anything is taken that another thread's copy could use meanwhile.
-  if (!wait_for_stream(candidate)) return std::nullopt;
+  if (!wait_for_earlier_work(context, copy, order)) return std::nullopt;
   // A handler that exits, resets the device or jumps away would wait for the copy that it has interrupted.
   const SignalsHeld held(all_signals_but_faults());
   const Context::Use use(context, false);
@@ -172,7 +149,7 @@ std::optional<Nanoseconds> stage(const Candidate& candidate) {
     if (ring.address() != 0 && !stopped) {
       if (transfer(copy, order.stream, {crew, *work, ring.address(), fresh_pages, maps_first})) {
         time = monotonic_now() - start;
-      } else if (!wait_for_stream(candidate)) {
+      } else if (!fetch_a_byte(copy, order)) {
         ring.abandon();
       }
     }
@@ -194,7 +171,7 @@ CUresult run_race(const Candidate& candidate, Counts& counts, const std::functio
     const NoCancellation uncancelled;
     const RelaxedCapture relaxed;
     if (choice.route == Route::driver) {
-      can_time_driver = wait_for_stream(candidate);
+      can_time_driver = wait_for_earlier_work(candidate.context, candidate.copy, candidate.order);
     } else if (const std::optional<Nanoseconds> time = stage(candidate)) {
       races.note(race, Route::staged, bytes, *time);
       ++counts.staged_calls;
@@ -213,24 +190,28 @@ CUresult run_race(const Candidate& candidate, Counts& counts, const std::functio
 
 }  // namespace
 
-CUresult copy_the_faster_way(Context& context, const End& to, const End& from, Extent extent, CopyOrder order,
+CUresult copy_the_faster_way(Context& context, const PageableCall& call, CopyOrder order,
                              const std::function<CUresult()>& by_driver) {
-  const std::optional<Copy> copy = pageable_copy(context, to, from, extent, order.stream);
-  if (!copy) return by_driver();
-  Counts& counts = counts_by_direction.at(static_cast<std::size_t>(copy->direction));
+  const Bytes bytes = call.extent.bytes();
+  Counts& counts = counts_by_direction.at(static_cast<std::size_t>(call.direction));
   ++counts.calls;
-  counts.bytes += extent.bytes();
-  const bool returns_at_once =
-      !order.blocking && copy->direction == Direction::to_device && extent.bytes() < kSmallestCopyThatWaits;
-  if (stopped || returns_at_once || copy->extent.width < kNarrowestRow ||
-      context.device().reads_pageable_memory)
-    return by_driver();
+  counts.bytes += bytes;
+  const bool may_return_at_once = call.direction == Direction::to_device && !order.waits_before_an_upload() &&
+                                  bytes < kSmallestCopyThatWaits;
+  if (stopped || may_return_at_once || context.device().reads_pageable_memory) return by_driver();
 
+  // The machine comes before the questions to the driver, which are slow once a copy has swept the cache.
   PoolIdentity ring_pool = identity_for(context, MemoryKind::pinned);
   ring_pool.staging = true;
-  const auto [crew, helpers] = crew_and_helpers(ring_pool.numa_node, extent.bytes());
-  if (helpers == 0) return by_driver();
+  Crew& crew = Crew::of_node(ring_pool.numa_node);
+  const unsigned room = crew.room_for_helpers();
+  const std::optional<Copy> copy = room != 0 ? plain_copy(context, call, order.stream) : std::nullopt;
+  if (!copy || copy->extent.width < kNarrowestRow) return by_driver();
+
   const bool fresh_pages = !is_in_memory(copy->host.at(copy->extent.width / 2, copy->extent.height / 2, 0));
+  // A number from the user is taken at its word.
+  const unsigned helpers =
+      settings().copy_threads ? room : std::min(room, helpers_for(bytes, call.direction, fresh_pages));
   return run_race({context, *copy, order, ring_pool, crew, helpers, fresh_pages}, counts, by_driver);
 }
 

@@ -6,19 +6,15 @@
 
 #include "pool/formats/json_writer.h"
 #include "shim/copy/eligibility.h"
+#include "shim/copy/stream_wait.h"
 
 namespace cupool {
 
 // Below this, waking the helpers takes most of what they save.
 inline constexpr Bytes kSmallestStagedCopy = 2 * kMiB;
 
-struct CopyOrder {
-  CUstream stream = nullptr;  // Never null.
-  bool blocking = false;      // The call is not one of the Async forms.
-};
-
 // `by_driver` makes the program's own call. It is used wherever staging is not allowed, is slower, or fails.
-CUresult copy_the_faster_way(Context& context, const End& to, const End& from, Extent extent, CopyOrder order,
+CUresult copy_the_faster_way(Context& context, const PageableCall& call, CopyOrder order,
                              const std::function<CUresult()>& by_driver);
 
 // No staged copy begins after this. Waits a bounded time for those under way.

@@ -21,13 +21,13 @@ CopyOrder order_of(Function next, CUstream stream) {
   return {next.explicit_stream(stream), false};
 }
 
-CUresult stage_or_forward(const End& to, const End& from, Extent extent, CopyOrder order,
+CUresult stage_or_forward(const PageableCall& call, CopyOrder order,
                           const std::function<CUresult()>& by_driver) {
   try {
-    const bool stages = extent.bytes() >= kSmallestStagedCopy && settings().pool == PoolMode::on &&
+    const bool stages = call.extent.bytes() >= kSmallestStagedCopy && settings().pool == PoolMode::on &&
                         settings().copy_threads != 0U;
     if (Context* context = stages ? context_to_serve() : nullptr)
-      return copy_the_faster_way(*context, to, from, extent, order, by_driver);
+      return copy_the_faster_way(*context, call, order, by_driver);
   } catch (const std::bad_alloc&) {
     log(LogLevel::debug, "no host memory to stage a copy");
   }
@@ -38,9 +38,10 @@ CUresult stage_or_forward(const End& to, const End& from, Extent extent, CopyOrd
                                           const std::function<CUresult()>& by_driver) {
   if (extent.bytes() >= kSmallestStagedCopy && overruns_pooled_block(to, from, extent, order.stream))
     return CUDA_ERROR_INVALID_VALUE;
-  if (!joins_pageable_memory_and_device(to, from)) return by_driver();
+  const std::optional<PageableCall> call = pageable_call(to, from, extent);
+  if (!call) return by_driver();
   return counted(Way::pageable_copies, extent.bytes(),
-                 [&] { return stage_or_forward(to, from, extent, order, by_driver); });
+                 [&] { return stage_or_forward(*call, order, by_driver); });
 }
 
 bool too_small_to_count(Bytes bytes) {
@@ -52,7 +53,7 @@ bool too_small_to_count(Bytes bytes) {
 // For a copy that only the driver can make.
 template <typename Forward>
 CUresult count_only(const End& to, const End& from, Bytes bytes, Forward forward) {
-  if (too_small_to_count(bytes) || !joins_pageable_memory_and_device(to, from)) return forward();
+  if (too_small_to_count(bytes) || !pageable_call(to, from, {bytes})) return forward();
   return counted(Way::pageable_copies, bytes, forward);
 }
 
@@ -130,9 +131,10 @@ struct BoxEnd {
         std::max({x, y, z, pitch, rows, extent.width, extent.height, extent.depth}) <= INT_MAX &&
         (z + extent.depth) * rows < kMostRows;
     if (!in_range || x + extent.width > pitch || y + extent.height > rows) return std::nullopt;
-    Side side = origin().side;
-    side.base = side.at(x, y, z);
-    return End{type, side};
+    End end = origin();
+    end.offset = end.side.at(x, y, z) - end.side.base;
+    end.side.base += end.offset;
+    return end;
   }
 };
 

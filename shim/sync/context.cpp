@@ -24,6 +24,7 @@ void Context::open(CUcontext handle) {
   unsigned long long id = 0;
   driver::cuCtxGetId(handle, &id);
   driver_id_ = id;
+  ++life_;
   barrier_.attach(handle);
   wait_reason_ = nullptr;
   free_mode_ = settings().free;

@@ -56,6 +56,8 @@ class Context {
   [[nodiscard]] bool was_reset() const;
 
   [[nodiscard]] CUcontext handle() const { return handle_.load(std::memory_order_acquire); }
+  // Counts the contexts that this has stood for. The handle stays the same through a reset.
+  [[nodiscard]] unsigned life() const { return life_.load(); }
   [[nodiscard]] Context* next() const { return next_; }
   [[nodiscard]] const Device& device() const { return device_; }
   Barrier& barrier() { return barrier_; }
@@ -90,6 +92,7 @@ class Context {
   std::mutex mutex_;  // For peers_.
   std::vector<Context*> peers_;
   std::atomic<unsigned> users_ = 0;
+  std::atomic<unsigned> life_ = 0;
   Barrier barrier_;
 };
 

@@ -45,6 +45,9 @@ TARGETS = {
     "release-first": Target(gives_back=True, spare_seconds=0.015),
     # A constant time: the pool's own look-up comes on top of the driver's.
     "pointer-query": Target(spare_seconds=0.25e-6),
+    # Paid once: the staging ring and its helpers, and a first page for each set of flags.
+    "copy-few": Target(spare_seconds=0.005),
+    "pin-few": Target(spare_seconds=0.002),
     "dma-buf": RESULT_ONLY,
     "export-preallocated": RESULT_ONLY,
     "unregister-freed": RESULT_ONLY,

@@ -22,6 +22,7 @@ int main(int count, char** arguments) {
                          observe_fault_in_large_free,
                          observe_copies,
                          observe_copy_from_bad_pointer,
+                         observe_copy_bounds,
                          observe_managed_queries,
                          observe_managed_hints,
                          observe_managed_errors,

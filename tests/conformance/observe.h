@@ -44,4 +44,5 @@ void observe_fault();
 void observe_fault_in_large_free();
 void observe_copies();
 void observe_copy_from_bad_pointer();
+void observe_copy_bounds();
 int import_blocks(int count, char** handles);

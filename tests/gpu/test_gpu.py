@@ -47,6 +47,12 @@ def test_runtime(gpu, build, arguments):
     same_as_bare(gpu, program(f"runtime_{build}"), *arguments)
 
 
+@pytest.mark.parametrize("case", ["mappings", "pool", "legacy"])
+def test_staged_uploads(gpu, case):
+    same_as_bare(gpu, program("copies"), case, copy_threads=4, report="r.json")
+    assert gpu.read("r.json")["copies"]["to_device"]["staged_calls"] == 1
+
+
 def test_runtime_on_huge_pages(gpu):
     same_as_bare(gpu, program("runtime_static"), "endings", pinned_backing="huge", fill="poison")
 

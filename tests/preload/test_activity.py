@@ -82,22 +82,6 @@ def test_pageable_copies_are_those_with_a_device_at_the_other_end(run, pool, cop
 
 
 @pytest.mark.parametrize("pool", ["on", "observe"])
-@pytest.mark.parametrize(
-    ("allocator", "copy"),
-    [
-        ("cuMemAlloc_v2", "'cuMemcpyDtoD_v2', short, device"),
-        ("cuMemAlloc_v2", "'cuMemcpyDtoD_v2', device, short"),
-        ("cuMemAllocHost_v2", "'cuMemcpyDtoH_v2', short, device"),
-        ("cuMemAllocHost_v2", "'cuMemcpyHtoD_v2', device, short"),
-    ],
-)
-def test_a_directed_copy_stops_at_the_end_of_a_block(run, pool, allocator, copy):
-    size = 3 * MIB
-    blocks = f"device, short = get('cuMemAlloc_v2', {2 * size}), get('{allocator}', {size})"
-    activity_of(run, f"{blocks}; assert [status({copy}, {size} + more) for more in (0, 1)] == [0, 1]", pool=pool)
-
-
-@pytest.mark.parametrize("pool", ["on", "observe"])
 def test_a_plain_free_of_a_stream_ordered_block_counts(run, pool):
     frees = "for block in get('cuMemAllocAsync', 512, 0), 0, 1: status('cuMemFree_v2', block)"
     figures = activity_of(run, frees, pool=pool)["stream_ordered"]

@@ -13,10 +13,10 @@ STAGING = {"copy_threads": 2, "SIM_PAGEABLE_US": 100_000}
     [
         ("staging_memory_is_hidden_and_goes_back", {"idle_release": "200ms"}),
         ("staging_memory_yields_to_the_program", {"pinned_limit": "48M", "idle_release": "off"}),
-        ("copying_threads_starve_no_allocation", {"pinned_limit": "128M"}),
         ("threads_and_devices_copy_at_once", {}),
         ("a_copy_is_no_cancellation_point", {"SIM_PAGEABLE_US": 0}),
         ("reset_beside_copies", {}),
+        ("a_waiting_upload_holds_up_no_release_of_its_context", {}),
         ("a_misaligned_ring_waits_for_no_other_stream", {"pinned_backing": "driver", "SIM_MISALIGN": 1}),
         pytest.param("fork_and_exit_beside_copies", {}, marks=unsanitized),
     ],

@@ -147,23 +147,6 @@ SCENARIO(staging_memory_yields_to_the_program) {
   EXPECT_EQ(sim_used(-1), kRingBytes);
 }
 
-// Under a limit of four rings.
-SCENARIO(copying_threads_starve_no_allocation) {
-  std::array<std::jthread, 4> copiers;
-  std::atomic<int> trips_made = 0;
-  for (std::jthread& copier : copiers) {
-    copier = std::jthread([&](const std::stop_token& stop) {
-      use_primary_context();
-      for (RoundTrips trips; !stop.stop_requested(); ++trips_made) trips.make(1);
-    });
-  }
-  for (int round = 0; round < 3; ++round) {
-    eventually([&, enough = trips_made + 16] { return trips_made >= enough; });
-    OK(release(allocate(4 * kRingBytes - kBytes, Memory::pinned), Memory::pinned));
-    OK(API(cupool_empty_cache)(nullptr));
-  }
-}
-
 SCENARIO(the_driver_makes_every_copy) {
   RoundTrips().make();
   EXPECT_EQ(sim_calls("pageable copy"), 12);
@@ -210,6 +193,24 @@ SCENARIO(reset_beside_copies) {
   copier.join();
   EXPECT_EQ(sim_used(-1), 0);
   use_primary_context();
+  RoundTrips().make_until_staged_both_ways();
+}
+
+SCENARIO(a_waiting_upload_holds_up_no_release_of_its_context) {
+  const HeldStream held;
+  held.hold();
+  const long polls = sim_calls("cuEventQuery");
+  std::thread uploader = in_thread([&] {
+    const std::vector<char> bytes(kBytes);
+    OK(cuMemcpyHtoDAsync(allocate(kBytes), bytes.data(), kBytes, held.stream));
+  });
+  eventually([&] { return sim_calls("cuEventQuery") > polls + 100; });
+  CUcontext again = nullptr;
+  OK(cuDevicePrimaryCtxRetain(&again, 0));
+  OK(cuDevicePrimaryCtxRelease(0));
+  EXPECT(held.busy());
+  held.let_go();
+  uploader.join();
   RoundTrips().make_until_staged_both_ways();
 }
 

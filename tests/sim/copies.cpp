@@ -16,6 +16,7 @@ struct End {
   std::size_t pitch;
   std::size_t rows;
   bool named_host;
+  CUdeviceptr pointer = base;  // Before the offsets.
 
   [[nodiscard]] CUdeviceptr row(std::size_t y, std::size_t z) const { return base + (z * rows + y) * pitch; }
 };
@@ -38,13 +39,16 @@ struct Box {
 };
 
 CUresult copy(const Box& box, CUstream stream, bool synchronous) {
-  const auto is_known = [](const End& end) { return allocation_at(end.base) != world().allocations.end(); };
+  const auto is_known = [](const End& end) {
+    return allocation_at(end.pointer) != world().allocations.end();
+  };
   Call call("copy", kContext | kHealth);
   if (call.refusal() != CUDA_SUCCESS) return call.refusal();
   SIM_QUEUE(stream);
   const bool pageable = !is_known(box.to) || !is_known(box.from);
   for (const End& end : {box.to, box.from}) {
-    const bool valid = is_known(end) ? is_allocated(end.base, box.span_of(end)) : end.named_host;
+    const bool valid =
+        is_known(end) ? is_allocated(end.pointer, end.base - end.pointer + box.span_of(end)) : end.named_host;
     if (!valid || end.pitch < box.width) return CUDA_ERROR_INVALID_VALUE;
   }
   if (queue->capture) return CUDA_SUCCESS;
@@ -81,8 +85,8 @@ template <typename Copy>
 Box box_of(const Copy& given) {
   const auto end = [](CUmemorytype type, const void* host, CUdeviceptr device, std::size_t x, std::size_t y,
                       std::size_t pitch) {
-    return End{(type == CU_MEMORYTYPE_HOST ? address(host) : device) + y * pitch + x, pitch, 0,
-               type != CU_MEMORYTYPE_DEVICE};
+    const CUdeviceptr pointer = type == CU_MEMORYTYPE_HOST ? address(host) : device;
+    return End{pointer + y * pitch + x, pitch, 0, type != CU_MEMORYTYPE_DEVICE, pointer};
   };
   Box box{
       end(given.dstMemoryType, given.dstHost, given.dstDevice, given.dstXInBytes, given.dstY, given.dstPitch),

@@ -65,6 +65,15 @@ TEST_CASE("the race follows a change of the faster way") {
   }
 }
 
+TEST_CASE("one good trial ends the driver's lead after a disturbed start") {
+  Race race;
+  race.note(Route::staged, 1, 200);
+  race.note(Route::driver, 1, 100);
+  REQUIRE(race.choose(1, false).route == Route::driver);
+  race.note(Route::staged, 1, 60);
+  CHECK(race.choose(1, false).route == Route::staged);
+}
+
 TEST_CASE("chunks cover each byte of a box once") {
   const Extent extent{7, 5, 3};
   for (const Bytes pitch : {7U, 9U}) {

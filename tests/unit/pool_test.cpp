@@ -152,3 +152,18 @@ TEST_CASE("after the neighbours, the driver is asked again only if there is more
   fake.source.on_ask = [&] { return fake.source.forget(neighbours), true; };
   CHECK(fake.allocate(40 * kGiB) != 0);
 }
+
+TEST_CASE("memory that cupool can do without is left to an allocation that has run out") {
+  FakePool fake;
+  const Request ring{32 * kMiB};
+  std::vector<Address> rings_taken_meanwhile;
+  fake.source.acquire(60 * kGiB, SegmentKind::direct);
+  fake.source.on_ask = [&] {
+    rings_taken_meanwhile.push_back(fake.allocator.allocate_if_there_is_room(ring, true));
+    return false;
+  };
+  CHECK(fake.allocate(40 * kGiB) == 0);
+  CHECK(rings_taken_meanwhile == std::vector<Address>{0});
+  CHECK(fake.allocator.allocate_if_there_is_room(ring, false) == 0);
+  CHECK(fake.allocator.allocate_if_there_is_room(ring, true) != 0);
+}

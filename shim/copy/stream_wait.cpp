@@ -1,0 +1,64 @@
+#include "shim/copy/stream_wait.h"
+
+#include <sched.h>
+
+#include "pool/base/spin_lock.h"
+#include "shim/base/pages.h"
+#include "shim/base/signals_held.h"
+#include "shim/interpose/driver.h"
+
+namespace cupool {
+namespace {
+
+bool send_first_byte(const Copy& copy, CUstream stream) {
+  const auto& send = stream == CU_STREAM_PER_THREAD ? driver::cuMemcpyHtoD_v2_ptds : driver::cuMemcpyHtoD_v2;
+  return send(copy.device.base, as_pointer(copy.host.base), 1) == CUDA_SUCCESS;
+}
+
+// A synchronization would print and empty the program's memory pools, which an Async copy does not.
+bool poll_stream(Context& context, CUstream stream) {
+  // About what the driver takes to wake a thread that sleeps.
+  constexpr std::chrono::microseconds kNap(50);
+  const unsigned life = context.life();
+  // The event dies with its context, which is held only for one call at a time.
+  const auto call = [&](const auto& function, auto... arguments) {
+    const SignalsHeld held(all_signals_but_faults());
+    const Context::Use use(context, true);
+    return use && context.life() == life ? function(arguments...) : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  };
+  unsigned flags = 0;
+  CUevent event = nullptr;
+  if (driver::cuCtxGetFlags(&flags) != CUDA_SUCCESS ||
+      call(driver::cuEventCreate, &event, unsigned{CU_EVENT_DISABLE_TIMING}) != CUDA_SUCCESS)
+    return false;
+  CUresult result = call(driver::cuEventRecord, event, stream);
+  while (result == CUDA_SUCCESS && (result = call(driver::cuEventQuery, event)) == CUDA_ERROR_NOT_READY) {
+    result = CUDA_SUCCESS;
+    if ((flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC) {
+      nap(kNap);
+    } else {
+      sched_yield();
+    }
+  }
+  call(driver::cuEventDestroy_v2, event);
+  return result == CUDA_SUCCESS;
+}
+
+}  // namespace
+
+bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order) {
+  if (copy.direction == Direction::to_host) return fetch_a_byte(copy, order);
+  if (order.blocking && !send_first_byte(copy, order.stream)) return false;
+  return order.waits_before_an_upload() || poll_stream(context, order.stream);
+}
+
+bool fetch_a_byte(const Copy& copy, CopyOrder order) {
+  static constinit thread_local char byte = 0;
+  const auto [stream, blocking] = order;
+  const Address from = copy.device.base;
+  const auto& fetch = stream == CU_STREAM_PER_THREAD ? driver::cuMemcpyDtoH_v2_ptds : driver::cuMemcpyDtoH_v2;
+  return (blocking ? fetch(&byte, from, 1) : driver::cuMemcpyDtoHAsync_v2(&byte, from, 1, stream)) ==
+         CUDA_SUCCESS;
+}
+
+}  // namespace cupool

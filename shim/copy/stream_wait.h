@@ -1,0 +1,25 @@
+// Waiting for the work that a copy must follow, before staging takes anything that others could use or that a
+// reset could take away. Each says whether the stream is in good health.
+#pragma once
+
+#include "shim/copy/copy.h"
+#include "shim/sync/context.h"
+
+namespace cupool {
+
+struct CopyOrder {
+  CUstream stream = nullptr;  // Never null.
+  bool blocking = false;      // The call is not one of the Async forms.
+
+  // Otherwise the driver may take an upload into its buffer while work that it must follow still runs.
+  [[nodiscard]] bool waits_before_an_upload() const { return blocking && stream != CU_STREAM_PER_THREAD; }
+};
+
+// Waits as the program's own call would, and prints what kernels have printed if that would. It may copy the
+// first byte.
+bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order);
+
+// The same by downloading a byte, which needs nothing of the context but queues behind other downloads.
+bool fetch_a_byte(const Copy& copy, CopyOrder order);
+
+}  // namespace cupool
