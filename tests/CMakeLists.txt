@@ -46,7 +46,7 @@ driver_program(demo_driver demo/driver_loop.cpp)
 driver_program(scenarios
   scenarios/contexts.cpp scenarios/copies.cpp scenarios/faults.cpp scenarios/guest.cpp scenarios/lifetimes.cpp
   scenarios/main.cpp scenarios/pooling.cpp scenarios/pressure.cpp scenarios/process.cpp scenarios/releases.cpp
-  scenarios/default_pool.cpp scenarios/managed.cpp scenarios/streams.cpp)
+  scenarios/default_pool.cpp scenarios/kernel_features.cpp scenarios/managed.cpp scenarios/streams.cpp)
 target_include_directories(scenarios PRIVATE "${PROJECT_SOURCE_DIR}/shim/include")
 target_link_libraries(scenarios PRIVATE nlohmann_json::nlohmann_json)
 set_source_files_properties(scenarios/pooling.cpp PROPERTIES COMPILE_OPTIONS "-g1;-O0")

@@ -138,6 +138,8 @@ std::optional<Nanoseconds> stage(const Candidate& candidate) {
   if (!wait_for_earlier_work(context, copy, order)) return std::nullopt;
   // A handler that exits, resets the device or jumps away would wait for the copy that it has interrupted.
   const SignalsHeld held(all_signals_but_faults());
+  const NoCancellation uncancelled;
+  const RelaxedCapture relaxed;
   const Context::Use use(context, false);
   HostWork* work = use ? crew.begin_copy(helpers) : nullptr;
   if (work == nullptr) return std::nullopt;
@@ -166,20 +168,16 @@ CUresult run_race(const Candidate& candidate, Counts& counts, const std::functio
   const std::size_t race = Races::class_of(candidate.copy, candidate.fresh_pages);
   const Race::Choice choice = races.choose(race, bytes, candidate.fresh_pages);
   if (!choice.timed) return by_driver();
-  bool can_time_driver = false;
-  {
-    const NoCancellation uncancelled;
-    const RelaxedCapture relaxed;
-    if (choice.route == Route::driver) {
-      can_time_driver = wait_for_earlier_work(candidate.context, candidate.copy, candidate.order);
-    } else if (const std::optional<Nanoseconds> time = stage(candidate)) {
-      races.note(race, Route::staged, bytes, *time);
-      ++counts.staged_calls;
-      counts.staged_bytes += bytes;
-      counts.staged_ns += *time;
-      return CUDA_SUCCESS;
-    }
+  const std::optional<Nanoseconds> time = choice.route == Route::staged ? stage(candidate) : std::nullopt;
+  if (time) {
+    races.note(race, Route::staged, bytes, *time);
+    ++counts.staged_calls;
+    counts.staged_bytes += bytes;
+    counts.staged_ns += *time;
+    return CUDA_SUCCESS;
   }
+  const bool can_time_driver = choice.route == Route::driver &&
+                               wait_for_earlier_work(candidate.context, candidate.copy, candidate.order);
   // Nothing is held here, since a handler of the program's may jump out of the call.
   const Nanoseconds start = monotonic_now();
   const CUresult result = by_driver();

@@ -3,9 +3,10 @@
 #include <sched.h>
 
 #include "pool/base/spin_lock.h"
+#include "shim/base/no_cancellation.h"
 #include "shim/base/pages.h"
 #include "shim/base/signals_held.h"
-#include "shim/interpose/driver.h"
+#include "shim/interpose/scopes.h"
 
 namespace cupool {
 namespace {
@@ -20,9 +21,11 @@ bool poll_stream(Context& context, CUstream stream) {
   // About what the driver takes to wake a thread that sleeps.
   constexpr std::chrono::microseconds kNap(50);
   const unsigned life = context.life();
-  // The event dies with its context, which is held only for one call at a time.
+  // The event dies with its context. Nothing is held between calls, where a handler may exit or jump away.
   const auto call = [&](const auto& function, auto... arguments) {
     const SignalsHeld held(all_signals_but_faults());
+    const NoCancellation uncancelled;
+    const RelaxedCapture relaxed;
     const Context::Use use(context, true);
     return use && context.life() == life ? function(arguments...) : CUDA_ERROR_CONTEXT_IS_DESTROYED;
   };

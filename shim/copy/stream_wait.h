@@ -1,5 +1,5 @@
 // Waiting for the work that a copy must follow, before staging takes anything that others could use or that a
-// reset could take away. Each says whether the stream is in good health.
+// reset could take away. False means that the driver has to make the copy.
 #pragma once
 
 #include "shim/copy/copy.h"
