@@ -17,6 +17,7 @@
 
 namespace {
 
+#ifdef SECCOMP_USER_NOTIF_FLAG_CONTINUE
 // From now on, this thread stops in each such system call while another runs `meanwhile`. That gives the
 // call's error, or 0 to let it go on.
 void intercept(unsigned call, const std::function<int(const seccomp_data&)>& meanwhile) {
@@ -41,6 +42,12 @@ void intercept(unsigned call, const std::function<int(const seccomp_data&)>& mea
   if (descriptor < 0) std::_Exit(kExitSkipped);
   listener.set_value(static_cast<int>(descriptor));
 }
+#else
+// The headers are older than Linux 5.5.
+void intercept(unsigned /*call*/, const std::function<int(const seccomp_data&)>& /*meanwhile*/) {
+  std::_Exit(kExitSkipped);
+}
+#endif
 
 }  // namespace
 
