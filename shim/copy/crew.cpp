@@ -20,7 +20,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The caller counts as one. This many fill a PCIe 5 link from memory that is not in the cache.
+// The caller counts as one. Only a copy that faults its pages in has use for this many.
 constexpr unsigned kEnoughThreads = 15;
 // A look costs about 15 microseconds.
 constexpr auto kBetweenLooks = 5ms;

@@ -108,12 +108,12 @@ class Ring {
   Address address_ = 0;
 };
 
-unsigned helpers_for(Bytes bytes, Direction direction, bool fresh_pages) {
-  // More writers than this take the memory's bandwidth from the link, and cost a fifth of the speed.
-  constexpr unsigned kMostWriters = 10;
-  // One more for each doubling: 8 for 2 MiB, 11 for 16 MiB. More than that get in each other's way.
+unsigned helpers_for(Bytes bytes, bool fresh_pages) {
+  // More than this take the memory's bandwidth from the link, unless their time goes on page faults.
+  constexpr unsigned kMostBesideLink = 10;
+  // One more for each doubling: 8 for 2 MiB, 10 for 8 MiB. More than that get in each other's way.
   const auto helpers = static_cast<unsigned>(std::bit_width(bytes / (16 * kKiB)));
-  return direction == Direction::to_host && !fresh_pages ? std::min(helpers, kMostWriters) : helpers;
+  return fresh_pages ? helpers : std::min(helpers, kMostBesideLink);
 }
 
 // A copy that may be staged, and the means to do it.
@@ -208,8 +208,7 @@ CUresult copy_the_faster_way(Context& context, const PageableCall& call, CopyOrd
 
   const bool fresh_pages = !is_in_memory(copy->host.at(copy->extent.width / 2, copy->extent.height / 2, 0));
   // A number from the user is taken at its word.
-  const unsigned helpers =
-      settings().copy_threads ? room : std::min(room, helpers_for(bytes, call.direction, fresh_pages));
+  const unsigned helpers = settings().copy_threads ? room : std::min(room, helpers_for(bytes, fresh_pages));
   return run_race({context, *copy, order, ring_pool, crew, helpers, fresh_pages}, counts, by_driver);
 }
 
