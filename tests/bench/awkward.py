@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from awkward_targets import missed_targets
-from common import EXIT_SKIPPED, MIB, parse_with_rounds, skip, wait_for
+from common import EXIT_SKIPPED, MIB, order_of_round, parse_with_rounds, skip, wait_for
 
 # What a load printed, or {"error": why it printed nothing}.
 Figures = dict[str, Any]
@@ -92,8 +92,7 @@ def combine(rounds: list[Figures]) -> Figures:
 def measure(suite: Suite, load: str, libraries: dict[str, Path | None], rounds: int) -> dict[str, Figures]:
     runs: dict[str, list[Figures]] = {name: [] for name in libraries}
     for number in range(rounds):
-        # The order turns round, so that nobody always inherits the same state of the GPU.
-        for name in reversed(libraries) if number % 2 else libraries:
+        for name in order_of_round(number, libraries):
             if not any("error" in figures for figures in runs[name]):
                 runs[name].append(suite.run(load, libraries[name]))
     return {name: combine(figures) for name, figures in runs.items()}
