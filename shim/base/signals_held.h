@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <initializer_list>
+#include <mutex>
 
 namespace cupool {
 
@@ -24,6 +25,16 @@ class SignalsHeld {
 
  private:
   sigset_t before_{};
+};
+
+// For a mutex that a signal handler needs when it forks, copies or exits.
+class LockedWithoutSignals {
+ public:
+  explicit LockedWithoutSignals(std::mutex& mutex) : lock_(mutex) {}
+
+ private:
+  SignalsHeld held_{all_signals_but_faults()};
+  std::scoped_lock<std::mutex> lock_;
 };
 
 }  // namespace cupool

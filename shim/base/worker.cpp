@@ -16,7 +16,9 @@
 
 namespace cupool {
 
-std::optional<pthread_t> start_quiet_thread(void* (*run)(void*), void* argument, const cpu_set_t* cores) {
+void detail::take_niceness_at_load() { setpriority(PRIO_PROCESS, 0, scheduling_at_load().nice); }
+
+std::optional<pthread_t> detail::start_thread(void* (*run)(void*), void* argument, const cpu_set_t* cores) {
   sigset_t all;
   sigfillset(&all);
   pthread_t thread{};
@@ -36,12 +38,7 @@ std::optional<pthread_t> start_quiet_thread(void* (*run)(void*), void* argument,
 
 bool Worker::start() {
   started_ = true;
-  const auto thread = start_quiet_thread(
-      [](void* worker) -> void* {
-        static_cast<Worker*>(worker)->run();
-        return nullptr;
-      },
-      this);
+  const auto thread = start_quiet_thread<&Worker::run>(*this);
   if (thread) pthread_detach(*thread);
   if (!thread) log(LogLevel::warn, std::string("cannot start the thread ") + name_);
   return thread.has_value();
@@ -62,7 +59,6 @@ void Worker::stop(void (*interrupt_step)()) {
 void Worker::run() {
   constexpr Nanoseconds kSecond = 1'000'000'000;
   pthread_setname_np(pthread_self(), name_);
-  setpriority(PRIO_PROCESS, 0, scheduling_at_load().nice);
   for (stepping_ = true; !stopped_; stepping_ = true) {
     std::chrono::milliseconds pause(100);
     try {

@@ -11,8 +11,22 @@
 
 namespace cupool {
 
-std::optional<pthread_t> start_quiet_thread(void* (*run)(void*), void* argument,
-                                            const cpu_set_t* cores = nullptr);
+namespace detail {
+std::optional<pthread_t> start_thread(void* (*run)(void*), void* argument, const cpu_set_t* cores);
+// Niceness is set by the kernel's id of a thread, which only the thread itself can ask for.
+void take_niceness_at_load();
+}  // namespace detail
+
+// Runs a member function of `owner`.
+template <auto kRun, typename Owner>
+std::optional<pthread_t> start_quiet_thread(Owner& owner, const cpu_set_t* cores = nullptr) {
+  const auto run = [](void* argument) -> void* {
+    detail::take_niceness_at_load();
+    (static_cast<Owner*>(argument)->*kRun)();
+    return nullptr;
+  };
+  return detail::start_thread(run, &owner, cores);
+}
 
 // Runs a step whenever it is woken or the wait that the last step asked for is over. Never destroyed.
 class Worker {

@@ -1,6 +1,5 @@
 #include "shim/copy/crew.h"
 
-#include <sys/resource.h>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -71,16 +70,15 @@ void Crew::look_at_the_machine() {
   const unsigned room = threads - std::min(threads, 1U);
   room_for_helpers_ =
       settings().copy_threads || room == 0 ? room : std::min(room, awake_.load() + idle_cores());
+  next_look_ = deadline_in(kBetweenLooks);
 }
 
 unsigned Crew::room_for_helpers() {
   if (key_rights() != key_rights_) return 0;
   if (monotonic_now() >= next_look_) {
     // A handler that exits from under the lock would wait for the copies that need it in order to end.
-    const SignalsHeld held(all_signals_but_faults());
-    const std::scoped_lock lock(mutex_);
-    look_at_the_machine();
-    next_look_ = deadline_in(kBetweenLooks);
+    const LockedWithoutSignals lock(mutex_);
+    if (monotonic_now() >= next_look_) look_at_the_machine();
   }
   return room_for_helpers_;
 }
@@ -93,8 +91,7 @@ HostWork* Crew::begin_copy(unsigned helpers) {
   const unsigned wanted =
       std::min(room_for_helpers_.load(), std::reduce(helpers_wanted_by_.begin(), helpers_wanted_by_.end()));
   while (threads_.size() < wanted) {
-    const auto thread = start_quiet_thread(
-        [](void* crew) -> void* { return static_cast<Crew*>(crew)->help(), nullptr; }, this, &cores_);
+    const auto thread = start_quiet_thread<&Crew::help>(*this, &cores_);
     if (!thread) break;
     pthread_detach(*thread);
     threads_.push_back(*thread);
@@ -124,7 +121,6 @@ bool Crew::move_a_piece() {
 }
 
 void Crew::help() {
-  setpriority(PRIO_PROCESS, 0, scheduling_at_load().nice);
   pthread_setname_np(pthread_self(), "cupool-copy");
   // If another thread takes a page away in mid-piece, the program's handler gets its turn.
   sigset_t faults;

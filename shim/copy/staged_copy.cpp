@@ -7,9 +7,9 @@
 #include "pool/formats/copy_counts.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
-#include "shim/base/signals_held.h"
 #include "shim/copy/race.h"
 #include "shim/copy/transfer.h"
+#include "shim/copy/uninterrupted_use.h"
 #include "shim/memory/pools.h"
 
 namespace cupool {
@@ -78,6 +78,7 @@ class Ring {
       transit_ = std::make_unique<Reclaimer::Transit>(pool_->group().reclaimer);
       address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, false);
     }
+    // A copy that finds a ring leaves the count alone, so that those beside it can pay for a second.
     if (address_ != 0) return;
     bytes_without_ring = paid_for ? 0 : bytes_without_ring + bytes_to_copy;
     if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, true);
@@ -136,11 +137,7 @@ std::optional<Nanoseconds> stage(const Candidate& candidate) {
   if (maps_first && (sparse || !can_map_first())) return std::nullopt;
 
   if (!wait_for_earlier_work(context, copy, order)) return std::nullopt;
-  // A handler that exits, resets the device or jumps away would wait for the copy that it has interrupted.
-  const SignalsHeld held(all_signals_but_faults());
-  const NoCancellation uncancelled;
-  const RelaxedCapture relaxed;
-  const Context::Use use(context, false);
+  const UninterruptedUse use(context, false);
   HostWork* work = use ? crew.begin_copy(helpers) : nullptr;
   if (work == nullptr) return std::nullopt;
   std::optional<Nanoseconds> time;

@@ -3,10 +3,8 @@
 #include <sched.h>
 
 #include "pool/base/spin_lock.h"
-#include "shim/base/no_cancellation.h"
 #include "shim/base/pages.h"
-#include "shim/base/signals_held.h"
-#include "shim/interpose/scopes.h"
+#include "shim/copy/uninterrupted_use.h"
 
 namespace cupool {
 namespace {
@@ -23,10 +21,7 @@ bool poll_stream(Context& context, CUstream stream) {
   const unsigned life = context.life();
   // The event dies with its context. Nothing is held between calls, where a handler may exit or jump away.
   const auto call = [&](const auto& function, auto... arguments) {
-    const SignalsHeld held(all_signals_but_faults());
-    const NoCancellation uncancelled;
-    const RelaxedCapture relaxed;
-    const Context::Use use(context, true);
+    const UninterruptedUse use(context, true);
     return use && context.life() == life ? function(arguments...) : CUDA_ERROR_CONTEXT_IS_DESTROYED;
   };
   unsigned flags = 0;
@@ -37,7 +32,7 @@ bool poll_stream(Context& context, CUstream stream) {
   CUresult result = call(driver::cuEventRecord, event, stream);
   while (result == CUDA_SUCCESS && (result = call(driver::cuEventQuery, event)) == CUDA_ERROR_NOT_READY) {
     result = CUDA_SUCCESS;
-    if ((flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC) {
+    if (sleeps_while_waiting(flags)) {
       nap(kNap);
     } else {
       sched_yield();

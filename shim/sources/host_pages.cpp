@@ -39,18 +39,14 @@ struct Toucher {
   std::mutex starting{};  // NOLINT(readability-redundant-member-init): GCC warns without the braces.
 
   // Plain stores scale with threads, where populating by madvise() makes them share a lock.
-  static void* run(void* argument) {
-    auto& self = *static_cast<Toucher*>(argument);
-    volatile char* const bytes = self.base;
-    for (Bytes page = 0; (page = self.next.fetch_add(kPage)) < self.size;) {
+  void run() {
+    volatile char* const bytes = base;
+    for (Bytes page = 0; (page = next.fetch_add(kPage)) < size;) {
       bytes[page] = 0;
-      if (self.collapses && madvise(self.base + page, kPage, kCollapse) != 0 && errno != EAGAIN)
-        self.collapses = false;
-      for (Bytes at = page; self.touches_small_pages && at < page + kPage; at += host_page_size())
-        bytes[at] = 0;
+      if (collapses && madvise(base + page, kPage, kCollapse) != 0 && errno != EAGAIN) collapses = false;
+      for (Bytes at = page; touches_small_pages && at < page + kPage; at += host_page_size()) bytes[at] = 0;
     }
-    const std::scoped_lock started(self.starting);
-    return nullptr;
+    const std::scoped_lock started(starting);
   }
 };
 
@@ -67,9 +63,9 @@ void touch_in_parallel(Toucher& toucher, unsigned numa_node) {
   {
     const std::scoped_lock starting(toucher.starting);
     for (Bytes at = 0; at < helper_count; ++at)
-      helpers.at(at) = start_quiet_thread(&Toucher::run, &toucher, &cores);
+      helpers.at(at) = start_quiet_thread<&Toucher::run>(toucher, &cores);
   }
-  Toucher::run(&toucher);
+  toucher.run();
   for (const std::optional<pthread_t>& helper : helpers) {
     if (helper) pthread_join(*helper, nullptr);
   }

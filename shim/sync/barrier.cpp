@@ -59,7 +59,7 @@ bool Barrier::may_touch_context() { return !capture_under_way() && !unseen_captu
 bool Barrier::follow_scheduling_flags() {
   unsigned flags = 0;
   if (CurrentContext(context_).call(driver::cuCtxGetFlags, &flags) != CUDA_SUCCESS) return false;
-  const bool blocking = (flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
+  const bool blocking = sleeps_while_waiting(flags);
   if (std::exchange(blocking_, blocking) == blocking) return false;
   for (CUevent event : events_) driver::cuEventDestroy_v2(event);
   events_.clear();

@@ -13,6 +13,10 @@
 
 namespace cupool {
 
+constexpr bool sleeps_while_waiting(unsigned context_flags) {
+  return (context_flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
+}
+
 struct Waited {
   CUresult result = CUDA_SUCCESS;
   Nanoseconds time = 0;  // 0 if the GPU was idle.
