@@ -5,6 +5,7 @@
 
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
+#include "shim/base/signals_held.h"
 #include "shim/memory/pools.h"
 
 namespace cupool {
@@ -35,7 +36,7 @@ std::vector<Range> unused_pages(const Pool& pool) {
 void before_fork() {
   if (!started_and_active()) return;
   forking.lock();
-  const std::scoped_lock lock(marking);
+  const LockedWithoutSignals lock(marking);
   fork_under_way = true;
   for_each_pool([](CudaPool& pool) {
     if (pool.traits().on_host) pool.source().leave_out_of_forks(unused_pages(pool.pool()));
@@ -53,7 +54,7 @@ void after_fork() {
 }  // namespace
 
 void keep_in_fork(Range block) {
-  const std::scoped_lock lock(marking);
+  const LockedWithoutSignals lock(marking);
   advise_pages(block, MADV_KEEPONFORK);
 }
 

@@ -4,6 +4,7 @@
 
 #include "shim/base/log.h"
 #include "shim/base/process.h"
+#include "shim/base/signals_held.h"
 #include "shim/interpose/driver.h"
 #include "shim/sources/host_pages.h"
 
@@ -31,7 +32,7 @@ void* PinnedSource::map_and_register(Bytes size) {
     CUdeviceptr on_device = 0;
     driver::cuMemHostGetDevicePointer_v2(&on_device, pointer, 0);
     try {
-      const std::scoped_lock lock(mappings_mutex_);
+      const LockedWithoutSignals lock(mappings_mutex_);
       if (on_device == as_address(pointer) && mappings_.emplace(on_device, size).second) return pointer;
     } catch (const std::bad_alloc&) {
       log(LogLevel::debug, "no host memory to record a mapping");
@@ -44,14 +45,12 @@ void* PinnedSource::map_and_register(Bytes size) {
 }
 
 bool PinnedSource::is_own_mapping(Address base) {
-  const std::scoped_lock lock(mappings_mutex_);
+  const LockedWithoutSignals lock(mappings_mutex_);
   return mappings_.contains(base);
 }
 
 void PinnedSource::unmap_if_own(Range range) {
-  std::unique_lock lock(mappings_mutex_);
-  if (mappings_.erase(range.base) == 0) return;
-  lock.unlock();
+  if (const LockedWithoutSignals lock(mappings_mutex_); mappings_.erase(range.base) == 0) return;
   munmap(as_pointer(range.base), range.size);
 }
 
@@ -64,14 +63,14 @@ CUresult PinnedSource::free_to_driver(Range range) {
 
 // That includes mappings which a faulted context would not unregister.
 Bytes PinnedSource::forget_context() {
-  const std::scoped_lock lock(mappings_mutex_);
+  const LockedWithoutSignals lock(mappings_mutex_);
   for (const auto& [base, size] : mappings_) munmap(as_pointer(base), size);
   mappings_.clear();
   return DriverSource::forget_context();
 }
 
 void PinnedSource::leave_out_of_forks(std::span<const Range> unused) {
-  const std::scoped_lock lock(mappings_mutex_);
+  const LockedWithoutSignals lock(mappings_mutex_);
   for (const auto& [base, size] : mappings_) madvise(as_pointer(base), size, MADV_KEEPONFORK);
   for (const Range& range : unused) {
     // Its segment may be the driver's, or gone.

@@ -44,16 +44,17 @@ def test_not_staged(run, name, settings):
 
 @unsanitized
 @pytest.mark.parametrize(
-    "name",
+    ("name", "settings"),
     [
-        "a_handler_never_interrupts_the_crew",
-        "helpers_get_no_memory_that_their_keys_forbid",
-        "helpers_do_not_inherit_niceness",
-        "a_refused_mapping_unmaps_no_one_elses",
+        ("a_handler_never_interrupts_the_crew", {}),
+        ("a_handler_forks_while_pinned_pages_are_unmapped", {"pinned_backing": "huge"}),
+        ("helpers_get_no_memory_that_their_keys_forbid", {}),
+        ("helpers_do_not_inherit_niceness", {}),
+        ("a_refused_mapping_unmaps_no_one_elses", {}),
     ],
 )
-def test_with_the_kernels_help(run, name):
-    result = run(program("scenarios"), name, status=None, strict="on", **STAGING)
+def test_with_the_kernels_help(run, name, settings):
+    result = run(program("scenarios"), name, status=None, strict="on", **STAGING | settings)
     if result.returncode == 77:
         pytest.skip("the machine lacks a feature or a privilege")
     assert result.returncode == 0, result.stderr

@@ -1,6 +1,5 @@
 // Staged copies beside limits, other threads, forks and the end of a context or of the process.
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,14 +10,6 @@
 namespace {
 
 constexpr std::size_t kRingBytes = 32 * kMiB;
-
-int status_of_child(const std::function<bool()>& holds) {
-  const pid_t child = fork();
-  if (child == 0) _exit(holds() ? 0 : 1);
-  int status = -1;
-  waitpid(child, &status, 0);
-  return status;
-}
 
 // Returns once that thread has staged a copy. It goes on until a copy fails.
 std::thread copy_until_failure() {

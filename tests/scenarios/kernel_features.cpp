@@ -69,6 +69,25 @@ SCENARIO(a_handler_never_interrupts_the_crew) {
   EXPECT(handled);
 }
 
+SCENARIO(a_handler_forks_while_pinned_pages_are_unmapped) {
+  static std::atomic<int> status = -1;
+  std::signal(SIGUSR1, [](int) { status = status_of_child([] { return true; }); });
+  const CUdeviceptr block = allocate(64 * kMiB, Memory::pinned);
+  if (sim_calls("cuMemHostAlloc") != 0) std::_Exit(kExitSkipped);
+  // A faulted context keeps the block, so the reset unmaps it under the lock that a fork takes.
+  const Kernels kernels;
+  kernels.delay(nullptr, std::chrono::milliseconds(20));
+  kernels.fault(nullptr);
+  EXPECT_EQ(release(block, Memory::pinned), CUDA_ERROR_LAUNCH_FAILED);
+  intercept(SYS_munmap, [block, caller = pthread_self()](const seccomp_data& call) {
+    static bool sent = false;
+    if (call.args[0] == block && !std::exchange(sent, true)) OK(pthread_kill(caller, SIGUSR1));
+    return 0;
+  });
+  OK(cuDevicePrimaryCtxReset(0));
+  EXPECT_EQ(status.load(), 0);
+}
+
 SCENARIO(helpers_get_no_memory_that_their_keys_forbid) {
   RoundTrips().make_until_staged_both_ways();
   const int key = pkey_alloc(0, 0);

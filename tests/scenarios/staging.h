@@ -1,6 +1,9 @@
 // What the scenarios about staged copies share.
 #pragma once
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -9,6 +12,14 @@
 #include "tests/scenarios/scenario.h"
 
 inline constexpr std::size_t kCopyBytes = 8 * kMiB;
+
+inline int status_of_child(const std::function<bool()>& holds) {
+  const pid_t child = fork();
+  if (child == 0) _exit(holds() ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
 
 class RoundTrips {
  public:
