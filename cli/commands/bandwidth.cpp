@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory>
 
 #include "cli/commands/loaded_driver.h"
 #include "pool/base/clock.h"
@@ -30,8 +31,12 @@ double median_rate(Bytes size, Copy copy) {
 Bandwidth measure_bandwidth(Bytes size, bool pinned) {
   CUdeviceptr device = 0;
   CUPOOL_DRIVER_CALL(cuMemAlloc, &device, size);
-  std::vector<char> pageable(pinned ? 0 : size);
+  // The driver is a fifth slower at some offsets in a page, so every process measures at the same one.
+  constexpr std::size_t kHostPage = 4096;
+  std::vector<char> pageable(pinned ? 0 : size + kHostPage);
   void* host = pageable.data();
+  std::size_t room = pageable.size();
+  std::align(kHostPage, size, host, room);
   if (pinned) CUPOOL_DRIVER_CALL(cuMemAllocHost, &host, size);
   std::memset(host, 1, size);
   const auto to_device = driver_function<decltype(&cuMemcpyHtoD)>("cuMemcpyHtoD_v2");
