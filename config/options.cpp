@@ -64,7 +64,8 @@ constexpr std::array kOptions{
         "pinned_backing", "Who maps pinned memory; huge gives up sharing it with a forked child"),
     option<&Settings::copy_threads, Threads>("copy_threads",
                                              "Threads that stage a large pageable copy, the caller included"),
-    option<&Settings::fill, Choice<Fill, kFills>>("fill", "Fill each block handed out with 0x00 or 0xFF"),
+    option<&Settings::fill, Choice<Fill, kFills>>(
+        "fill", "What a new block holds; none gives up zeros, and the isolation of a block that is exported"),
     option<&Settings::report, Path<true>>("report", "Where the JSON report goes"),
     option<&Settings::report_every, Duration>("report_every", "Rewrite the report at this interval"),
     option<&Settings::signal, Signal>("signal", "Signal that writes a report"),

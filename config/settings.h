@@ -77,7 +77,7 @@ struct Settings {
   bool managed = true;
   PinnedBacking pinned_backing = PinnedBacking::shared;
   std::optional<unsigned> copy_threads;  // Nothing is auto, and 0 is off.
-  Fill fill = Fill::none;
+  Fill fill = Fill::zero;
   std::string report = kDefaultReportName;  // Empty is off.
   Interval report_every;
   ReportSignal signal = default_report_signal();

@@ -2,20 +2,20 @@ add_library(cupool_library SHARED
   api.cpp
   base/activity.cpp base/board.cpp base/control_group.cpp base/cores.cpp base/files.cpp base/host_memory.cpp base/log.cpp
   base/process.cpp base/worker.cpp
-  interpose/dlsym.cpp interpose/dlsym_entry.S interpose/driver.cpp interpose/export_entries.S
+  interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loader_entries.S interpose/driver.cpp interpose/export_entries.S
   interpose/exports.cpp interpose/loaded_library.cpp interpose/loader.cpp interpose/next_definition.cpp
   interpose/stand_ins.S interpose/unseen_captures.cpp interpose/variables.cpp
   sync/barrier.cpp sync/capture_search.cpp sync/captures.cpp sync/context.cpp sync/contexts.cpp
-  sync/event_lanes.cpp sync/submission_gate.cpp
+  sync/event_lanes.cpp sync/private_stream.cpp sync/stream_hold.cpp sync/submission_gate.cpp
   sources/address_map.cpp sources/device_source.cpp sources/driver_source.cpp sources/host_pages.cpp
-  sources/default_pool.cpp sources/managed_source.cpp sources/pinned_source.cpp sources/sources.cpp
-  memory/cuda_pool.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/make_room.cpp
+  sources/default_pool.cpp sources/managed_source.cpp sources/page_state.cpp sources/pinned_source.cpp sources/pool_scrubber.cpp sources/sources.cpp
+  memory/clearing.cpp memory/cuda_pool.cpp memory/direct_blocks.cpp memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/make_room.cpp
   memory/managed_hints.cpp memory/pending_frees.cpp memory/pools.cpp memory/sync_memops.cpp
-  copy/crew.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
+  copy/copy_use.cpp copy/crew.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
   copy/transfer.cpp
-  life/call_stacks.cpp life/control_server.cpp life/forks.cpp life/neighbours.cpp life/releaser.cpp
+  life/call_stacks.cpp life/control_server.cpp  life/neighbours.cpp life/releaser.cpp
   life/report_signal.cpp life/reports.cpp life/services.cpp life/trace_recorder.cpp
-  hooks/capture.cpp hooks/context.cpp hooks/copies.cpp hooks/memory.cpp hooks/pointers.cpp hooks/resolver.cpp
+  hooks/bounds.cpp hooks/capture.cpp hooks/context.cpp hooks/copies.cpp hooks/memory.cpp hooks/pointers.cpp hooks/resolver.cpp
   hooks/serve.cpp hooks/sharing.cpp hooks/streams.cpp hooks/thin.cpp
   hooks/driver_pools.cpp hooks/managed.cpp hooks/unpooled.cpp)
 target_include_directories(cupool_library PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
@@ -24,7 +24,7 @@ target_link_libraries(cupool_library PRIVATE cupool_pool cuda_headers spdlog_hea
 target_compile_options(cupool_library PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-ftls-model=initial-exec>")
 cupool_product_code(cupool_library)
 # A sanitizer's runtime calls dlsym before it is ready to check anything.
-set_source_files_properties(interpose/dlsym.cpp interpose/loader.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loader.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 # A good guest: only libc at load time, and no symbol but the hooks and the API.
 target_link_options(cupool_library PRIVATE

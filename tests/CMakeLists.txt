@@ -37,9 +37,16 @@ driver_program(awkward
   awkward/background.cpp awkward/capacity.cpp awkward/captures.cpp awkward/copies.cpp awkward/growth.cpp
   awkward/guest.cpp awkward/main.cpp awkward/neighbours.cpp awkward/releases.cpp awkward/sharing.cpp
   awkward/trial.cpp)
+driver_program(answers
+  answers/copies.cpp answers/main.cpp answers/pages.cpp answers/sharing.cpp answers/zeros.cpp)
+add_library(deeply_bound MODULE guests/deeply_bound.cpp)
+target_link_libraries(deeply_bound PRIVATE sim cuda_headers)
+set_target_properties(deeply_bound PROPERTIES SKIP_BUILD_RPATH ON)
+add_dependencies(answers deeply_bound)
 driver_program(stress gpu/stress.cpp)
 driver_program(bench_hooks bench/hooks.cpp)
 driver_program(bench_copies bench/copies.cpp)
+driver_program(bench_pairs bench/pairs.cpp)
 driver_program(bench_managed bench/managed.cpp)
 driver_program(footprint gpu/footprint.cpp)
 driver_program(demo_driver demo/driver_loop.cpp)

@@ -3,6 +3,7 @@
 import json
 import lzma
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -23,6 +24,11 @@ unsanitized = pytest.mark.skipif(bool(SANITIZER), reason="does not work under a 
 
 def program(name):
     return str(BUILD / "tests" / name)
+
+
+def answer_cases(*topics):
+    sources = "".join((ROOT / f"tests/answers/{topic}.cpp").read_text() for topic in topics)
+    return re.findall(r"^CASE\((\w+)\)", sources, re.MULTILINE)
 
 
 def read_trace(name):

@@ -10,8 +10,8 @@
 namespace cupool::cli {
 
 // The opt-in settings that measure best; see docs/free-modes.md.
-inline constexpr std::array<std::pair<const char*, const char*>, 2> kFast{
-    {{"free", "defer"}, {"async", "on"}}};
+inline constexpr std::array<std::pair<const char*, const char*>, 3> kFast{
+    {{"free", "defer"}, {"async", "on"}, {"fill", "none"}}};
 
 struct TryOptions {
   unsigned runs = 5;  // The fewest of which the fastest and the slowest can be set aside.

@@ -55,9 +55,28 @@ Allocation Allocator::take_once_oldest_frees_finish(const Request& request) {
   if (request.bytes > Occupancy::kBatchBytes || !member_.pool.pending().on_context_lane) return {};
   const Nanoseconds deadline = deadline_in(kLongestLinger);
   Allocation allocation;
-  while (!allocation && monotonic_now() < deadline && member_.waiter.await_oldest_frees(deadline))
+  while (!allocation && monotonic_now() < deadline && member_.waiter.await_oldest_frees(deadline)) {
     allocation = member_.pool.take(request, Reach::by_policy);
+    if (!allocation) allocation = take_once_cleared(request, Otherwise::grow);
+  }
   return allocation;
+}
+
+Allocation Allocator::take_once_cleared(const Request& request, Otherwise otherwise) {
+  Allocation allocation;
+  // Other threads may take what comes free, and leave more to clear.
+  for (int races = 0; !allocation && races < kMostRaces; ++races) {
+    if (member_.cleaner == nullptr || !member_.cleaner->clear_for(request.bytes, otherwise)) break;
+    allocation = member_.pool.take(request, Reach::by_policy);
+  }
+  return allocation;
+}
+
+Growth Allocator::plan_growth(const Request& request, bool exact) {
+  return unpoolable() ? Growth{{block_size_for(request.bytes), request.bytes},
+                               SegmentKind::direct,
+                               member_.pool.generation()}
+                      : member_.pool.plan_growth(request.bytes, exact);
 }
 
 Allocation Allocator::allocate_on_miss(const Request& request) {
@@ -71,17 +90,22 @@ Allocation Allocator::allocate_on_miss(const Request& request) {
   }
   if (const auto hit = take_once_settled(Effort::poll, request)) return hit;
 
+  if (const auto hit = take_once_cleared(request, Otherwise::grow)) return hit;
+
   const Bytes more = obtainable(request.bytes);
-  Growth growth = pool.plan_growth(request.bytes, false);
-  if (growth.segment > more && growth.block >= kPage) growth = pool.plan_growth(request.bytes, true);
+  Growth growth = plan_growth(request, false);
+  if (growth.segment > more && growth.block >= kPage) growth = plan_growth(request, true);
   if (growth.over_bound) {
     // Reordering makes every stream wait for the slowest, which is too much to pay for a part of a batch.
     if (const auto hit = take_once_oldest_frees_finish(request)) return hit;
     if (const auto hit = take_once_settled(Effort::reorder, request)) return hit;
-    reclaimer_.trim(member_, Urgency::quietly, growth);
   }
+  if (growth.over_bound || growth.segment > more || growth.kind == SegmentKind::direct) {
+    if (const auto hit = take_once_cleared(request, Otherwise::pass_the_bound)) return hit;
+  }
+  if (growth.over_bound) reclaimer_.trim(member_, Urgency::quietly, growth);
   make_way_for(growth.segment, more);
-  if (!reclaimer_.budget().take_risk(growth.risk)) growth = pool.plan_growth(request.bytes, true);
+  if (!reclaimer_.budget().take_risk(growth.risk)) growth = plan_growth(request, true);
   const Reclaimer::Movement before = reclaimer_.movement();
   const Allocation allocation = grow(request, growth);
   if (!lacks_memory(allocation)) return allocation;
@@ -90,12 +114,11 @@ Allocation Allocator::allocate_on_miss(const Request& request) {
 }
 
 Address Allocator::allocate_if_there_is_room(const Request& request, bool may_grow) {
-  if (reclaimer_.in_need()) return 0;
+  if (reclaimer_.in_need() || unpoolable()) return 0;
   if (const auto hit = member_.pool.take(request); hit || !may_grow) return hit.address;
   // It is wanted again as soon as it has been freed, so it needs no trial.
-  return grow(request,
-              growth_outside_policy(member_.pool, round_up(request.bytes, kPage), SegmentKind::earned))
-      .address;
+  grow({}, growth_outside_policy(member_.pool, round_up(request.bytes, kPage), SegmentKind::earned));
+  return member_.pool.take(request).address;
 }
 
 // A refusal costs the driver as much as an allocation, so room is made first. It also clears freed memory in
@@ -125,7 +148,7 @@ Allocation Allocator::recover(const Request& request, std::optional<Allocation> 
   for (int races = 0;; refused.reset(), before = reclaimer_.movement()) {
     reclaimer_.settle(Effort::poll);
     if (const auto hit = pool.take(request, Reach::by_policy)) return hit;
-    const Growth exact = pool.plan_growth(request.bytes, true);
+    const Growth exact = plan_growth(request, true);
     const Allocation allocation = refused ? *refused : grow(request, exact);
     if (!lacks_memory(allocation)) return allocation;
 
@@ -141,6 +164,7 @@ Allocation Allocator::recover(const Request& request, std::optional<Allocation> 
     if (evict(Urgency::quietly)) continue;
     reclaimer_.settle(Effort::wait);
     if (const auto hit = pool.take(request, Reach::by_policy)) return hit;
+    if (const auto hit = take_once_cleared(request, Otherwise::fail)) return hit;
     if (evict(Urgency::now)) continue;
     if (allocation.outcome == Outcome::out_of_memory &&
         member_.source.empty_other_caches(Urgency::now) != 0 && ++races < kMostRaces)
@@ -187,26 +211,36 @@ Allocation Allocator::grow(const Request& request, const Growth& growth) {
   }
 
   const Range range{acquired.base, growth.segment};
+  Growth actual = growth;
   const auto abandon = [&](bool context_died) {
     if (context_died || !reclaimer_.give_back(member_, range)) {
       member_.source.forget(range);
       budget.refund(range.size);
     }
-    return refuse(Outcome::out_of_memory);
+    budget.change_risk(actual.risk, 0);
+    return failure(Outcome::out_of_memory);
   };
-  // The pool's geometry needs aligned pages. Memory without them serves one block.
-  Growth actual = growth;
-  if (range.base % kPage != 0) actual.kind = SegmentKind::direct;
-  if (actual.kind == SegmentKind::direct && request.bytes == 0) return abandon(false);
+  // The pool's geometry needs aligned pages. A segment without them goes back unused, as soon as that is
+  // safe.
+  const bool unfit = growth.kind != SegmentKind::direct && (range.base % kPage != 0 || !acquired.poolable);
+
+  if (unfit) {
+    unpoolable_ = true;
+    budget.change_risk(std::exchange(actual.risk, 0), 0);
+    actual.kind = SegmentKind::condemned;
+  }
   try {
-    const std::optional<Allocation> allocation = member_.pool.add_segment(range.base, actual, request);
+    const std::optional<Allocation> allocation =
+        member_.pool.add_segment(range.base, actual, unfit ? Request() : request);
     if (!allocation) return abandon(true);
     transit.arrived();
-    return *allocation;
+    if (!unfit) return *allocation;
   } catch (const std::bad_alloc&) {
     abandon(false);
     throw;
   }
+  reclaimer_.trim(member_, Urgency::quietly);
+  return request.bytes != 0 ? grow(request, plan_growth(request, true)) : failure(Outcome::out_of_memory);
 }
 
 std::uint64_t Allocator::adopt(Address address, const Request& request, Nanoseconds driver_time) {

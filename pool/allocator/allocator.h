@@ -39,10 +39,14 @@ class Allocator {
   // The memory died with its context. The statistics stay.
   void forget();
 
+  [[nodiscard]] bool unpoolable() const { return unpoolable_.load(std::memory_order_relaxed); }
+
  private:
   [[gnu::noinline]] Allocation allocate_on_miss(const Request& request);
   Allocation take_once_settled(Effort effort, const Request& request);
   Allocation take_once_oldest_frees_finish(const Request& request);
+  Allocation take_once_cleared(const Request& request, Otherwise otherwise);
+  Growth plan_growth(const Request& request, bool exact);
   void make_way_for(Bytes segment, Bytes more);
   Allocation recover(const Request& request, std::optional<Allocation> refused, Reclaimer::Movement before);
   bool neighbours_make_room(NeighbourRounds& rounds, Bytes wanted, Bytes room_before);
@@ -51,6 +55,8 @@ class Allocator {
 
   Member member_;
   Reclaimer& reclaimer_;
+  // The source has given memory that blocks cannot share, so each block is a direct one from then on.
+  std::atomic<bool> unpoolable_ = false;
 };
 
 }  // namespace cupool

@@ -12,6 +12,7 @@ inline PoolConfig pool_config_for(const Settings& settings, MemoryKind kind) {
   const KindTraits& traits = traits_of(kind);
   return {.segment_size = settings.*traits.segment_size,
           .carve = settings.carve || !traits.exportable,
+          .isolates = traits.exportable && settings.fill != Fill::none,
           .frees_wait = settings.free == FreeMode::wait || traits.migrates,
           .release_waits = traits.release_waits,
           .idle_release = settings.idle_release};

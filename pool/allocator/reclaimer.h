@@ -1,6 +1,7 @@
 // Gives back the empty segments of the pools that share a budget, the longest idle first.
 #pragma once
 
+#include "pool/allocator/cleaner.h"
 #include "pool/allocator/segment_source.h"
 #include "pool/allocator/waiter.h"
 #include "pool/cache/pool.h"
@@ -14,6 +15,7 @@ struct Member {
   Waiter& waiter;
   // Stands for the work that a free in this pool waits for. Members may share one.
   const void* context = nullptr;
+  Cleaner* cleaner = nullptr;  // Null for a pool that does not clear.
   Member* next = nullptr;
 };
 

@@ -10,6 +10,7 @@ struct Acquired {
   Outcome outcome = Outcome::ok;
   int error = 0;  // The source's own code, for source_error.
   Address base = 0;
+  bool poolable = true;  // Otherwise the program could tell a part of it from an allocation of its own.
 };
 
 // Bounds the asking that one failed call does. A busy neighbour may fill its cache again in between.

@@ -124,12 +124,14 @@ Leases::Sums Leases::dissolve(PoolState& state, const Lease& lease) {
       live = {live.allocated + part->requested, live.occupied + part->size()};
     } else if (part->state == BlockState::pending) {
       state.add_pending(id, kContextLane, static_cast<std::uint32_t>(end - part));
-    } else {
+    } else if (part->state == BlockState::dirty) {
       arena.recycle(id);
+    } else {
+      arena.put_back(id);
     }
     part = end;
   }
-  if (rest != kNone) arena.recycle(rest);
+  if (rest != kNone) arena.put_back(rest);
   add_counts(lease.counters, state.statistics.counters);
   return live;
 }
@@ -185,7 +187,7 @@ void Leases::add_to(const Arena& arena, ArenaTotals& totals, Counters& counters)
       totals.occupied += part.size();
       ++totals.live_blocks;
     }
-    if (!lease.parts().empty()) return;
+    if (!std::ranges::all_of(lease.parts(), vacant, &Lease::Part::state)) return;
     // A segment with nothing in it but unused leases is as good as empty.
     const SegmentId id = unused.at(unused_count++) = arena.blocks()[lease.terms.run].segment;
     const Segment& segment = arena.segment(id);

@@ -6,9 +6,9 @@
 namespace cupool {
 
 Pool::Pool(const PoolConfig& config, Budget& budget)
-    : placement_(config.segment_size, config.carve),
+    : placement_(config.segment_size, config.carve, config.isolates),
       retention_(config.segment_size, config.release_waits, config.idle_release),
-      state_{.last_serial = config.first_serial},
+      state_{.last_serial = config.first_serial, .arena = Arena(config.clears)},
       misses_(config.idle_release),
       largest_export_(config.idle_release),
       config_(config),
@@ -155,7 +155,8 @@ Claim Pool::begin_free(Address address) {
           .flags = block.flags,
           .direct = state_.arena.segment(block.segment).kind == SegmentKind::direct,
           .may_release = leaves_surplus(block),
-          .address = address};
+          .address = address,
+          .requested = block.requested};
 }
 
 bool Pool::leaves_surplus(const Block& block) const {
@@ -188,7 +189,8 @@ void Pool::end_life(const Block& block) {
 }
 
 [[gnu::flatten]] bool Pool::finish_free(const Claim& claim, Nanoseconds waited) {
-  if (claim.lease != nullptr && leases().finish_free(claim, BlockState::free, waited)) return false;
+  const BlockState next = config_.clears ? BlockState::dirty : BlockState::free;
+  if (claim.lease != nullptr && leases().finish_free(claim, next, waited)) return false;
   const Locked locked(lock_);
   const BlockId id = block_of(claim);
   if (id == kNone) return false;
@@ -265,6 +267,29 @@ void Pool::mark_exported(Address address) {
   adapt_policy();
 }
 
+std::uint64_t Pool::begin_clearing(bool shared_too, std::vector<Range>& runs) {
+  const Locked locked(lock_);
+  state_.arena.begin_clearing(shared_too, runs);
+  operation_done();
+  return state_.arena.dirty().batches();
+}
+
+void Pool::finish_clearing(std::uint64_t batch) {
+  const Locked locked(lock_);
+  state_.arena.finish_clearing(batch);
+  operation_done();
+}
+
+Pool::Dirty Pool::dirty_for(Bytes bytes) const {
+  const Bytes size = block_size_for(bytes);
+  const Locked locked(lock_);
+  const Arena& arena = state_.arena;
+  const auto has = [&](DirtyRuns::List list) {
+    return arena.could_serve(list, size, placement_.carves(size));
+  };
+  return {has(DirtyRuns::kDirty), size < kPage && has(DirtyRuns::kShared), has(DirtyRuns::kClearing)};
+}
+
 void Pool::pass(LanePoint point) {
   const Locked locked(lock_);
   state_.statistics.counters.global_reuses += state_.occupancy.pass(state_.arena, point);
@@ -309,6 +334,10 @@ void Pool::operation_done() {
   const Bytes cached = state_.arena.totals().cached;
   if (budget_.counts_cached() && cached != published_cached_)
     budget_.change_cached(std::exchange(published_cached_, cached), cached);
+  if (config_.clears) {
+    // Written only when it changes, since every free reads it.
+    if (const bool due = state_.arena.dirty().fills_a_batch(); due != batch_is_due()) batch_due_ = due;
+  }
   if (config_.always_check) check_now();
 }
 

@@ -18,6 +18,9 @@ namespace cupool {
 struct PoolConfig {
   Bytes segment_size = 0;
   bool carve = true;
+  // A block of whole pages has its segment to itself, unless that is preallocated. Whoever imports a block
+  // maps its whole segment.
+  bool isolates = false;
   // Where frees do not wait, the host runs ahead, and a miss at the bound costs a fence as well.
   bool frees_wait = true;
   // A segment cannot go back at the miss that outgrows it, so a growing buffer is not cached at all.
@@ -30,6 +33,8 @@ struct PoolConfig {
   unsigned lease_threshold = 64;
   // Checks the invariants after every operation. See take_violations().
   bool always_check = false;
+  // A freed block is dirty, and serves no one until it has been cleared.
+  bool clears = false;
 };
 
 // The segment to get for a request that missed.
@@ -83,6 +88,21 @@ class Pool {
   };
   [[nodiscard]] Pending pending() const;
 
+  // Dirty blocks; see DirtyRuns.
+
+  [[nodiscard]] bool batch_is_due() const { return batch_due_.load(std::memory_order_relaxed); }
+  // Adds as many dirty runs to `runs` as it has the capacity for, and gives the number of their batch. Their
+  // segments can still be removed, so the caller must keep releases from passing it while it clears.
+  std::uint64_t begin_clearing(bool shared_too, std::vector<Range>& runs);
+  void finish_clearing(std::uint64_t batch);
+  // On which lists there is memory that could serve a request.
+  struct Dirty {
+    bool waiting = false;
+    bool shared = false;
+    bool clearing = false;
+  };
+  [[nodiscard]] Dirty dirty_for(Bytes bytes) const;
+
   // Segments.
 
   // With `exact`, or if the budget allows no more risk, it has nothing to spare.
@@ -98,6 +118,10 @@ class Pool {
   Range remove_oldest(bool preallocated_too, Counter reason);
   // Finishes the free and removes its segment, if that is direct, or would then be empty and surplus.
   Range remove_with(const Claim& claim);
+  // No part of any segment that it has now is used again. For memory that another process has come to share.
+  void seal_segments();
+  // The same for the segment that holds the address.
+  void seal_segment_at(Address address);
   // The memory died with its context. Gives the records as they were; the statistics stay.
   Arena forget();
   // Counts the deaths of its contexts.
@@ -180,6 +204,7 @@ class Pool {
   std::vector<std::string> violations_ CUPOOL_GUARDED_BY(lock_);
   alignas(64) const PoolConfig config_;
   Budget& budget_;
+  std::atomic<bool> batch_due_ = false;
   std::atomic<Leases*> leases_ = nullptr;  // Made with the first lease.
 };
 

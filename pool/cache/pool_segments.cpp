@@ -18,7 +18,9 @@ void Pool::adapt_policy() {
   retention_.set_misses_dear(misses_dear);
   Fit fit = misses_dear ? Fit::loose : Fit::frugal;
   if (misses_.growing()) fit = Fit::tight;
-  if (largest_export_.value() != 0 || state_.arena.totals().retired != 0) fit = Fit::unshared;
+  // Only device blocks are exported again and again, and keep stranding segments.
+  const bool holds_exports = !config_.release_waits && state_.arena.totals().retired != 0;
+  if (largest_export_.value() != 0 || holds_exports) fit = Fit::unshared;
   placement_.set_fit(fit);
 }
 
@@ -69,7 +71,9 @@ std::optional<Allocation> Pool::add_segment(Address base, const Growth& growth, 
     ghosts_.take_between(request.bytes, largest_ghost_for(growth.block, config_.segment_size));
   if (growth.over_bound) misses_.note_miss(state_.statistics.counters.allocations, growth.outgrew_a_segment);
   adapt_policy();
-  return hand_out(arena.carve(run, growth.block), request, false);
+  Allocation allocation = hand_out(arena.carve(run, growth.block), request, false);
+  allocation.direct = growth.kind == SegmentKind::direct;
+  return allocation;
 }
 
 bool Pool::has_surplus(Coming coming) const {
@@ -122,11 +126,29 @@ Range Pool::remove_with(const Claim& claim) {
   return remove(segment, state_.arena.segment(segment).kind == SegmentKind::on_trial);
 }
 
+void Pool::seal_segments() {
+  const Locked locked(lock_);
+  end_all_leases();
+  for (SegmentId id = 0; id < state_.arena.segment_capacity(); ++id) state_.arena.seal(id);
+  operation_done();
+}
+
+void Pool::seal_segment_at(Address address) {
+  const Locked locked(lock_);
+  end_all_leases();
+  for (SegmentId id = 0; id < state_.arena.segment_capacity(); ++id) {
+    const Range range = state_.arena.segment(id).range;
+    if (address - range.base < range.size) state_.arena.seal(id);
+  }
+  operation_done();
+}
+
 Arena Pool::forget() {
-  Arena dead;
+  Arena dead(config_.clears);
   const Locked locked(lock_);
   end_all_leases();
   std::swap(dead, state_.arena);
+  state_.arena.dirty().continue_after(dead.dirty());
   state_.arena.set_time(now_);
   state_.occupancy.clear();
   state_.freeing_bytes = 0;

@@ -21,6 +21,7 @@ struct Allocation {
   Address address = 0;
   std::uint64_t serial = 0;
   LanePoint freed_at;  // Where a block that was still pending had been freed; otherwise tick 0.
+  bool direct = false;
 
   explicit operator bool() const { return address != 0; }
 };
@@ -35,6 +36,7 @@ struct Claim {
   bool may_release = false;  // A hint that a segment will have to go back once the free is done.
   Lease* lease = nullptr;    // For a block that was part of a lease, and so had no record of its own.
   Address address = 0;
+  Bytes requested = 0;  // Not known for a part of a lease.
 
   explicit operator bool() const { return block != kNone; }
 };

@@ -4,6 +4,7 @@ namespace cupool {
 namespace {
 
 BlockState shown_state(BlockState state) {
+  if (vacant(state)) return BlockState::free;
   return in_use(state) || state == BlockState::leased ? BlockState::live : state;
 }
 

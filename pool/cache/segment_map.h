@@ -8,7 +8,8 @@
 namespace cupool {
 
 struct MappedSegment {
-  // Neighbours in the same state make one run. Leased blocks and those being freed count as live.
+  // Neighbours in the same state make one run. Leased blocks and those being freed count as live, and dirty
+  // ones as free.
   struct Run {
     Range range;
     BlockState state = BlockState::free;

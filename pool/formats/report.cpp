@@ -112,7 +112,7 @@ void add_blocks(JsonWriter& json, const Arena& arena) {
   for (BlockId id = 0; id < arena.blocks().capacity(); ++id) {
     const Block& block = arena.blocks()[id];
     if (in_use(block.state)) live.push_back(&block);
-    if (block.state != BlockState::free) continue;
+    if (!vacant(block.state)) continue;
     free_bytes += block.size;
     largest_free = std::max(largest_free, block.size);
   }

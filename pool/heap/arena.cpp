@@ -44,7 +44,7 @@ BlockId Arena::add_segment(Range range, SegmentKind kind, Bytes made_for) {
 Range Arena::remove_segment(SegmentId id) {
   Segment& segment = segments_[id];
   unlist_as_empty(id);
-  if (segment.reusable()) index_.remove(blocks_, blocks_[segment.first], segment);
+  unite_runs(segment);
   blocks_.destroy(segment.first);
   starts_.remove(segment);
   totals_.reserved -= segment.range.size;
@@ -165,39 +165,117 @@ void Arena::absorb(BlockId id, BlockId neighbour) {
   blocks_.destroy(neighbour);
 }
 
-void Arena::merge_free_neighbours(BlockId id, const Segment& segment) {
+void Arena::unlist(BlockId id, const Segment& segment) {
+  const Block& run = blocks_[id];
+  if (run.state != BlockState::free) {
+    dirty_.remove(blocks_, id, DirtyRuns::list_of(run, segment));
+  } else if (segment.reusable()) {
+    index_.remove(blocks_, run, segment);
+  }
+}
+
+void Arena::unite_runs(Segment& segment) {
+  const BlockId first = segment.first;
+  for (BlockId part = first; part != kNone; part = blocks_[first].above) {
+    if (vacant(blocks_[part].state)) unlist(part, segment);
+    if (part != first) absorb(first, part);
+  }
+}
+
+void Arena::merge_neighbours(BlockId id, const Segment& segment, BlockState state) {
   const Block& block = blocks_[id];
   const auto merge = [&](BlockId neighbour, bool is_below) {
     if (neighbour == kNone) return;
     const Block& other = blocks_[neighbour];
-    if (other.state != BlockState::free || !(is_below ? joinable(other, block) : joinable(block, other)))
-      return;
-    index_.remove(blocks_, other, segment);
+    if (other.state != state || !(is_below ? joinable(other, block) : joinable(block, other))) return;
+    unlist(neighbour, segment);
     absorb(id, neighbour);
   };
   merge(block.below, true);
   merge(block.above, false);
 }
 
-void Arena::recycle(BlockId id) {
+bool Arena::join_runs(BlockId id, BlockState state) {
   Block& block = blocks_[id];
   Segment& segment = segments_[block.segment];
-  if ((std::exchange(block.flags, 0) & kExported) != 0) return retire(id);
-  segment.busy_bytes -= block.size;
+  const Address page = block.address / kPage * kPage;
   const bool was_part_of_page = !block.whole_pages();
-  merge_free_neighbours(id, segment);
+  merge_neighbours(id, segment, state);
   if (was_part_of_page && block.whole_pages()) {
-    if (segment.has_exported_pages && exported_pages_.erase(block.address) != 0) {
-      segment.busy_bytes += kPage;
-      return retire(id);
+    if (segment.has_exported_pages && exported_pages_.erase(page) != 0) {
+      segment.busy_bytes += block.size;
+      retire(id);
+      return false;
     }
-    merge_free_neighbours(id, segment);
+    merge_neighbours(id, segment, state);
   }
-  leave_free(id, segment);
-  if (segment.empty()) {
+  block.state = state;
+  if (state == BlockState::free) {
+    leave_free(id, segment);
+  } else {
+    dirty_.add(blocks_, id, DirtyRuns::list_of(block, segment));
+  }
+  return true;
+}
+
+void Arena::vacate(BlockId id, bool dirty) {
+  Block& block = blocks_[id];
+  Segment& segment = segments_[block.segment];
+  if ((std::exchange(block.flags, 0) & kExported) != 0 || segment.sealed) return retire(id);
+  segment.busy_bytes -= block.size;
+  if (dirty && block.whole_pages()) dirty_.note_large_block();
+  if (!join_runs(id, dirty && segment.reusable() ? BlockState::dirty : BlockState::free)) return;
+  if (segment.busy_bytes != segment.retired_bytes) return;
+  if (segment.empty() && !segment.has_exported_pages) {
     list_as_empty(block.segment);
-  } else if (segment.busy_bytes == segment.retired_bytes) {
+  } else {
     condemn(block.segment);
+  }
+}
+
+void Arena::begin_clearing(bool shared_too, std::vector<Range>& runs) {
+  dirty_.begin_batch();
+  for (const DirtyRuns::List list : {DirtyRuns::kDirty, DirtyRuns::kShared}) {
+    if (list == DirtyRuns::kShared && !shared_too) return;
+    for (BlockId id = kNone; runs.size() < runs.capacity() && (id = dirty_.first(list)) != kNone;) {
+      runs.push_back({blocks_[id].address, blocks_[id].size});
+      dirty_.remove(blocks_, id, list);
+      dirty_.add(blocks_, id, DirtyRuns::kClearing);
+    }
+  }
+}
+
+void Arena::finish_clearing(std::uint64_t batch) {
+  for (BlockId id = kNone; (id = dirty_.first(DirtyRuns::kClearing)) != kNone && blocks_[id].tick <= batch;) {
+    dirty_.remove(blocks_, id, DirtyRuns::kClearing);
+    join_runs(id, BlockState::free);
+  }
+}
+
+bool Arena::could_serve(DirtyRuns::List list, Bytes size, bool shares_segments) const {
+  for (BlockId id = dirty_.first(list); id != kNone; id = blocks_[id].next) {
+    const Segment& segment = segments_[blocks_[id].segment];
+    // A run merges with its free neighbours, so it is the segment that has to be large enough.
+    const bool whole_only = size < kPage || !shares_segments;
+    if (whole_only && segment.kind != SegmentKind::preallocated ? segment.range.size == round_up(size, kPage)
+                                                                : segment.range.size >= size)
+      return true;
+  }
+  return false;
+}
+
+void Arena::seal(SegmentId id) {
+  Segment& segment = segments_[id];
+  if (!segment.reusable() || std::exchange(segment.sealed, true)) return;
+  if (segment.empty()) {
+    unlist_as_empty(id);
+    return condemn(id);
+  }
+  for (BlockId part = segment.first; part != kNone; part = blocks_[part].above) {
+    if (!vacant(blocks_[part].state)) continue;
+    unlist(part, segment);
+    segment.busy_bytes += blocks_[part].size;
+    retire(part);
   }
 }
 
@@ -209,6 +287,13 @@ void Arena::mark_exported(BlockId id) {
     block.flags |= kExported;
   } else {
     exported_pages_.insert(block.address / kPage * kPage);
+    // The segment's dirty runs go on another list from now on.
+    for (BlockId part = segment.first; !segment.has_exported_pages && part != kNone;
+         part = blocks_[part].above) {
+      if (blocks_[part].state != BlockState::dirty) continue;
+      dirty_.remove(blocks_, part, DirtyRuns::kDirty);
+      dirty_.add(blocks_, part, DirtyRuns::kShared);
+    }
     segment.has_exported_pages = true;
   }
 }
@@ -225,12 +310,12 @@ void Arena::retire(BlockId id) {
 
 void Arena::condemn(SegmentId id) {
   Segment& segment = segments_[id];
-  const BlockId first = segment.first;
-  for (BlockId part = first; part != kNone; part = blocks_[first].above) {
-    if (blocks_[part].state == BlockState::free) index_.remove(blocks_, blocks_[part], segment);
-    if (part != first) absorb(first, part);
+  unite_runs(segment);
+  blocks_[segment.first].state = BlockState::free;
+  if (segment.has_exported_pages) {
+    exported_pages_.erase(exported_pages_.lower_bound(segment.range.base),
+                          exported_pages_.lower_bound(segment.range.base + segment.range.size));
   }
-  blocks_[first].state = BlockState::free;
   if (segment.kind == SegmentKind::preallocated) totals_.preallocated -= segment.range.size;
   totals_.retired -= segment.retired_bytes;
   segment.kind = SegmentKind::condemned;

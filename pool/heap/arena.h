@@ -2,7 +2,9 @@
 #pragma once
 
 #include <set>
+#include <vector>
 
+#include "pool/heap/dirty_runs.h"
 #include "pool/heap/free_index.h"
 #include "pool/heap/index_list.h"
 #include "pool/heap/start_index.h"
@@ -30,6 +32,9 @@ struct ArenaTotals {
 
 class Arena {
  public:
+  // With `clears`, a block that has been used is dirty until it has been cleared.
+  explicit Arena(bool clears = false) : clears_(clears) {}
+
   // Gives the segment's one free run. Throws std::bad_alloc with nothing changed.
   BlockId add_segment(Range range, SegmentKind kind, Bytes made_for);
   Range remove_segment(SegmentId id);
@@ -55,12 +60,26 @@ class Arena {
   void make_live(BlockId id, Bytes requested, std::uint64_t serial, SiteId site);
   // Takes a block out of the totals. Its record must go to recycle() or an Occupancy.
   void end_life(const Block& block);
-  // Makes the block free, or retires it if an importer may still see it.
-  void recycle(BlockId id);
+  // Makes a block that was used free or dirty, or retires it if another process may still see it.
+  void recycle(BlockId id) { vacate(id, clears_); }
+  // The same for one that was never handed out.
+  void put_back(BlockId id) { vacate(id, false); }
   // A large block is then never reused. A small one is, as in the driver, until its page has emptied.
   // Throws std::bad_alloc with nothing changed.
   void mark_exported(BlockId id);
   [[nodiscard]] bool any_exported_pages() const { return !exported_pages_.empty(); }
+  // No part of the segment is used again, and it is condemned once its blocks have been freed. It must have
+  // no leased block.
+  void seal(SegmentId id);
+
+  // Moves the dirty runs into a new batch, and adds them to `runs`. Those that do not fit there stay dirty.
+  void begin_clearing(bool shared_too, std::vector<Range>& runs);
+  // The batches up to this one are clear.
+  void finish_clearing(std::uint64_t batch);
+  // Whether a run on the list could serve a block of this size once it is clear.
+  [[nodiscard]] bool could_serve(DirtyRuns::List list, Bytes size, bool shares_segments) const;
+  [[nodiscard]] const DirtyRuns& dirty() const { return dirty_; }
+  DirtyRuns& dirty() { return dirty_; }
 
   // The live block that `address` points into. A direct block is found only by its start.
   [[nodiscard]] BlockId block_at(Address address);
@@ -89,7 +108,14 @@ class Arena {
   void unlist_as_empty(SegmentId id);
   void leave_free(BlockId id, const Segment& segment);
   void index_starts();
-  void merge_free_neighbours(BlockId id, const Segment& segment);
+  void vacate(BlockId id, bool dirty);
+  // Merges a block that is in no list into the free or the dirty runs. False if its page had to be retired.
+  bool join_runs(BlockId id, BlockState state);
+  void merge_neighbours(BlockId id, const Segment& segment, BlockState state);
+  // Takes a vacant run out of the list that it is in.
+  void unlist(BlockId id, const Segment& segment);
+  // Makes one run, which is in no list, of a segment's vacant and retired ones.
+  void unite_runs(Segment& segment);
   [[gnu::cold, gnu::noinline]] void retire(BlockId id);
   [[gnu::cold, gnu::noinline]] void condemn(SegmentId id);
 
@@ -103,6 +129,8 @@ class Arena {
   StartIndex starts_;
   std::set<Address> exported_pages_;
   FreeIndex index_;
+  DirtyRuns dirty_;
+  bool clears_;
 };
 
 // Whether two neighbours may become one run: both are whole pages, or both lie in one page.

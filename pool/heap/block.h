@@ -24,16 +24,22 @@ constexpr Bytes block_size_for(Bytes request) {
 }
 
 enum class BlockState : std::uint8_t {
-  spare,    // The record describes nothing.
-  free,     // Anyone may have it.
-  live,     // The program has it.
-  freeing,  // The program's free is under way.
-  pending,  // Freed, but earlier work may still touch it.
-  retired,  // Freed, but someone outside the process may still see it.
-  leased,   // A thread carves it for itself.
+  spare,     // The record describes nothing.
+  free,      // Anyone may have it.
+  live,      // The program has it.
+  freeing,   // The program's free is under way.
+  pending,   // Freed, but earlier work may still touch it.
+  retired,   // Freed, but someone outside the process may still see it.
+  leased,    // A thread carves it for itself.
+  dirty,     // Freed, and it still holds its last owner's bytes.
+  clearing,  // Those bytes are being cleared.
 };
 
 constexpr bool in_use(BlockState state) { return state == BlockState::live || state == BlockState::freeing; }
+// Such a block does not keep its segment from going back.
+constexpr bool vacant(BlockState state) {
+  return state == BlockState::free || state == BlockState::dirty || state == BlockState::clearing;
+}
 
 // Things the program did to a live block. A small block is exported with its page, and has no flag for it.
 enum BlockFlag : std::uint8_t { kExported = 1, kSyncMemops = 2, kStreamOrdered = 4, kHinted = 8 };
@@ -44,7 +50,7 @@ struct alignas(64) Block {
   Bytes size = 0;
   union {
     Bytes requested = 0;  // live
-    std::uint64_t tick;   // pending
+    std::uint64_t tick;   // pending; for a block that is being cleared, the number of its batch
   };
   union {
     std::uint64_t serial = 0;  // live
@@ -79,7 +85,7 @@ inline constexpr std::size_t kSegmentKinds = 6;
 // What every allocation and free needs lies in the first cache line.
 struct alignas(64) Segment {
   Range range;
-  Bytes busy_bytes = 0;  // In blocks that are not free.
+  Bytes busy_bytes = 0;  // In blocks that are not vacant.
   Bytes retired_bytes = 0;
   // The most that would be stranded if only one of its blocks stayed live. It falls only when it empties.
   Bytes at_risk = 0;
@@ -91,7 +97,8 @@ struct alignas(64) Segment {
   std::uint8_t size_class = 0;
   bool was_used = false;
   bool has_exported_pages = false;
-  Bytes made_for = 0;  // The request that it was cut to, or its size if it has room to spare.
+  bool sealed = false;  // No part of it is used again.
+  Bytes made_for = 0;   // The request that it was cut to, or its size if it has room to spare.
   std::uint64_t empty_since = 0;
   std::uint64_t emptied_as = 0;  // Orders the segments that became empty within one step of the clock.
 

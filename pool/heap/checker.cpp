@@ -28,6 +28,7 @@ class Checker {
     check_free_index();
     check_empty_lists();
     check_occupancy();
+    check_dirty_runs();
     expect(recount_ == arena_.totals(), "byte totals differ from a recount");
     return std::move(violations_);
   }
@@ -65,7 +66,7 @@ class Checker {
                lower != nullptr && lower->state == BlockState::free && block.state == BlockState::free;
            expect(!both_free || !joinable(*lower, block), "unmerged free neighbours", block.address);
            check_block(at, block, segment);
-           if (block.state != BlockState::free) busy += block.size;
+           if (!vacant(block.state)) busy += block.size;
            if (block.state == BlockState::retired) retired += block.size;
            end = block.address + block.size;
            lower = &block;
@@ -88,11 +89,12 @@ class Checker {
     const Bytes step = block.whole_pages() ? kPage : kUnit;
     const bool in_shape = block.size != 0 && block.size % step == 0 && block.address % step == 0 &&
                           (block.whole_pages() || block.address % kPage + block.size <= kPage);
-    expect(in_shape || segment.kind == SegmentKind::direct, "block is misaligned", block.address);
+    expect(in_shape || !segment.reusable(), "block is misaligned", block.address);
     expect(block.state != BlockState::spare, "spare record inside a segment", block.address);
     expect(block.state != BlockState::leased, "block of a lease that has ended", block.address);
     if (block.state == BlockState::free && segment.reusable()) ++free_runs_;
     if (block.state == BlockState::pending) ++pending_blocks_;
+    if (block.state == BlockState::dirty || block.state == BlockState::clearing) dirty_bytes_ += block.size;
     if (block.state == BlockState::live) {
       expect(blocks_.find(block.address) == id, "live block is missing from the address index",
              block.address);
@@ -176,12 +178,30 @@ class Checker {
            "pending totals differ from a recount");
   }
 
+  void check_dirty_runs() {
+    const DirtyRuns& dirty = arena_.dirty();
+    for (const DirtyRuns::List list : {DirtyRuns::kDirty, DirtyRuns::kShared, DirtyRuns::kClearing}) {
+      Bytes bytes = 0;
+      walk(dirty.first(list), &Block::previous, &Block::next, "broken dirty list",
+           [&](BlockId, const Block& run) {
+             expect(vacant(run.state) && run.state != BlockState::free &&
+                        run.segment < arena_.segment_capacity() &&
+                        DirtyRuns::list_of(run, arena_.segment(run.segment)) == list,
+                    "dirty run is on the wrong list", run.address);
+             bytes += run.size;
+           });
+      expect(bytes == dirty.bytes(list), "dirty list differs from a recount");
+    }
+    expect(dirty_bytes_ == dirty.bytes(), "dirty run is on no list");
+  }
+
   const Arena& arena_;
   const Occupancy& occupancy_;
   const BlockTable& blocks_;
   ArenaTotals recount_;
   std::uint64_t free_runs_ = 0;
   std::uint64_t pending_blocks_ = 0;
+  Bytes dirty_bytes_ = 0;
   std::vector<std::string> violations_;
 };
 

@@ -32,7 +32,8 @@ BlockId FreeIndex::best_pages(const BlockTable& blocks, const Segments& segments
     const BlockId id = shelves_[shelf].empty() ? kNone : smallest_on(shelf, blocks, pages);
     if (id == kNone || blocks[id].size >= best_size || blocks[id].size > largest) return;
     const Segment& segment = segments[blocks[id].segment];
-    if (rules.carve ? segment.risk_added_by(size) > rules.most_risk : segment.range.size != size) return;
+    const bool carves = shelf == kPreallocatedShelf ? rules.carve_preallocated : rules.carve;
+    if (carves ? segment.risk_added_by(size) > rules.most_risk : segment.range.size != size) return;
     best = id;
     best_size = blocks[id].size;
   };

@@ -18,6 +18,7 @@ struct FitRules {
   Bytes largest_empty = 0;    // Of an empty segment to start on.
   Bytes most_risk = 0;        // That the block may add to its segment's.
   bool carve = true;          // Otherwise it takes only a whole segment of its own size.
+  bool carve_preallocated = carve;
 };
 
 class FreeIndex {

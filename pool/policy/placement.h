@@ -34,14 +34,21 @@ class Placement {
   // strands too much when one model follows another.
   static constexpr Bytes kLoosestFit = 10;
 
-  Placement(Bytes segment_size, bool carve) : segment_size_(segment_size), carve_(carve) {}
+  Placement(Bytes segment_size, bool carve, bool isolates)
+      : segment_size_(segment_size), carve_(carve), isolates_(isolates) {}
 
   void set_fit(Fit fit) { fit_ = fit; }
-  [[nodiscard]] bool carves(Bytes size) const { return carve_ && (size < kPage || fit_ != Fit::unshared); }
+  [[nodiscard]] bool carves(Bytes size) const {
+    return carve_ && (size < kPage || (fit_ != Fit::unshared && !isolates_));
+  }
 
   [[nodiscard]] FitRules rules_for(Bytes size, Reach reach, RiskAllowance risk,
                                    const ArenaTotals& totals) const {
     constexpr Bytes kAny = ~Bytes{0};
+    if (isolates_ && carve_ && size >= kPage)
+      return {.largest_empty = size,
+              .carve = false,
+              .carve_preallocated = fit_ != Fit::unshared || reach != Reach::by_policy};
     if (reach != Reach::by_policy && carve_)
       return {kMaxCarvedSegment, reach == Reach::anything ? kAny : round_up(size, kPage), kAny};
     if (!carves(size)) return {.largest_empty = size, .carve = false};
@@ -93,6 +100,7 @@ class Placement {
 
   Bytes segment_size_;
   bool carve_;
+  bool isolates_;
   Fit fit_ = Fit::frugal;
 };
 

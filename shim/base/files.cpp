@@ -39,9 +39,19 @@ int write_until_done(int descriptor, std::string_view text) {
   return 0;
 }
 
-std::string through_links(const std::string& path) {
-  std::array<char, PATH_MAX> resolved{};
-  return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
+// A file that takes the place of `path` must be open to no one who could not read that.
+void take_over_permissions(int file, const std::string& path) {
+  struct stat old {};
+  if (lstat(path.c_str(), &old) != 0 || !S_ISREG(old.st_mode)) return;
+  mode_t mode = old.st_mode & DEFFILEMODE;
+  // Another user's file says nothing about who may read this user's report.
+  if (struct stat own{}; old.st_uid != geteuid() && fstat(file, &own) == 0) mode &= own.st_mode;
+  if (fchown(file, static_cast<uid_t>(-1), old.st_gid) != 0) mode &= ~static_cast<mode_t>(S_IRWXG);
+  fchmod(file, mode);
+}
+
+bool is_descriptor_alias(const std::string& path) {
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
 }
 
 // Calls `destination` once the text is safely in a temporary file beside `path`.
@@ -53,6 +63,8 @@ int write_then_rename(const std::string& path, std::string_view text, Destinatio
   {
     const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!file) return errno;
+    // A file system without permissions refuses, and has none to widen.
+    take_over_permissions(file.get(), path);
     error = write_all(file.get(), text);
   }
   try {
@@ -81,31 +93,39 @@ int write_all(int descriptor, std::string_view text) noexcept {
   return error;
 }
 
+std::string through_own_link(const std::string& path) {
+  struct stat link {};
+  std::array<char, PATH_MAX> resolved{};
+  const bool follows = !is_descriptor_alias(path) && lstat(path.c_str(), &link) == 0 &&
+                       S_ISLNK(link.st_mode) && (link.st_uid == geteuid() || link.st_uid == 0);
+  return follows && realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
+}
+
 bool written_in_place(const std::string& path) {
   struct stat status {};
-  const bool descriptor_alias =
-      path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
-  return descriptor_alias || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+  return is_descriptor_alias(path) ||
+         (lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode));
 }
 
 int append_to_file(const std::string& path, std::string_view text) {
   const NoCancellation uncancelled;
-  const Descriptor file(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  const int no_link = is_descriptor_alias(path) ? 0 : O_NOFOLLOW;
+  const Descriptor file(
+      open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | no_link));
   return file ? write_all(file.get(), text) : errno;
 }
 
 int replace_file(const std::string& path, std::string_view text) {
   const NoCancellation uncancelled;
   if (written_in_place(path)) return append_to_file(path, text);
-  const std::string target = through_links(path);
-  return write_then_rename(target, text, [&]() -> const std::string& { return target; });
+  return write_then_rename(path, text, [&]() -> const std::string& { return path; });
 }
 
 int claim_file(std::string& path, std::string_view text, timespec since) {
   constexpr int kLockTries = 500;
   const NoCancellation uncancelled;
   if (written_in_place(path)) return append_to_file(path, text);
-  path = through_links(path);
+
   const std::string folder = path.substr(0, path.rfind('/') + 1) + '.';
   const Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   const int error = write_then_rename(path, text, [&]() -> const std::string& {
@@ -114,10 +134,11 @@ int claim_file(std::string& path, std::string_view text, timespec since) {
       nap(std::chrono::milliseconds(1));
     }
     struct stat status {};
-    if (stat(path.c_str(), &status) == 0 && status.st_size != 0 &&
-        std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) > std::tie(since.tv_sec, since.tv_nsec)) {
-      path = tag_path(path, std::to_string(getpid()));
-    }
+    if (lstat(path.c_str(), &status) != 0) return path;
+    const bool written_since =
+        status.st_size != 0 &&
+        std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) > std::tie(since.tv_sec, since.tv_nsec);
+    if (written_since || S_ISLNK(status.st_mode)) path = tag_path(path, std::to_string(getpid()));
     return path;
   });
   // A child forked meanwhile shares the lock, so closing is not enough.

@@ -12,14 +12,18 @@ namespace cupool {
 int write_all(int descriptor, std::string_view text) noexcept;
 int append_to_file(const std::string& path, std::string_view text);
 
+// Where a link of this user's, or of root's, leads. Any other path stays as it is. No other function here
+// writes through a link.
+std::string through_own_link(const std::string& path);
+
 // A device or a pipe, which a rename would destroy.
 bool written_in_place(const std::string& path);
 
-// Writes a temporary file and renames it into place.
+// Writes a temporary file and renames it into place. It keeps the permissions of a file that it replaces.
 int replace_file(const std::string& path, std::string_view text);
 
-// Like replace_file, but leaves alone a file that another process has written since `since`: `path` then
-// gets this process's id added.
+// Like replace_file, but leaves alone a link, and a file that another process has written since `since`:
+// `path` then gets this process's id added.
 int claim_file(std::string& path, std::string_view text, timespec since);
 
 // Gives an empty string if it cannot be read.

@@ -11,7 +11,7 @@
 namespace cupool {
 
 void start_log(LogLevel level);
-void log(LogLevel level, std::string_view message) noexcept;
+[[gnu::noinline]] void log(LogLevel level, std::string_view message) noexcept;
 
 void log_violations(const std::vector<std::string>& violations);
 

@@ -88,8 +88,10 @@ std::string output_path(const std::string& pattern, const std::string& default_n
     path = std::string(first_directory.data()) + '/' + path;
   struct stat status {};
   if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
-    path += '/' + expand_pattern(default_name, process);
-  return path;
+    return path + '/' + expand_pattern(default_name, process);
+  // In a shared folder, anyone can guess a name that cupool makes up and put a link there.
+  const bool named_by_user = pattern.find('%', pattern.rfind('/') + 1) == std::string::npos;
+  return named_by_user ? through_own_link(path) : path;
 }
 
 void end_if_strict(int status) {

@@ -49,7 +49,7 @@ void note_load();
 Nanoseconds uptime();
 timespec load_time();
 // Expands the pattern. A relative path starts from the directory that the program started in, and a
-// directory gets `default_name`.
+// directory gets `default_name`. A link is followed only if the pattern spells its name out.
 std::string output_path(const std::string& pattern, const std::string& default_name);
 
 inline constexpr int kExitInconsistent = 70;

@@ -53,7 +53,8 @@ void Worker::stop(void (*interrupt_step)()) {
   stopped_ = true;
   wake();
   if (interrupt_step != nullptr) interrupt_step();
-  for (int waited_ms = 0; stepping_ && waited_ms < 5000; ++waited_ms) nap(std::chrono::milliseconds(1));
+  const Nanoseconds deadline = deadline_in(std::chrono::seconds(5));
+  for (Backoff backoff; stepping_ && monotonic_now() < deadline;) backoff.wait();
 }
 
 void Worker::run() {

@@ -64,7 +64,10 @@ class Chunks {
   }
 
   [[nodiscard]] std::uint64_t count() const { return counts_.bytes(); }
+  // The last two change places, so that the last is a full one. The driver would send a small blocking upload
+  // by a way that waits for other streams' kernels.
   [[nodiscard]] Copy at(std::uint64_t number) const {
+    if (count() >= 2 && number >= count() - 2) number = 2 * count() - 3 - number;
     const Bytes x = number % counts_.width * step_.width;
     const Bytes y = number / counts_.width % counts_.height * step_.height;
     const Bytes z = number / counts_.width / counts_.height * step_.depth;

@@ -76,9 +76,9 @@ void Crew::look_at_the_machine() {
 unsigned Crew::room_for_helpers() {
   if (key_rights() != key_rights_) return 0;
   if (monotonic_now() >= next_look_) {
-    // A handler that exits from under the lock would wait for the copies that need it in order to end.
-    const LockedWithoutSignals lock(mutex_);
-    if (monotonic_now() >= next_look_) look_at_the_machine();
+    // The last answer will do while another thread looks, or while this one does and is in a signal handler.
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && monotonic_now() >= next_look_) look_at_the_machine();
   }
   return room_for_helpers_;
 }

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "shim/memory/bounds.h"
 #include "shim/memory/pools.h"
 #include "shim/sync/captures.h"
 
@@ -123,13 +124,13 @@ std::optional<Copy> plain_copy(Context& context, const PageableCall& call, CUstr
 
 bool overruns_pooled_block(const End& to, const End& from, Extent extent, CUstream stream) {
   const auto overruns = [&](const End& end) {
-    const Range range = end.reach(extent);
-    CudaPool* pool = end.type != CU_MEMORYTYPE_ARRAY ? pool_holding(range.base) : nullptr;
-    const std::optional<BlockInfo> block = pool != nullptr ? pool->pool().describe(range.base) : std::nullopt;
-    return block && range.base + range.size > block->address + block->requested;
+    return end.type != CU_MEMORYTYPE_ARRAY &&
+           leaves_its_block(end.reach(extent), end.type != CU_MEMORYTYPE_DEVICE);
   };
-  // Asking about the stream also fails after a fault, where the driver's own error comes first.
-  return (overruns(to) || overruns(from)) && !is_captured(stream);
+  // Asking about the stream fails after a fault, where the driver's own error comes first.
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return extent.bytes() != 0 && (overruns(to) || overruns(from)) &&
+         driver::cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS;
 }
 
 void note_registered(Address base) noexcept {

@@ -64,7 +64,7 @@ bool HostWork::take_finished(std::uint64_t chunk) {
   return true;
 }
 
-void HostWork::close() {
+void HostWork::close(Nanoseconds deadline) {
   allowed_ = 0;
   const std::uint64_t taken = ticket_.exchange((ticket_.load() | kPieceMask) + 1) & kPieceMask;
   const auto moved = [this] {
@@ -72,7 +72,7 @@ void HostWork::close() {
     for (const Count& count : moved_) pieces += count.pieces.load();
     return pieces;
   };
-  for (Backoff backoff; moved() != taken;) backoff.wait();
+  for (Backoff backoff; moved() != taken && monotonic_now() < deadline;) backoff.wait();
 }
 
 bool HostWork::move_a_piece() {

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 
+#include "pool/base/clock.h"
 #include "shim/copy/copy.h"
 
 namespace cupool {
@@ -42,7 +43,7 @@ class HostWork {
   bool take_finished(std::uint64_t chunk);
   [[nodiscard]] bool failed() const { return failed_.load(); }
   // Waits for the pieces that have been taken.
-  void close();
+  void close(Nanoseconds deadline = ~Nanoseconds{0});
 
   // False if there is none to take now.
   bool move_a_piece();

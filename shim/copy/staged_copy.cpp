@@ -3,14 +3,17 @@
 #include <bit>
 #include <csignal>
 #include <memory>
+#include <mutex>
 
 #include "pool/formats/copy_counts.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
+#include "shim/copy/copy_use.h"
 #include "shim/copy/race.h"
 #include "shim/copy/transfer.h"
-#include "shim/copy/uninterrupted_use.h"
 #include "shim/memory/pools.h"
+#include "shim/sync/captures.h"
+#include "shim/sync/submission_gate.h"
 
 namespace cupool {
 namespace {
@@ -41,19 +44,19 @@ class Races {
            (fresh_pages ? 1U : 0U);
   }
   Race::Choice choose(std::size_t which, Bytes bytes, bool fresh_pages) {
-    const Locked locked(lock_);
-    return races_.at(which).choose(bytes, fresh_pages);
+    const std::unique_lock lock(lock_, std::try_to_lock);
+    return lock ? races_.at(which).choose(bytes, fresh_pages) : Race::Choice();
   }
   void note(std::size_t which, Route route, Bytes bytes, Nanoseconds time) {
-    const Locked locked(lock_);
-    races_.at(which).note(route, bytes, time);
+    const std::unique_lock lock(lock_, std::try_to_lock);
+    if (lock) races_.at(which).note(route, bytes, time);
   }
 
  private:
   // Doubling from the smallest. Beyond the last, speeds no longer change.
   static constexpr std::size_t kSizes = 6;
 
-  SpinLock lock_;
+  SpinLock lock_;  // Only tried, since a signal handler may copy while its thread holds it.
   std::array<Race, kSizes << 3> races_{};
 };
 constinit Races races;
@@ -85,15 +88,7 @@ class Ring {
   }
   ~Ring() {
     if (address_ == 0) return;
-    const Claim claim = pool_->pool().begin_free(address_);
-    if (claim.direct) {
-      // Its free would wait for every stream, and for a closing that waits for this copy. It goes with its
-      // context, and no more are made.
-      pool_->pool().cancel_free(claim);
-      stopped = true;
-      return;
-    }
-    pool_->allocator().free(claim);
+    pool_->allocator().free(pool_->pool().begin_free(address_));
     transit_->arrived();
   }
   Ring(const Ring&) = delete;
@@ -101,7 +96,10 @@ class Ring {
 
   [[nodiscard]] Address address() const { return address_; }
   // For a ring that a transfer may still reach. It goes with its context.
-  void abandon() { address_ = 0; }
+  void abandon() {
+    address_ = 0;
+    transit_.reset();
+  }
 
  private:
   CudaPool* pool_ = nullptr;
@@ -128,36 +126,75 @@ struct Candidate {
   bool fresh_pages = false;
 };
 
-// Gives the time of the copy itself, or nothing if the driver has to make it.
+// One attempt at a staged copy, with all that it holds.
+class Attempt {
+ public:
+  explicit Attempt(const Candidate& candidate)
+      : candidate_(candidate), use_(candidate.context, false, [this] { abandon(); }) {}
+  ~Attempt() {
+    hold_.reset();
+    ring_.reset();
+    if (work_ != nullptr) candidate_.crew.end_copy(*work_);
+    if (counted_) --under_way;
+  }
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+
+  // Gives the time of the copy itself, or nothing if the driver has to make it. `calls_before` is
+  // Submission::finished_by_others() from before the wait for the stream.
+  std::optional<Nanoseconds> run(std::uint64_t calls_before, bool maps_first) {
+    const auto& [context, copy, order, ring_pool, crew, helpers, fresh_pages] = candidate_;
+    if (!use_) return std::nullopt;
+    ++under_way;
+    counted_ = true;
+    work_ = crew.begin_copy(helpers);
+    if (work_ == nullptr || ring_.emplace(context, ring_pool, copy.extent.bytes()).address() == 0)
+      return std::nullopt;
+    // Work that another thread has queued since the wait may need that thread to go on.
+    if (!hold_.emplace(destination_of(order.stream)) || stopped || capture_possible() ||
+        (Submission::finished_by_others() != calls_before && !is_idle(order.stream)))
+      return std::nullopt;
+    const Nanoseconds start = monotonic_now();
+    if (transfer(copy, order, {use_, crew, *work_, ring_->address(), fresh_pages, maps_first}))
+      return monotonic_now() - start;
+    if (use_ && !fetch_a_byte(copy, order)) ring_->abandon();
+    return std::nullopt;
+  }
+
+ private:
+  // The interrupted thread may hold a piece or a lock for good, so the ring and the work are never used
+  // again.
+  void abandon() {
+    // The helpers finish their pieces within this time, even if they have to fault the pages in.
+    constexpr auto kLongestPiece = 50ms;
+    stopped = true;
+    if (HostWork* work = std::exchange(work_, nullptr)) work->close(deadline_in(kLongestPiece));
+    hold_.reset();
+    if (ring_) ring_->abandon();
+    if (std::exchange(counted_, false)) --under_way;
+  }
+
+  const Candidate& candidate_;
+  bool counted_ = false;
+  HostWork* work_ = nullptr;
+  std::optional<Ring> ring_;
+  std::optional<StreamHold> hold_;
+  CopyUse use_;  // Last, since a signal handler can reach the other members through it.
+};
+
 std::optional<Nanoseconds> stage(const Candidate& candidate) {
-  const auto& [context, copy, order, ring_pool, crew, helpers, fresh_pages] = candidate;
+  const Copy& copy = candidate.copy;
   const bool maps_first = program_handles_faults();
   // Mapping takes in the gaps between rows, so they must not be most of the range.
   const bool sparse = copy.host.span(copy.extent).size / 4 > copy.extent.bytes();
   if (maps_first && (sparse || !can_map_first())) return std::nullopt;
-
-  if (!wait_for_earlier_work(context, copy, order)) return std::nullopt;
-  const UninterruptedUse use(context, false);
-  HostWork* work = use ? crew.begin_copy(helpers) : nullptr;
-  if (work == nullptr) return std::nullopt;
-  std::optional<Nanoseconds> time;
-  ++under_way;
+  const std::uint64_t calls_before = Submission::finished_by_others();
+  if (!wait_for_earlier_work(candidate.context, copy, candidate.order)) return std::nullopt;
   try {
-    Ring ring(context, ring_pool, copy.extent.bytes());
-    const Nanoseconds start = monotonic_now();
-    if (ring.address() != 0 && !stopped) {
-      if (transfer(copy, order.stream, {crew, *work, ring.address(), fresh_pages, maps_first})) {
-        time = monotonic_now() - start;
-      } else if (!fetch_a_byte(copy, order)) {
-        ring.abandon();
-      }
-    }
+    return Attempt(candidate).run(calls_before, maps_first);
   } catch (const std::bad_alloc&) {
-    time.reset();
+    return std::nullopt;
   }
-  --under_way;
-  crew.end_copy(*work);
-  return time;
 }
 
 CUresult run_race(const Candidate& candidate, Counts& counts, const std::function<CUresult()>& by_driver) {
@@ -193,7 +230,9 @@ CUresult copy_the_faster_way(Context& context, const PageableCall& call, CopyOrd
   counts.bytes += bytes;
   const bool may_return_at_once = call.direction == Direction::to_device && !order.waits_before_an_upload() &&
                                   bytes < kSmallestCopyThatWaits;
-  if (stopped || may_return_at_once || context.device().reads_pageable_memory) return by_driver();
+  if (stopped || CopyUse::under_way_on_this_thread() || may_return_at_once ||
+      context.device().reads_pageable_memory)
+    return by_driver();
 
   // The machine comes before the questions to the driver, which are slow once a copy has swept the cache.
   PoolIdentity ring_pool = identity_for(context, MemoryKind::pinned);
@@ -211,6 +250,7 @@ CUresult copy_the_faster_way(Context& context, const PageableCall& call, CopyOrd
 
 void stop_staging() {
   stopped = true;
+  CopyUse::abandon_interrupted();
   const Nanoseconds deadline = deadline_in(5s);
   for (Backoff backoff; under_way != 0 && monotonic_now() < deadline;) backoff.wait();
 }

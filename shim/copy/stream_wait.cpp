@@ -3,25 +3,20 @@
 #include <sched.h>
 
 #include "pool/base/spin_lock.h"
-#include "shim/base/pages.h"
-#include "shim/copy/uninterrupted_use.h"
+#include "shim/copy/copy_use.h"
 
 namespace cupool {
 namespace {
 
-bool send_first_byte(const Copy& copy, CUstream stream) {
-  const auto& send = stream == CU_STREAM_PER_THREAD ? driver::cuMemcpyHtoD_v2_ptds : driver::cuMemcpyHtoD_v2;
-  return send(copy.device.base, as_pointer(copy.host.base), 1) == CUDA_SUCCESS;
-}
-
-// A synchronization would print and empty the program's memory pools, which an Async copy does not.
+// A synchronization would print and empty the program's memory pools, which an Async copy does not. A
+// byte from the device would queue behind other downloads, and one to it behind other kernels.
 bool poll_stream(Context& context, CUstream stream) {
   // About what the driver takes to wake a thread that sleeps.
   constexpr std::chrono::microseconds kNap(50);
   const unsigned life = context.life();
   // The event dies with its context. Nothing is held between calls, where a handler may exit or jump away.
   const auto call = [&](const auto& function, auto... arguments) {
-    const UninterruptedUse use(context, true);
+    const CopyUse use(context, true);
     return use && context.life() == life ? function(arguments...) : CUDA_ERROR_CONTEXT_IS_DESTROYED;
   };
   unsigned flags = 0;
@@ -45,9 +40,23 @@ bool poll_stream(Context& context, CUstream stream) {
 }  // namespace
 
 bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order) {
-  if (copy.direction == Direction::to_host) return fetch_a_byte(copy, order);
-  if (order.blocking && !send_first_byte(copy, order.stream)) return false;
-  return order.waits_before_an_upload() || poll_stream(context, order.stream);
+  return copy.direction == Direction::to_host ? fetch_a_byte(copy, order)
+                                              : poll_stream(context, order.stream);
+}
+
+bool is_idle(CUstream stream) {
+  // An idle stream passes an event within this time.
+  const Nanoseconds deadline = deadline_in(std::chrono::microseconds(30));
+  CUevent event = nullptr;
+  if (driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return false;
+  CUresult result = driver::cuEventRecord(event, stream);
+  if (result == CUDA_SUCCESS) {
+    do {
+      result = driver::cuEventQuery(event);
+    } while (result == CUDA_ERROR_NOT_READY && monotonic_now() < deadline);
+  }
+  driver::cuEventDestroy_v2(event);
+  return result == CUDA_SUCCESS;
 }
 
 bool fetch_a_byte(const Copy& copy, CopyOrder order) {

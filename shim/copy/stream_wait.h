@@ -15,10 +15,12 @@ struct CopyOrder {
   [[nodiscard]] bool waits_before_an_upload() const { return blocking && stream != CU_STREAM_PER_THREAD; }
 };
 
-// Waits as the program's own call would, and prints what kernels have printed if that would. It may copy the
-// first byte.
+// Waits as the program's own call would. For a download, it also prints what kernels have printed if that
+// would.
 bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order);
 
+// Whether the stream, and those that it follows, have no work. It takes microseconds.
+bool is_idle(CUstream stream);
 // The same by downloading a byte, which needs nothing of the context but queues behind other downloads.
 bool fetch_a_byte(const Copy& copy, CopyOrder order);
 

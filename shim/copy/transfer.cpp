@@ -24,9 +24,15 @@ HostWork::Plan plan_for(const Copy& copy, const Staging& staging) {
           .maps_each_piece = staging.maps_first && staging.fresh_pages};
 }
 
-CUresult queue_chunk(const Copy& chunk, Address staged, CUstream stream) {
+// Only an upload may be `blocking`.
+CUresult queue_chunk(const Copy& chunk, Address staged, CopyOrder order) {
+  const auto [stream, blocking] = order;
+  const bool per_thread = stream == CU_STREAM_PER_THREAD;
   const Extent& extent = chunk.extent;
   const bool to_host = chunk.direction == Direction::to_host;
+  if (extent.flat() && blocking)
+    return (per_thread ? driver::cuMemcpyHtoD_v2_ptds : driver::cuMemcpyHtoD_v2)(
+        chunk.device.base, as_pointer(staged), extent.width);
   if (extent.flat()) {
     return to_host
                ? driver::cuMemcpyDtoHAsync_v2(as_pointer(staged), chunk.device.base, extent.width, stream)
@@ -47,16 +53,17 @@ CUresult queue_chunk(const Copy& chunk, Address staged, CUstream stream) {
                           .WidthInBytes = extent.width,
                           .Height = extent.height,
                           .Depth = extent.depth};
+  if (blocking) return (per_thread ? driver::cuMemcpy3D_v2_ptds : driver::cuMemcpy3D_v2)(&box);
   return driver::cuMemcpy3DAsync_v2(&box, stream);
 }
 
 // Events of the current context, one for each chunk in flight.
 class StreamMarks {
  public:
-  explicit StreamMarks(CUstream stream) : stream_(stream) {}
+  StreamMarks(CUstream stream, const CopyUse& use) : stream_(stream), use_(use) {}
   ~StreamMarks() {
     for (CUevent event : events_) {
-      if (event != nullptr) driver::cuEventDestroy_v2(event);
+      if (event != nullptr && use_) driver::cuEventDestroy_v2(event);
     }
   }
   StreamMarks(const StreamMarks&) = delete;
@@ -72,16 +79,18 @@ class StreamMarks {
 
  private:
   CUstream stream_;
+  const CopyUse& use_;
   std::array<CUevent, HostWork::kWindow> events_{};
 };
 
 // A chunk is queued and lands, and is moved by the host either before or after that. Chunks go in order.
 class Pipeline {
  public:
-  Pipeline(const Copy& copy, CUstream stream, const Staging& staging)
+  Pipeline(const Copy& copy, CopyOrder order, const Staging& staging)
       : plan_(staging.work.open(plan_for(copy, staging))),
         to_host_(copy.direction == Direction::to_host),
-        marks_(stream),
+        ends_blocking_(order.blocking && !to_host_),
+        marks_(order.stream, staging.use),
         staging_(staging) {}
 
   bool run() {
@@ -89,10 +98,11 @@ class Pipeline {
     bool healthy = true;
     while (healthy && (to_host_ ? moved_ : landed_) != plan_.chunks.count()) {
       while (work.take_finished(moved_)) ++moved_;
-      healthy = queue_what_is_ready() && notice_landings() && allow_what_is_ready() && !work.failed();
+      healthy = staging_.use && queue_what_is_ready() && notice_landings() && allow_what_is_ready() &&
+                !work.failed();
       if (!work.move_a_piece()) spin_once();
     }
-    work.close();
+    if (staging_.use) work.close();
     return healthy;
   }
 
@@ -104,8 +114,11 @@ class Pipeline {
   bool queue_what_is_ready() {
     for (const std::uint64_t ready = to_host_ ? slots_free_up_to(moved_) : moved_; queued_ < ready;
          ++queued_) {
-      if (queue_chunk(plan_.chunks.at(queued_), plan_.slot_of(queued_), marks_.stream()) != CUDA_SUCCESS ||
-          !marks_.set(queued_ % HostWork::kWindow)) {
+      const CopyOrder order{marks_.stream(), ends_blocking_ && queued_ + 1 == plan_.chunks.count()};
+      if (queue_chunk(plan_.chunks.at(queued_), plan_.slot_of(queued_), order) != CUDA_SUCCESS) return false;
+      if (order.blocking) {
+        landed_ = queued_ + 1;
+      } else if (!marks_.set(queued_ % HostWork::kWindow)) {
         return false;
       }
     }
@@ -134,6 +147,8 @@ class Pipeline {
 
   const HostWork::Plan plan_;
   const bool to_host_;
+  // The last chunk is then a blocking copy, which prints what kernels have printed.
+  const bool ends_blocking_;
   StreamMarks marks_;
   const Staging& staging_;
   // Each counts chunks.
@@ -145,10 +160,10 @@ class Pipeline {
 
 }  // namespace
 
-bool transfer(const Copy& copy, CUstream stream, const Staging& staging) {
+bool transfer(const Copy& copy, CopyOrder order, const Staging& staging) {
   // The helpers wake while the first chunk is on its way.
   staging.crew.wake();
-  return Pipeline(copy, stream, staging).run();
+  return Pipeline(copy, order, staging).run();
 }
 
 }  // namespace cupool

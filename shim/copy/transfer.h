@@ -2,12 +2,15 @@
 // work.
 #pragma once
 
+#include "shim/copy/copy_use.h"
 #include "shim/copy/crew.h"
+#include "shim/copy/stream_wait.h"
 #include "shim/interpose/cuda_api.h"
 
 namespace cupool {
 
 struct Staging {
+  const CopyUse& use;
   Crew& crew;
   HostWork& work;
   Address ring = 0;
@@ -18,6 +21,6 @@ struct Staging {
 
 // On return, no helper uses the ring or the program's memory any more. After false, any part may have been
 // copied, and transfers may still be queued.
-bool transfer(const Copy& copy, CUstream stream, const Staging& staging);
+bool transfer(const Copy& copy, CopyOrder order, const Staging& staging);
 
 }  // namespace cupool

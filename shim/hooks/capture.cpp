@@ -4,6 +4,7 @@
 #include "shim/sync/capture_search.h"
 #include "shim/sync/captures.h"
 #include "shim/sync/contexts.h"
+#include "shim/sync/stream_hold.h"
 
 namespace cupool {
 namespace {
@@ -12,6 +13,8 @@ template <typename Function, typename... Rest>
 CUresult begin_capture(Function next, CUstream stream, Rest... rest) {
   add_capture(next.explicit_stream(stream));
   for_each_context([](Context& context) { context.barrier().let_capture_begin(); });
+  // The rest of a staged copy would be captured. One that starts after this sees the capture.
+  StreamHold::wait_out(destination_of(next.explicit_stream(stream)));
   const CUresult result = retry(next, stream, rest...);
   if (result != CUDA_SUCCESS) remove_capture(next.explicit_stream(stream));
   return result;

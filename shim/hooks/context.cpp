@@ -1,4 +1,5 @@
 // The calls that make a context, change how it waits, destroy its memory, or let another context reach it.
+#include "shim/copy/copy_use.h"
 #include "shim/hooks/retry.h"
 #include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
@@ -39,6 +40,7 @@ void restore_default_pool(const Device& device) {
 // Makes a call while the contexts that it `may_end` are closed to use, and forgets those that `died`.
 template <typename MayEnd, typename Call, typename Died>
 CUresult closing(MayEnd may_end, Call call, Died died) {
+  CopyUse::abandon_interrupted();
   std::vector<Context*> closed;
   for_each_context([&](Context& context) {
     if (context.handle() != nullptr && may_end(context)) closed.push_back(&context);

@@ -7,6 +7,7 @@
 #include "shim/hooks/serve.h"
 #include "shim/hooks/submit.h"
 #include "shim/interpose/define_hook.h"
+#include "shim/memory/bounds.h"
 
 namespace cupool {
 namespace {
@@ -36,8 +37,6 @@ CUresult stage_or_forward(const PageableCall& call, CopyOrder order,
 
 [[gnu::noinline]] CUresult count_and_copy(const End& to, const End& from, Extent extent, CopyOrder order,
                                           const std::function<CUresult()>& by_driver) {
-  if (extent.bytes() >= kSmallestStagedCopy && overruns_pooled_block(to, from, extent, order.stream))
-    return CUDA_ERROR_INVALID_VALUE;
   const std::optional<PageableCall> call = pageable_call(to, from, extent);
   if (!call) return by_driver();
   return counted(Way::pageable_copies, extent.bytes(),
@@ -62,8 +61,11 @@ CUresult copy(Function next, const End& to, const End& from, Extent extent, Forw
               Stream... stream) {
   // The upper bound keeps every sum from overflowing.
   constexpr Bytes kBeyondAnyMemory = Bytes{1} << 48;
-  if (too_small_to_count(extent.bytes()) || extent.bytes() > kBeyondAnyMemory) return forward();
-  return count_and_copy(to, from, extent, order_of(next, stream...), std::cref(forward));
+  if (extent.bytes() > kBeyondAnyMemory) return forward();
+  const CopyOrder order = order_of(next, stream...);
+  if (overruns_pooled_block(to, from, extent, order.stream)) return CUDA_ERROR_INVALID_VALUE;
+  return too_small_to_count(extent.bytes()) ? forward()
+                                            : count_and_copy(to, from, extent, order, std::cref(forward));
 }
 
 End host_end(const void* pointer) { return {CU_MEMORYTYPE_HOST, {as_address(pointer)}}; }
@@ -101,6 +103,7 @@ template <typename Function, typename... Stream>
 CUresult copy_to_array(Function next, CUarray to, std::size_t offset, const void* from, std::size_t bytes,
                        Stream... stream) {
   const auto forward = [&] { return submit(next, to, offset, from, bytes, stream...); };
+  if (leaves_its_block({as_address(from), bytes})) return CUDA_ERROR_INVALID_VALUE;
   return count_only(array_end(), host_end(from), bytes, forward);
 }
 
@@ -108,6 +111,7 @@ template <typename Function, typename... Stream>
 CUresult copy_from_array(Function next, void* to, CUarray from, std::size_t offset, std::size_t bytes,
                          Stream... stream) {
   const auto forward = [&] { return submit(next, to, from, offset, bytes, stream...); };
+  if (leaves_its_block({as_address(to), bytes})) return CUDA_ERROR_INVALID_VALUE;
   return count_only(host_end(to), array_end(), bytes, forward);
 }
 
@@ -143,8 +147,12 @@ CUresult copy_box(Function next, const BoxEnd& to, const BoxEnd& from, Extent ex
                   Stream... stream) {
   const std::optional<End> to_end = to.for_extent(extent);
   const std::optional<End> from_end = from.for_extent(extent);
-  return to_end && from_end ? copy(next, *to_end, *from_end, extent, forward, stream...)
-                            : count_only(to.origin(), from.origin(), extent.bytes(), forward);
+  if (to_end && from_end) return copy(next, *to_end, *from_end, extent, forward, stream...);
+  // The other end may be an array, which has no pitch.
+  if (overruns_pooled_block(to_end.value_or(array_end()), from_end.value_or(array_end()), extent,
+                            order_of(next, stream...).stream))
+    return CUDA_ERROR_INVALID_VALUE;
+  return count_only(to.origin(), from.origin(), extent.bytes(), forward);
 }
 
 template <typename Function, typename... Stream>

@@ -7,7 +7,7 @@
 namespace cupool {
 namespace {
 
-DefaultPool* raised_default_pool(CUmemoryPool handle) {
+DefaultPool* default_pool_for(CUmemoryPool handle) {
   DefaultPool* found = nullptr;
   for_each_group([&](PoolGroup& group) {
     if (group.other_caches.default_pool.is(handle)) found = &group.other_caches.default_pool;
@@ -30,22 +30,19 @@ CUresult mem_pool_create(Next<driver::cuMemPoolCreate> next, CUmemoryPool* pool,
 CUresult mem_pool_set_attribute(Next<driver::cuMemPoolSetAttribute> next, CUmemoryPool handle,
                                 CUmemPool_attribute attribute, void* value) {
   if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) leave_pools_to_the_program();
-  // The mark starts again from what the pool holds.
-  DefaultPool* pool = attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH ? raised_default_pool(handle) : nullptr;
-  if (pool != nullptr) pool->empty_as_if_bare();
+  if (DefaultPool* pool = default_pool_for(handle)) pool->note_reset(attribute);
   return next(handle, attribute, value);
 }
 
 CUresult mem_pool_get_attribute(Next<driver::cuMemPoolGetAttribute> next, CUmemoryPool handle,
                                 CUmemPool_attribute attribute, void* value) {
-  DefaultPool* pool = raised_default_pool(handle);
-  if (pool != nullptr && attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) pool->empty_as_if_bare();
-  const CUresult result = next(handle, attribute, value);
-  // Another thread may have raised or restored it meanwhile.
-  if (result == CUDA_SUCCESS && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD &&
-      (pool != nullptr || raised_default_pool(handle) != nullptr))
-    std::memset(value, 0, sizeof(cuuint64_t));
-  return result;
+  const auto forward = [&] { return next(handle, attribute, value); };
+  DefaultPool* pool = default_pool_for(handle);
+  if (pool != nullptr) return pool->read(attribute, value, std::cref(forward));
+  const CUresult result = forward();
+  // Another thread may have raised its threshold meanwhile.
+  pool = default_pool_for(handle);
+  return pool != nullptr ? pool->read(attribute, value, std::cref(forward)) : result;
 }
 
 }  // namespace

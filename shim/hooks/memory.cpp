@@ -6,6 +6,7 @@
 #include "shim/hooks/serve.h"
 #include "shim/interpose/define_hook.h"
 #include "shim/memory/free_modes.h"
+#include "shim/memory/ipc_handle.h"
 #include "shim/sources/managed_source.h"
 
 namespace cupool {
@@ -23,12 +24,24 @@ template <typename Forward>
 
 bool pools_managed_memory(CudaPool& pool, Bytes bytes) {
   if (!settings().managed || !can_pool_managed_memory(pool.context())) return false;
-  // The rest is about speed, and only pooled blocks are filled.
-  if (settings().fill != Fill::none) return true;
+  // The rest is about speed, and only pooled blocks are poisoned.
+  if (settings().fill == Fill::poison) return true;
+  // A clear faults in the pages that the program never touched. Up to this size, it is still about as fast as
+  // the driver's own allocation and free once they are in.
+  constexpr Bytes kLargestCleared = 64 * kMiB;
+  if (settings().fill == Fill::zero && bytes > kLargestCleared) return false;
   // Before the first free there is nothing to reuse. Blocks that stay then lie as they do bare, which decides
   // how often the driver's own reuse faults if cupool steps aside.
   return pool.pool().frees().finished != 0 && !pool.other_caches().is_being_queried() &&
          reuse_of_managed_memory_pays(bytes);
+}
+
+bool is_left_to_the_driver(CudaPool& pool, Bytes bytes) {
+  if (settings().pool == PoolMode::observe) return true;
+  if (pool.traits().migrates) return !pools_managed_memory(pool, bytes);
+  // The handle of its segment would show an importer another size.
+  return !pool.pool().config().carve && bytes > kLargestSmall && bytes % kPage != 0 &&
+         ipc_layout() == IpcLayout::unknown;
 }
 
 template <typename Out, typename Forward>
@@ -39,9 +52,10 @@ CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, F
     store(out, 0);
     return admission.refusal;
   }
-  CudaPool& pool = pool_to_serve(*admission.context, kind, host_flags);
-  if (settings().pool == PoolMode::observe ||
-      (traits_of(kind).migrates && !pools_managed_memory(pool, bytes))) {
+  CudaPool* served = pool_to_serve(*admission.context, kind, host_flags);
+  if (served == nullptr) return allocate_in_driver(kind, forward);
+  CudaPool& pool = *served;
+  if (is_left_to_the_driver(pool, bytes)) {
     const Nanoseconds start = monotonic_now();
     const CUresult result = allocate_in_driver(kind, forward);
     observe(pool, bytes, start, result, address_in(*out));
@@ -109,13 +123,15 @@ CUresult free_block(Address address, MemoryKind kind, Forward forward) {
   }
   if (!open.claim) return forward(kNowhere);
   if (open.claim.direct) {
-    const CUresult result = free_direct(open, [&] { return forward(address); });
+    const CUresult result = free_direct(open, nullptr, [&] { return forward(address); });
     // Beside other contexts, only a free of the program's can take managed segments with it.
     if (result == CUDA_SUCCESS && open.pool->traits().migrates) open.pool->allocator().trim(Urgency::in_free);
     return result;
   }
   const CUresult result = finish_synchronous_free(*open.pool, open.claim);
-  if (result == CUDA_SUCCESS) note_freed(open, address, 0);
+  if (result != CUDA_SUCCESS) return result;
+  open.pool->clearing().start_if_due();
+  note_freed(open, address, 0);
   return result;
 }
 

@@ -21,15 +21,29 @@ void put(void* out, Value value) {
   std::memcpy(out, &value, sizeof(value));
 }
 
-// Communication libraries set this before they register memory with a network card.
+// Only the driver's own free tells a network card or a storage driver to stop writing to a block, so it is
+// treated as an exported one.
+void note_rdma(CudaPool& pool, const BlockInfo& block) {
+  pool.context().require_real_waits("memory was registered for RDMA");
+  if (!pool.traits().migrates && (block.flags & kExported) == 0) pool.pool().mark_exported(block.address);
+}
+
+// Communication libraries set this before they register memory.
 CUresult note_sync_memops(CudaPool& pool, const BlockInfo& block, bool on) {
-  if (on) pool.context().require_real_waits("memory was registered for RDMA");
+  if (on) note_rdma(pool, block);
   return set_sync_memops(pool, block, on);
+}
+
+// One that has set the flag on the whole context still asks what a block is before it registers it.
+void note_identity_query(CudaPool& pool, const BlockInfo& block) {
+  if (pool.context().set_up_for_rdma() && pool.traits().exportable) note_rdma(pool, block);
 }
 
 void correct_for_block(CUpointer_attribute attribute, void* out, const BlockInfo& block, CudaPool& pool) {
   const bool stream_ordered = (block.flags & kStreamOrdered) != 0;
   const bool large = block.size >= kPage;
+  if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR || attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
+    note_identity_query(pool, block);
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
       return put(out, block.address);
@@ -100,6 +114,7 @@ CUresult mem_get_address_range(Next<driver::cuMemGetAddressRange_v2> next, CUdev
   const PointerView view(pointer);
   const CUresult result = next(base, size, view.for_driver);
   if (result != CUDA_SUCCESS || !view.block) return result;
+  note_identity_query(*view.pool, *view.block);
   if (base != nullptr) *base = view.block->address;
   if (size != nullptr) *size = view.block->requested;
   return result;

@@ -5,10 +5,11 @@
 #include "shim/base/process.h"
 #include "shim/interpose/scopes.h"
 #include "shim/life/call_stacks.h"
-#include "shim/life/forks.h"
 #include "shim/life/neighbours.h"
 #include "shim/life/reports.h"
 #include "shim/life/services.h"
+#include "shim/memory/forks.h"
+#include "shim/memory/ipc_handle.h"
 
 namespace cupool {
 namespace {
@@ -62,9 +63,11 @@ OpenFree open_claim(CudaPool& pool, Address address) {
   return open;
 }
 
-[[gnu::noinline]] OpenFree open_direct_free(Address address) {
+[[gnu::noinline]] OpenFree open_direct_free(Address address, MemoryKind kind) {
   OpenFree open;
   open.pool = find_pool([&](CudaPool& pool) {
+    // The driver refuses the wrong kind of free by itself.
+    if (pool.traits().on_host != traits_of(kind).on_host) return false;
     open.claim = pool.pool().begin_free(address);
     // Only the block's own context is waited for. If that dies, the claim dies with it.
     if (open.claim && pool.context().wait_out_closing()) {
@@ -105,12 +108,17 @@ Admission admit() {
   return {context_to_serve()};
 }
 
-CudaPool& pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags) {
+CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags) {
   const PoolIdentity identity = identity_for(context, kind, host_flags);
-  if (CudaPool* pool = find_pool(context, identity)) return *pool;
+  if (CudaPool* pool = find_pool(context, identity)) return pool;
+  const bool pooling = settings().pool == PoolMode::on;
+  if (pooling && traits_of(kind).exportable && settings().carve &&
+      check_ipc_layout(context) == IpcLayout::unchecked)
+    return nullptr;
+  if (pooling && traits_of(kind).on_host) watch_for_forks();
   CudaPool& added = add_pool(context, identity);
   if (!added.traits().on_host) answer_neighbours();
-  return added;
+  return &added;
 }
 
 void note_unpooled(Way way) noexcept {
@@ -134,13 +142,15 @@ CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
       pool.allocate({bytes, settings().stacks ? record_call_stack() : 0, stream.lane});
   act_on_violations(pool.pool());
   if (allocation.outcome != Outcome::ok) return refuse(pool, bytes, allocation);
-  if (allocation.freed_at.tick != 0 || settings().fill != Fill::none) {
+  if (allocation.direct) note_direct_block(pool, {allocation.address, bytes});
+  // A block that comes straight from a free on a stream has not been cleared.
+  if (allocation.freed_at.tick != 0 || settings().fill == Fill::poison) {
     if (const CUresult result = make_ready(pool, allocation, bytes, stream); result != CUDA_SUCCESS) {
       take_back(pool, allocation.address);
       return result;
     }
   }
-  if (fork_under_way && pool.traits().on_host) keep_in_fork({allocation.address, bytes});
+
   trace_allocation(pool.identity(), allocation.serial, bytes, stream.handle != nullptr ? stream.lane : 0);
   address = allocation.address;
   return CUDA_SUCCESS;
@@ -155,6 +165,7 @@ void observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Ad
     }
     if (result != CUDA_SUCCESS) return;
     DriverSource::note_direct_block();
+    note_direct_block(pool, {address, bytes});
     const Request request{bytes, settings().stacks ? record_call_stack() : 0};
     trace_allocation(pool.identity(), pool.allocator().adopt(address, request, time), bytes, 0);
   } catch (const std::bad_alloc&) {
@@ -165,7 +176,7 @@ void observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Ad
 OpenFree open_free(Address address, MemoryKind kind) {
   CudaPool* pool = pool_holding(address);
   if (pool == nullptr)
-    return address != 0 && DriverSource::any_direct_blocks() ? open_direct_free(address) : OpenFree();
+    return address != 0 && DriverSource::any_direct_blocks() ? open_direct_free(address, kind) : OpenFree();
   // One call frees both device and managed memory.
   if (pool->traits().on_host != traits_of(kind).on_host) {
     pool->pool().count(&Counters::wrong_kind_frees);

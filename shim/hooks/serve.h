@@ -5,6 +5,7 @@
 
 #include "shim/base/activity.h"
 #include "shim/life/trace_recorder.h"
+#include "shim/memory/direct_blocks.h"
 #include "shim/memory/pools.h"
 #include "shim/memory/sync_memops.h"
 #include "shim/sync/contexts.h"
@@ -24,8 +25,8 @@ Context* context_to_serve();
 // Decides whether the calling thread's allocation is cupool's to serve.
 Admission admit();
 
-// The pool for a call in this context, and with it the threads that pools need.
-CudaPool& pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags = 0);
+// The pool for a call in this context, and with it the threads that pools need. Null if none can be made yet.
+CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags = 0);
 
 // Starts what a report needs, and for stream-ordered memory has the driver's pool keep what is freed.
 void note_unpooled(Way way) noexcept;
@@ -71,11 +72,12 @@ inline void note_freed(const OpenFree& open, Address address, Lane stream) {
 // take it for part of a segment.
 inline constexpr Address kNowhere = 1;
 
-// `call` frees a direct block in the driver.
+// `call` frees a direct block in the driver, on `stream` unless that is null.
 template <typename Call>
-CUresult free_direct(const OpenFree& open, Call call) {
+CUresult free_direct(const OpenFree& open, CUstream stream, Call call) {
   const Nanoseconds start = monotonic_now();
-  const CUresult result = call();
+  CUresult result = prepare_direct_free(*open.pool, {open.claim.address, open.claim.requested}, stream);
+  if (result == CUDA_SUCCESS) result = call();
   if (result != CUDA_SUCCESS) {
     open.pool->pool().cancel_free(open.claim);
     return result;

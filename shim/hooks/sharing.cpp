@@ -22,17 +22,21 @@ CUresult ipc_get_mem_handle(Next<driver::cuIpcGetMemHandle> next, CUipcMemHandle
   const BlockInfo& block = *view.block;
   const CUresult result = retry(next, handle, block.segment.base);
   if (result != CUDA_SUCCESS) return result;
-  const CurrentContext owner(view.pool->context().handle());
-  const bool narrowed = settings().carve && narrow_ipc_handle(*handle, block);
-  if (!narrowed && block.size != block.segment.size) {
-    *handle = {};
-    static constinit WarnOnce warn;
-    warn(
-        "cannot export a pooled block: this driver's IPC handles have an unknown layout; set "
-        "CUPOOL_CARVE=off");
-    return CUDA_ERROR_NOT_SUPPORTED;
-  }
+  if (view.pool->pool().config().carve) narrow_ipc_handle(*handle, block);
   mark_exported(*view.pool, block.address, "memory was exported over IPC");
+  return result;
+}
+
+// If the memory is another device's, the driver enables peer access to that device unasked.
+CUresult ipc_open_mem_handle(Next<driver::cuIpcOpenMemHandle_v2> next, CUdeviceptr* out,
+                             CUipcMemHandle handle, unsigned flags) {
+  const CUresult result = retry(next, out, handle, flags);
+  Context* importer = result == CUDA_SUCCESS ? current_context() : nullptr;
+  int owner = 0;
+  if (importer != nullptr &&
+      driver::cuPointerGetAttribute(&owner, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, *out) == CUDA_SUCCESS &&
+      owner != importer->device().ordinal)
+    note_access_to_device(*importer, owner);
   return result;
 }
 

@@ -45,10 +45,15 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
   if (admission.refusal != CUDA_SUCCESS) return admission.refusal;
   Context* context = admission.context;
   const auto stream = context != nullptr ? stream_in(*context, handle) : std::nullopt;
-  if (!stream || !is_default_pool(context->device().ordinal, wanted))
+  CudaPool* pool = stream && is_default_pool(context->device().ordinal, wanted)
+                       ? pool_to_serve(*context, MemoryKind::device)
+                       : nullptr;
+  if (pool == nullptr || !pool->pool().config().carve) {
+    for_each_group([](PoolGroup& group) { group.other_caches.default_pool.prepare_allocation(); });
     return obtain_unpooled(Way::stream_ordered, bytes, [&] { return retry(forward); });
+  }
   Address address = 0;
-  const CUresult result = serve(pool_to_serve(*context, MemoryKind::device), bytes, *stream, address);
+  const CUresult result = serve(*pool, bytes, *stream, address);
   *out = address;
   return result;
 }
@@ -87,7 +92,8 @@ CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, 
     return result;
   }
   if (!open.claim) return next(kNowhere, named);
-  if (open.claim.direct) return free_direct(open, [&] { return next(pointer, named); });
+  if (open.claim.direct)
+    return free_direct(open, next.explicit_stream(named), [&] { return next(pointer, named); });
 
   CUstream handle = next.explicit_stream(named);
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -16,6 +16,10 @@ static_assert(CUDA_VERSION >= 13000, "cupool builds with the CUDA 13 headers; it
 #undef cuDevicePrimaryCtxSetFlags
 #undef cuStreamWaitValue32
 #undef cuStreamWaitValue64
+#undef cuStreamWriteValue32
+#undef cuStreamWriteValue64
+#undef cuMemcpyBatchAsync
+#undef cuMemcpy3DBatchAsync
 #undef cuStreamBatchMemOp
 #undef cuIpcOpenMemHandle
 #undef cuMemAdvise
@@ -38,6 +42,9 @@ using BeginRecapture = CUresult (*)(CUstream, CUstreamCaptureMode, CUgraph, void
 using BeginCigCapture = CUresult (*)(CUstream, void* parameters);
 using EndCigCapture = CUresult (*)(CUstream);
 using LaunchHostFuncV2 = CUresult (*)(CUstream, CUhostFn, void* data, unsigned sync_mode);
+using CopyWithAttributes = CUresult (*)(CUdeviceptr, CUdeviceptr, size_t, CUmemcpyAttributes*, CUstream);
+using Copy3DWithAttributes = CUresult (*)(CUDA_MEMCPY3D_BATCH_OP*, unsigned long long flags, CUstream);
+using FabricCopyBatch = CUresult (*)(size_t count, void* copies, unsigned long long flags, CUstream);
 using MulticastBindMemV2 = CUresult (*)(CUmemGenericAllocationHandle, CUdevice, size_t offset,
                                         CUmemGenericAllocationHandle memory, size_t memory_offset,
                                         size_t size, unsigned long long flags);

@@ -4,6 +4,7 @@
 
 #include "shim/base/no_cancellation.h"
 #include "shim/base/process.h"
+#include "shim/interpose/deep_binding.h"
 #include "shim/interpose/loader.h"
 
 // In stand_ins.S.
@@ -26,9 +27,16 @@ constexpr std::array<void (*)(), kHookCount> kStandIns{CUPOOL_HOOKS(CUPOOL_STAND
 // Never closed, so the addresses stay good if the program closes the driver.
 constinit std::atomic<void*> driver_library = nullptr;
 
+// The driver's own symbols lead there after a deep binding.
+bool is_stand_in(Symbol symbol, const void* address) {
+  return static_cast<std::size_t>(symbol) < kHookCount && address == stand_in_of(symbol);
+}
+
 void bind_symbol(Symbol symbol) {
   Binding& binding = binding_of(symbol);
   void* own = libc_dlsym()(driver_library, name_of(symbol));
+  // A thread that was faster has bound it, and has redirected the driver's symbols since.
+  if (is_stand_in(symbol, own)) return;
   binding.driver = own;
   void* wrapper = wrapper_of(symbol);
   const bool lower = own != nullptr && wrapper != nullptr && is_in_lower_layer(wrapper);
@@ -48,7 +56,8 @@ bool detail::bind() {
     driver_library = library;
     for (std::size_t at = 0; at < kNames.size(); ++at) bind_symbol(static_cast<Symbol>(at));
     if (another_copy_comes_first()) go_passive();
-    active();  // Reads the settings here, where a warning about them cannot cancel the thread.
+    // Reads the settings here, where a warning about them cannot cancel the thread.
+    if (active() && !bound) cover_earlier_deep_bindings();
     bound.store(true, std::memory_order_release);
   }
   dlerror();
@@ -57,7 +66,10 @@ bool detail::bind() {
 
 void* wrapper_of(Symbol symbol) {
   void* following = symbol_after_cupool(name_of(symbol));
-  return following != binding_of(symbol).driver && is_function(following) ? following : nullptr;
+
+  return following != binding_of(symbol).driver && !is_stand_in(symbol, following) && is_function(following)
+             ? following
+             : nullptr;
 }
 
 bool driver_has(const char* name) { return driver_bound() && libc_dlsym()(driver_library, name) != nullptr; }

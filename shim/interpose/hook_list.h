@@ -97,6 +97,8 @@
 // Calls that let another process or device reach a block.
 #define CUPOOL_SHARING_HOOKS(X) \
   X(cuIpcGetMemHandle, CUPOOL_AS(cuIpcGetMemHandle), 2, ipc_get_mem_handle) \
+  X(cuIpcOpenMemHandle, CUPOOL_AS(cuIpcOpenMemHandle_v2), 3, ipc_open_mem_handle) \
+  X(cuIpcOpenMemHandle_v2, CUPOOL_AS(cuIpcOpenMemHandle_v2), 3, ipc_open_mem_handle) \
   X(cuMemGetHandleForAddressRange, CUPOOL_AS(cuMemGetHandleForAddressRange), 5, mem_get_handle_for_address_range)
 
 // The start and the ends of a graph capture, and of the streams that can hold one.
@@ -217,8 +219,28 @@
   X(cuMemcpy3D_v2, CUPOOL_AS(cuMemcpy3D_v2), 1, copy_3d) \
   X(cuMemcpy3D_v2_ptds, CUPOOL_AS(cuMemcpy3D_v2), 1, copy_3d)
 
-// Other copies, and fills. They show that the program is at work, and the first on a thread's own stream needs memory.
+// Other copies and writes. They show that the program is at work, and the first on a thread's own stream needs memory.
 #define CUPOOL_TRANSFER_HOOKS(X) \
+  X(cuMemcpyBatchAsync, PFN_cuMemcpyBatchAsync_v12080, 9, copy_batch) \
+  X(cuMemcpyBatchAsync_ptsz, PFN_cuMemcpyBatchAsync_v12080, 9, copy_batch) \
+  X(cuMemcpy3DBatchAsync, PFN_cuMemcpy3DBatchAsync_v12080, 5, submit) \
+  X(cuMemcpy3DBatchAsync_ptsz, PFN_cuMemcpy3DBatchAsync_v12080, 5, submit) \
+  X(cuMemcpyWithAttributesAsync, CopyWithAttributes, 5, copy_with_attributes) \
+  X(cuMemcpyWithAttributesAsync_ptsz, CopyWithAttributes, 5, copy_with_attributes) \
+  X(cuMemcpy3DWithAttributesAsync, Copy3DWithAttributes, 3, submit) \
+  X(cuMemcpy3DWithAttributesAsync_ptsz, Copy3DWithAttributes, 3, submit) \
+  X(cuFabricCpyBatchAsync, FabricCopyBatch, 4, submit) \
+  X(cuFabricCpyBatchAsync_ptsz, FabricCopyBatch, 4, submit) \
+  X(cuMemBatchDecompressAsync, CUPOOL_AS(cuMemBatchDecompressAsync), 5, submit) \
+  X(cuMemBatchDecompressAsync_ptsz, CUPOOL_AS(cuMemBatchDecompressAsync), 5, submit) \
+  X(cuStreamWriteValue32, CUPOOL_AS(cuStreamWriteValue32_v2), 4, submit) \
+  X(cuStreamWriteValue32_ptsz, CUPOOL_AS(cuStreamWriteValue32_v2), 4, submit) \
+  X(cuStreamWriteValue32_v2, CUPOOL_AS(cuStreamWriteValue32_v2), 4, submit) \
+  X(cuStreamWriteValue32_v2_ptsz, CUPOOL_AS(cuStreamWriteValue32_v2), 4, submit) \
+  X(cuStreamWriteValue64, CUPOOL_AS(cuStreamWriteValue64_v2), 4, submit) \
+  X(cuStreamWriteValue64_ptsz, CUPOOL_AS(cuStreamWriteValue64_v2), 4, submit) \
+  X(cuStreamWriteValue64_v2, CUPOOL_AS(cuStreamWriteValue64_v2), 4, submit) \
+  X(cuStreamWriteValue64_v2_ptsz, CUPOOL_AS(cuStreamWriteValue64_v2), 4, submit) \
   X(cuMemcpy3DBatchAsync_v2, CUPOOL_AS(cuMemcpy3DBatchAsync_v2), 4, submit) \
   X(cuMemcpy3DBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpy3DBatchAsync_v2), 4, submit) \
   X(cuMemcpy3DPeer, CUPOOL_AS(cuMemcpy3DPeer), 1, submit) \
@@ -227,40 +249,43 @@
   X(cuMemcpy3DPeerAsync_ptsz, CUPOOL_AS(cuMemcpy3DPeerAsync), 2, submit) \
   X(cuMemcpyAtoA_v2, CUPOOL_AS(cuMemcpyAtoA_v2), 5, submit) \
   X(cuMemcpyAtoA_v2_ptds, CUPOOL_AS(cuMemcpyAtoA_v2), 5, submit) \
-  X(cuMemcpyAtoD_v2, CUPOOL_AS(cuMemcpyAtoD_v2), 4, submit) \
-  X(cuMemcpyAtoD_v2_ptds, CUPOOL_AS(cuMemcpyAtoD_v2), 4, submit) \
-  X(cuMemcpyBatchAsync_v2, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, submit) \
-  X(cuMemcpyBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, submit) \
-  X(cuMemcpyDtoA_v2, CUPOOL_AS(cuMemcpyDtoA_v2), 4, submit) \
-  X(cuMemcpyDtoA_v2_ptds, CUPOOL_AS(cuMemcpyDtoA_v2), 4, submit) \
-  X(cuMemcpyPeer, CUPOOL_AS(cuMemcpyPeer), 5, submit) \
-  X(cuMemcpyPeer_ptds, CUPOOL_AS(cuMemcpyPeer), 5, submit) \
-  X(cuMemcpyPeerAsync, CUPOOL_AS(cuMemcpyPeerAsync), 6, submit) \
-  X(cuMemcpyPeerAsync_ptsz, CUPOOL_AS(cuMemcpyPeerAsync), 6, submit) \
-  X(cuMemsetD16Async, CUPOOL_AS(cuMemsetD16Async), 4, submit) \
-  X(cuMemsetD16Async_ptsz, CUPOOL_AS(cuMemsetD16Async), 4, submit) \
-  X(cuMemsetD16_v2, CUPOOL_AS(cuMemsetD16_v2), 3, submit) \
-  X(cuMemsetD16_v2_ptds, CUPOOL_AS(cuMemsetD16_v2), 3, submit) \
-  X(cuMemsetD2D16Async, CUPOOL_AS(cuMemsetD2D16Async), 6, submit) \
-  X(cuMemsetD2D16Async_ptsz, CUPOOL_AS(cuMemsetD2D16Async), 6, submit) \
-  X(cuMemsetD2D16_v2, CUPOOL_AS(cuMemsetD2D16_v2), 5, submit) \
-  X(cuMemsetD2D16_v2_ptds, CUPOOL_AS(cuMemsetD2D16_v2), 5, submit) \
-  X(cuMemsetD2D32Async, CUPOOL_AS(cuMemsetD2D32Async), 6, submit) \
-  X(cuMemsetD2D32Async_ptsz, CUPOOL_AS(cuMemsetD2D32Async), 6, submit) \
-  X(cuMemsetD2D32_v2, CUPOOL_AS(cuMemsetD2D32_v2), 5, submit) \
-  X(cuMemsetD2D32_v2_ptds, CUPOOL_AS(cuMemsetD2D32_v2), 5, submit) \
-  X(cuMemsetD2D8Async, CUPOOL_AS(cuMemsetD2D8Async), 6, submit) \
-  X(cuMemsetD2D8Async_ptsz, CUPOOL_AS(cuMemsetD2D8Async), 6, submit) \
-  X(cuMemsetD2D8_v2, CUPOOL_AS(cuMemsetD2D8_v2), 5, submit) \
-  X(cuMemsetD2D8_v2_ptds, CUPOOL_AS(cuMemsetD2D8_v2), 5, submit) \
-  X(cuMemsetD32Async, CUPOOL_AS(cuMemsetD32Async), 4, submit) \
-  X(cuMemsetD32Async_ptsz, CUPOOL_AS(cuMemsetD32Async), 4, submit) \
-  X(cuMemsetD32_v2, CUPOOL_AS(cuMemsetD32_v2), 3, submit) \
-  X(cuMemsetD32_v2_ptds, CUPOOL_AS(cuMemsetD32_v2), 3, submit) \
-  X(cuMemsetD8Async, CUPOOL_AS(cuMemsetD8Async), 4, submit) \
-  X(cuMemsetD8Async_ptsz, CUPOOL_AS(cuMemsetD8Async), 4, submit) \
-  X(cuMemsetD8_v2, CUPOOL_AS(cuMemsetD8_v2), 3, submit) \
-  X(cuMemsetD8_v2_ptds, CUPOOL_AS(cuMemsetD8_v2), 3, submit)
+  X(cuMemcpyAtoD_v2, CUPOOL_AS(cuMemcpyAtoD_v2), 4, copy_array_to_device) \
+  X(cuMemcpyAtoD_v2_ptds, CUPOOL_AS(cuMemcpyAtoD_v2), 4, copy_array_to_device) \
+  X(cuMemcpyBatchAsync_v2, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, copy_batch) \
+  X(cuMemcpyBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, copy_batch) \
+  X(cuMemcpyDtoA_v2, CUPOOL_AS(cuMemcpyDtoA_v2), 4, copy_device_to_array) \
+  X(cuMemcpyDtoA_v2_ptds, CUPOOL_AS(cuMemcpyDtoA_v2), 4, copy_device_to_array) \
+  X(cuMemcpyPeer, CUPOOL_AS(cuMemcpyPeer), 5, copy_to_peer) \
+  X(cuMemcpyPeer_ptds, CUPOOL_AS(cuMemcpyPeer), 5, copy_to_peer) \
+  X(cuMemcpyPeerAsync, CUPOOL_AS(cuMemcpyPeerAsync), 6, copy_to_peer) \
+  X(cuMemcpyPeerAsync_ptsz, CUPOOL_AS(cuMemcpyPeerAsync), 6, copy_to_peer)
+
+// Fills, which are checked against the block.
+#define CUPOOL_FILL_HOOKS(X) \
+  X(cuMemsetD16Async, CUPOOL_AS(cuMemsetD16Async), 4, fill_range) \
+  X(cuMemsetD16Async_ptsz, CUPOOL_AS(cuMemsetD16Async), 4, fill_range) \
+  X(cuMemsetD16_v2, CUPOOL_AS(cuMemsetD16_v2), 3, fill_range) \
+  X(cuMemsetD16_v2_ptds, CUPOOL_AS(cuMemsetD16_v2), 3, fill_range) \
+  X(cuMemsetD2D16Async, CUPOOL_AS(cuMemsetD2D16Async), 6, fill_rows) \
+  X(cuMemsetD2D16Async_ptsz, CUPOOL_AS(cuMemsetD2D16Async), 6, fill_rows) \
+  X(cuMemsetD2D16_v2, CUPOOL_AS(cuMemsetD2D16_v2), 5, fill_rows) \
+  X(cuMemsetD2D16_v2_ptds, CUPOOL_AS(cuMemsetD2D16_v2), 5, fill_rows) \
+  X(cuMemsetD2D32Async, CUPOOL_AS(cuMemsetD2D32Async), 6, fill_rows) \
+  X(cuMemsetD2D32Async_ptsz, CUPOOL_AS(cuMemsetD2D32Async), 6, fill_rows) \
+  X(cuMemsetD2D32_v2, CUPOOL_AS(cuMemsetD2D32_v2), 5, fill_rows) \
+  X(cuMemsetD2D32_v2_ptds, CUPOOL_AS(cuMemsetD2D32_v2), 5, fill_rows) \
+  X(cuMemsetD2D8Async, CUPOOL_AS(cuMemsetD2D8Async), 6, fill_rows) \
+  X(cuMemsetD2D8Async_ptsz, CUPOOL_AS(cuMemsetD2D8Async), 6, fill_rows) \
+  X(cuMemsetD2D8_v2, CUPOOL_AS(cuMemsetD2D8_v2), 5, fill_rows) \
+  X(cuMemsetD2D8_v2_ptds, CUPOOL_AS(cuMemsetD2D8_v2), 5, fill_rows) \
+  X(cuMemsetD32Async, CUPOOL_AS(cuMemsetD32Async), 4, fill_range) \
+  X(cuMemsetD32Async_ptsz, CUPOOL_AS(cuMemsetD32Async), 4, fill_range) \
+  X(cuMemsetD32_v2, CUPOOL_AS(cuMemsetD32_v2), 3, fill_range) \
+  X(cuMemsetD32_v2_ptds, CUPOOL_AS(cuMemsetD32_v2), 3, fill_range) \
+  X(cuMemsetD8Async, CUPOOL_AS(cuMemsetD8Async), 4, fill_range) \
+  X(cuMemsetD8Async_ptsz, CUPOOL_AS(cuMemsetD8Async), 4, fill_range) \
+  X(cuMemsetD8_v2, CUPOOL_AS(cuMemsetD8_v2), 3, fill_range) \
+  X(cuMemsetD8_v2_ptds, CUPOOL_AS(cuMemsetD8_v2), 3, fill_range)
 
 // Other calls that can need memory which the cache holds.
 #define CUPOOL_RETRY_HOOKS(X) \
@@ -321,8 +346,6 @@
   X(cuLogicalEndpointBindMem, EndpointBindMem, 7, retry) \
   X(cuLogicalEndpointExport, EndpointExport, 3, retry) \
   X(cuLogicalEndpointImport, EndpointImport, 3, retry) \
-  X(cuIpcOpenMemHandle, CUPOOL_AS(cuIpcOpenMemHandle_v2), 3, retry) \
-  X(cuIpcOpenMemHandle_v2, CUPOOL_AS(cuIpcOpenMemHandle_v2), 3, retry) \
   X(cuIpcGetEventHandle, CUPOOL_AS(cuIpcGetEventHandle), 2, retry) \
   X(cuImportExternalMemory, CUPOOL_AS(cuImportExternalMemory), 2, retry) \
   X(cuImportExternalSemaphore, CUPOOL_AS(cuImportExternalSemaphore), 2, retry) \
@@ -369,5 +392,6 @@
   CUPOOL_SUBMIT_HOOKS(X) \
   CUPOOL_COPY_HOOKS(X) \
   CUPOOL_TRANSFER_HOOKS(X) \
+  CUPOOL_FILL_HOOKS(X) \
   CUPOOL_RETRY_HOOKS(X)
 // clang-format on

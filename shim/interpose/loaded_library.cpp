@@ -44,6 +44,11 @@ std::span<const Elf64_Rela> LoadedLibrary::symbol_relocations() const {
 }
 
 void* LoadedLibrary::definition_of(std::string_view name) const {
+  const Elf64_Sym* entry = entry_of(name);
+  return entry != nullptr ? at<void>(base_ + entry->st_value) : nullptr;
+}
+
+const Elf64_Sym* LoadedLibrary::entry_of(std::string_view name) const {
   SymbolRange candidates;
   if (const auto* hashed = table<Elf64_Word>(DT_GNU_HASH)) {
     candidates = bucket_of(name, hashed);
@@ -52,8 +57,7 @@ void* LoadedLibrary::definition_of(std::string_view name) const {
   }
   for (Elf64_Word index = candidates.first; index < candidates.end; ++index) {
     const Elf64_Sym& candidate = symbol(index);
-    if (candidate.st_shndx != SHN_UNDEF && name == name_of(candidate))
-      return at<void>(base_ + candidate.st_value);
+    if (candidate.st_shndx != SHN_UNDEF && name == name_of(candidate)) return &candidate;
   }
   return nullptr;
 }

@@ -30,6 +30,7 @@ class LoadedLibrary {
   [[nodiscard]] const char* name_of(const Elf64_Sym& symbol) const { return string(symbol.st_name); }
   // Its own definition of `name`, or null.
   [[nodiscard]] void* definition_of(std::string_view name) const;
+  [[nodiscard]] const Elf64_Sym* entry_of(std::string_view name) const;
   // The file name of its `index`th direct dependency, or null past the last.
   [[nodiscard]] const char* dependency(std::size_t index) const;
 

@@ -24,6 +24,7 @@ Dlsym remembered(void*& slot, Find find) {
 
 constinit void* found_in_libc = nullptr;
 constinit void* found_next = nullptr;
+constinit void* found_dlopen = nullptr;
 
 }  // namespace
 
@@ -40,6 +41,17 @@ Dlsym next_dlsym() {
     void* next = symbol_after_cupool("dlsym");
     return next != nullptr ? next : reinterpret_cast<void*>(libc_dlsym());
   });
+}
+
+void* next_dlopen() {
+  return reinterpret_cast<void*>(remembered(found_dlopen, [] {
+    void* next = symbol_after_cupool("dlopen");
+    return next != nullptr ? next : dlvsym(RTLD_DEFAULT, "dlopen", kFirstDlsymVersion);
+  }));
+}
+
+bool another_dlsym_comes_first() {
+  return library_at(libc_dlsym()(RTLD_DEFAULT, "dlsym")) != library_at(&found_next);
 }
 
 bool is_in_lower_layer(const void* address) {

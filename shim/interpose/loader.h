@@ -10,6 +10,8 @@ using Dlsym = void* (*)(void*, const char*);
 Dlsym libc_dlsym();
 // The lower layer's, if there is one.
 Dlsym next_dlsym();
+void* next_dlopen();
+bool another_dlsym_comes_first();
 // The lower layer is a library after cupool that replaces dlsym too, as profilers and GPU-sharing limiters
 // do. It finds the driver in ways that cupool cannot follow, and would take pooled pointers there. So it
 // stays beneath cupool, and counts as part of the driver.

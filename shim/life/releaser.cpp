@@ -23,8 +23,11 @@ Bytes cached_bytes() {
 }
 
 std::chrono::milliseconds release_idle_memory() {
-  static constinit bool first_step = true;
-  if (std::exchange(first_step, false)) Submission::make_cheap();
+  // This takes 13 ms, for which the end of the process has to wait. A short program would gain nothing by it.
+  constexpr auto kLongRun = 1s;
+  static const Nanoseconds runs_long_at = deadline_in(kLongRun);
+  static constinit bool made_cheap = false;
+  if (!made_cheap && (made_cheap = monotonic_now() > runs_long_at)) Submission::make_cheap();
   // Keeps its idea of "lately" fresh.
   Submission::others_are_quiet();
   const bool everything = trim_requested;

@@ -12,7 +12,6 @@
 #include "shim/copy/staged_copy.h"
 #include "shim/interpose/loader.h"
 #include "shim/life/control_server.h"
-#include "shim/life/forks.h"
 #include "shim/life/neighbours.h"
 #include "shim/life/releaser.h"
 #include "shim/life/report_signal.h"
@@ -104,7 +103,7 @@ void detail::start_services() {
   listen_for_signal(reporter);
   reporter.start();
   start_releaser();
-  spare_the_cache_from_forks();
+
   services_started.store(true, std::memory_order_release);
 }
 

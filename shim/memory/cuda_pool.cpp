@@ -5,18 +5,22 @@
 #include "shim/base/host_memory.h"
 #include "shim/base/log.h"
 #include "shim/base/process.h"
+#include "shim/memory/ipc_handle.h"
 #include "shim/sources/sources.h"
 
 namespace cupool {
 namespace {
 
-PoolConfig config_of_new_pool(MemoryKind kind) {
+PoolConfig config_of_new_pool(const PoolIdentity& identity) {
+  const MemoryKind kind = identity.kind;
   // Keeps serial numbers unique within a kind.
   constexpr unsigned kSerialBitsPerPool = 48;
   static constinit PerKind<std::atomic<std::uint64_t>> pools{};
   PoolConfig config = pool_config_for(settings(), kind);
   config.first_serial = pools.at(index_of(kind))++ << kSerialBitsPerPool;
   config.always_check = settings().check == CheckMode::always;
+  config.clears = settings().fill == Fill::zero && !identity.staging;
+  if (traits_of(kind).exportable && ipc_layout() == IpcLayout::unknown) config.carve = false;
   return config;
 }
 
@@ -43,9 +47,11 @@ CudaPool::CudaPool(Context& context, const PoolIdentity& identity, PoolGroup& gr
       other_caches_(other_caches),
       preallocation_due_(!preallocation_for(settings(), identity.kind).empty()),
       source_(make_source(context, identity, group.reclaimer.budget(), other_caches, this)),
-      pool_(config_of_new_pool(identity.kind), group.reclaimer.budget()),
+      pool_(config_of_new_pool(identity), group.reclaimer.budget()),
       pending_(pool_, context, traits().host_visible),
-      allocator_({pool_, *source_, pending_, &context}, group.reclaimer) {
+      clearing_(pool_, context, *source_, traits()),
+      allocator_({pool_, *source_, pending_, &context, pool_.config().clears ? &clearing_ : nullptr},
+                 group.reclaimer) {
   pool_.advance_time(uptime());
 }
 
@@ -67,6 +73,7 @@ void CudaPool::preallocate() {
 void CudaPool::forget() {
   pending_.forget();
   allocator_.forget();
+  clearing_.finish(clearing_.queued());
   group_.reclaimer.budget().refund(source_->forget_context());
   const CudaPool* self = this;
   group_.preallocated_in.compare_exchange_strong(self, nullptr);

@@ -6,6 +6,7 @@
 
 #include "pool/allocator/allocator.h"
 #include "pool/formats/identity.h"
+#include "shim/memory/clearing.h"
 #include "shim/memory/pending_frees.h"
 #include "shim/sources/driver_source.h"
 #include "shim/sources/other_caches.h"
@@ -48,6 +49,7 @@ class CudaPool {
   Pool& pool() { return pool_; }
   Allocator& allocator() { return allocator_; }
   PendingFrees& pending() { return pending_; }
+  Clearing& clearing() { return clearing_; }
   DriverSource& source() { return *source_; }
 
  private:
@@ -62,6 +64,7 @@ class CudaPool {
   const std::unique_ptr<DriverSource> source_;
   Pool pool_;
   PendingFrees pending_;
+  Clearing clearing_;
   Allocator allocator_;  // Last, since other threads can reach the pool once this has joined the group.
 };
 

@@ -15,17 +15,13 @@ CUresult refuse(CudaPool& pool, const Claim& claim, CUresult error) {
 }
 
 CUresult free_after_wait(CudaPool& pool, const Claim& claim) {
-  Context& context = pool.context();
-  const bool any_pending =
-      pool.pending().any() || (settings().free != FreeMode::wait && pool.pool().pending().bytes != 0);
-  Waited waited = any_pending ? pool.pending().drain() : context.barrier().wait();
-  if (waited.result == CUDA_SUCCESS && pool.traits().migrates && pool.source().other_contexts_may_use_it())
-    waited.result = pool.source().wait_through_real_free();
+  const std::uint64_t clears = pool.clearing().queued();
+  const Waited waited = wait_for_users(pool);
   if (waited.result != CUDA_SUCCESS) {
     const CUresult verdict = driver_verdict();
     return refuse(pool, claim, verdict != CUDA_SUCCESS ? verdict : waited.result);
   }
-  if (!pool.traits().on_host) waited.time += context.wait_for_peers();
+  pool.clearing().finish(clears);
   if ((claim.flags & kHinted) != 0) undo_hints(claim);
   if (pool.pool().finish_free(claim, waited.time)) pool.allocator().trim(Urgency::in_free);
   return CUDA_SUCCESS;
@@ -54,6 +50,17 @@ CUresult free_later(CudaPool& pool, const Claim& claim, bool close_batch_now, Ur
 }
 
 }  // namespace
+
+Waited wait_for_users(CudaPool& pool) {
+  Context& context = pool.context();
+  const bool any_pending =
+      pool.pending().any() || (settings().free != FreeMode::wait && pool.pool().pending().bytes != 0);
+  Waited waited = any_pending ? pool.pending().drain() : context.barrier().wait();
+  if (waited.result == CUDA_SUCCESS && pool.traits().migrates && pool.source().other_contexts_may_use_it())
+    waited.result = pool.source().wait_through_real_free();
+  if (waited.result == CUDA_SUCCESS && !pool.traits().on_host) waited.time += context.wait_for_peers();
+  return waited;
+}
 
 CUresult finish_synchronous_free(CudaPool& pool, const Claim& claim) {
   const bool capturing = capture_possible();

@@ -5,6 +5,9 @@
 
 namespace cupool {
 
+// Waits for all work that could touch a block of the pool, as the driver's free does.
+Waited wait_for_users(CudaPool& pool);
+
 // Ends the free of a block that is not direct. On an error the block stays live.
 CUresult finish_synchronous_free(CudaPool& pool, const Claim& claim);
 

@@ -1,8 +1,13 @@
 #include "shim/memory/ipc_handle.h"
 
+#include <array>
 #include <cstring>
 
+#include "shim/base/log.h"
+#include "shim/base/no_cancellation.h"
 #include "shim/interpose/scopes.h"
+#include "shim/memory/direct_blocks.h"
+#include "shim/sync/submission_gate.h"
 
 namespace cupool {
 namespace {
@@ -28,44 +33,66 @@ void set_extent(CUipcMemHandle& handle, Extent extent) {
   std::memcpy(&handle.reserved[kOffsetAt], &extent.offset, sizeof(extent.offset));
 }
 
-enum class Layout : std::uint8_t { unchecked, known, unknown };
+// The first may take the last room in its page.
+using Probes = std::array<CUdeviceptr, 3>;
 
-// Two neighbours' handles must show their own sizes and offsets, and differ in nothing else. The probes
-// stay allocated, since a free would wait for the GPU and an export does not.
-Layout probe_layout() {
-  constexpr int kMostProbes = 3;  // The first may take the last room in its page.
-  const RelaxedCapture relaxed;
-  CUdeviceptr last = 0;
+// Two neighbours' handles must show their own sizes and offsets, and differ in nothing else.
+IpcLayout probe_layout(Probes& probes) {
   CUipcMemHandle last_handle{};
-  for (int probe = 0; probe < kMostProbes; ++probe) {
-    const Bytes size = 300 + 17 * static_cast<Bytes>(probe);
-    CUdeviceptr pointer = 0;
+  for (std::size_t number = 0; number < probes.size(); ++number) {
+    // Sizes that no other field of a handle is likely to hold.
+    const Bytes size = 300 + 17 * number;
+    CUdeviceptr& pointer = probes.at(number);
     CUipcMemHandle handle{};
-    if (driver::cuMemAlloc_v2(&pointer, size) != CUDA_SUCCESS ||
-        driver::cuIpcGetMemHandle(&handle, pointer) != CUDA_SUCCESS) {
-      return Layout::unchecked;
-    }
+    if (driver::cuMemAlloc_v2(&pointer, size) != CUDA_SUCCESS) return IpcLayout::unchecked;
+    const CUresult exported = driver::cuIpcGetMemHandle(&handle, pointer);
+    if (exported == CUDA_ERROR_NOT_SUPPORTED) return IpcLayout::unused;
+    if (exported != CUDA_SUCCESS)
+      return exported == CUDA_ERROR_OUT_OF_MEMORY ? IpcLayout::unchecked : IpcLayout::unknown;
     if (extent_in(handle) != Extent{size, static_cast<std::uint32_t>(pointer % kPage)})
-      return Layout::unknown;
+      return IpcLayout::unknown;
     set_extent(handle, {});
-    if (pointer / kPage == last / kPage) {
-      return std::memcmp(&handle, &last_handle, sizeof(handle)) == 0 ? Layout::known : Layout::unknown;
-    }
-    last = pointer;
+    if (number != 0 && pointer / kPage == probes.at(number - 1) / kPage)
+      return std::memcmp(&handle, &last_handle, sizeof(handle)) == 0 ? IpcLayout::known : IpcLayout::unknown;
     last_handle = handle;
   }
-  return Layout::unknown;
+  return IpcLayout::unknown;
 }
 
-constinit std::atomic<Layout> layout = Layout::unchecked;
+// A free waits for the GPU, which an allocation must not. Beside running work the probes stay allocated.
+void free_if_idle(Context& context, const Probes& probes) {
+  // An idle GPU answers within this time.
+  const Nanoseconds deadline = deadline_in(std::chrono::milliseconds(1));
+  const ClosedGate gate(deadline);
+  const bool idle = gate && (!Submission::any_so_far() || context.barrier().becomes_idle(deadline));
+  for (const CUdeviceptr probe : probes) {
+    if (probe != 0 && (!idle || driver::cuMemFree_v2(probe) != CUDA_SUCCESS)) note_driver_bytes_kept();
+  }
+}
+
+constinit std::atomic<IpcLayout> layout = IpcLayout::unchecked;
 
 }  // namespace
 
-bool narrow_ipc_handle(CUipcMemHandle& handle, const BlockInfo& block) {
-  if (layout == Layout::unchecked) layout = probe_layout();
-  if (layout != Layout::known || extent_in(handle) != Extent{block.segment.size, 0}) return false;
-  set_extent(handle, {block.requested, static_cast<std::uint32_t>(block.address - block.segment.base)});
-  return true;
+IpcLayout check_ipc_layout(Context& context) {
+  if (layout != IpcLayout::unchecked) return layout;
+  const NoCancellation uncancelled;
+  const RelaxedCapture relaxed;
+  Probes probes{};
+  const IpcLayout found = probe_layout(probes);
+  if (probes.front() != 0) free_if_idle(context, probes);
+  IpcLayout first = IpcLayout::unchecked;
+  if (layout.compare_exchange_strong(first, found) && found == IpcLayout::unknown)
+    log(LogLevel::info,
+        "this driver's IPC handles have an unknown layout; caching only device blocks of whole pages");
+  return layout;
+}
+
+IpcLayout ipc_layout() { return layout; }
+
+void narrow_ipc_handle(CUipcMemHandle& handle, const BlockInfo& block) {
+  if (layout == IpcLayout::known)
+    set_extent(handle, {block.requested, static_cast<std::uint32_t>(block.address - block.segment.base)});
 }
 
 }  // namespace cupool

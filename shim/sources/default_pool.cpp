@@ -1,19 +1,20 @@
 #include "shim/sources/default_pool.h"
 
+#include <cstring>
 #include <utility>
 
 #include "shim/base/process.h"
 #include "shim/sources/driver_source.h"
+#include "shim/sync/contexts.h"
+#include "shim/sync/own_work.h"
 
 namespace cupool {
 
 DefaultPool::DefaultPool(CUdevice device, const Budget& budget)
-    : device_(device), budget_(budget), policy_(settings().segment_size, settings().idle_release) {}
-
-Bytes DefaultPool::figure(CUmemPool_attribute attribute) const {
-  cuuint64_t value = 0;
-  return driver::cuMemPoolGetAttribute(handle_, attribute, &value) == CUDA_SUCCESS ? value : 0;
-}
+    : device_(device),
+      budget_(budget),
+      clears_(settings().fill != Fill::none),
+      policy_(settings().segment_size, settings().idle_release) {}
 
 bool DefaultPool::set_threshold(cuuint64_t bytes) {
   return driver::cuMemPoolSetAttribute(handle_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &bytes) == CUDA_SUCCESS;
@@ -51,35 +52,95 @@ bool DefaultPool::try_to_trim() {
   return lock.owns_lock();
 }
 
+// All that is kept has to be cleared, so it is no more than the program has used since the last clear.
+Bytes DefaultPool::worth_clearing(Bytes held, Bytes used) {
+  // The driver gives a pool's memory back in pieces of this size, and keeps a smaller rest itself.
+  constexpr Bytes kPiece = 32 * kMiB;
+  if (synchronizations_to_sit_out_ != 0) {
+    --synchronizations_to_sit_out_;
+    return 0;
+  }
+  const Bytes wanted = std::min(held, round_up(figure(CU_MEMPOOL_ATTR_USED_MEM_HIGH), kPiece));
+  return wanted >= used + kPiece ? wanted - used : 0;
+}
+
+void DefaultPool::clear_or_empty() {
+  // A failure costs about as much as a synchronization does bare, so this keeps the loss to a few percent.
+  constexpr unsigned kSynchronizationsAfterFailure = 64;
+  Context* context = current_context();
+  std::optional<OwnWork> work;
+  if (context != nullptr && context->device().ordinal == device_) work.emplace(*context);
+  const std::scoped_lock lock(mutex_);
+  if (raised() && latest_ == Latest::synchronization) trim_to_allowance();
+  if (!holds_old_bytes_) return;
+  // Memory that was freed since the synchronization may still be in use.
+  const bool can_clear = raised() && work && *work && latest_ != Latest::free;
+  const bool cleared = can_clear && scrubber_.scrub(*context, handle_);
+  if (can_clear && !cleared) synchronizations_to_sit_out_ = kSynchronizationsAfterFailure;
+  if (!cleared) release_all(false);
+  holds_old_bytes_ = false;
+}
+
+CUresult DefaultPool::read(CUmemPool_attribute attribute, void* value,
+                           const std::function<CUresult()>& by_driver) {
+  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) empty_as_if_bare();
+  const std::scoped_lock lock(mutex_);
+  const CUresult result = by_driver();
+  // The attributes before this one are switches.
+  if (result != CUDA_SUCCESS || attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ||
+      attribute > CU_MEMPOOL_ATTR_USED_MEM_HIGH)
+    return result;
+  cuuint64_t bytes = 0;
+  std::memcpy(&bytes, value, sizeof(bytes));
+  bytes =
+      attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && raised() ? 0 : scrubber_.as_bare(attribute, bytes);
+  std::memcpy(value, &bytes, sizeof(bytes));
+  return result;
+}
+
+void DefaultPool::note_reset(CUmemPool_attribute attribute) {
+  // The mark starts again from what the pool holds.
+  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH) empty_as_if_bare();
+  const std::scoped_lock lock(mutex_);
+  scrubber_.forget_mark(attribute);
+}
+
 void DefaultPool::trim_to_allowance() {
+  // Meanwhile, an allocation waits for the lock.
+  holds_old_bytes_ = clears_;
   latest_ = Latest::trim;
   const RelaxedCapture relaxed;
+  scrubber_.let_go(handle_, false);
   const Bytes held = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   policy_.note_held(held);
   const Bytes under_cache_limit = budget_.cache_limit() - std::min(budget_.cache_limit(), budget_.cached());
-  const Bytes allowance = std::min({policy_.allowance(), under_cache_limit, budget_.headroom()});
   const Bytes used = figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+  const Bytes allowance = std::min({policy_.allowance(), under_cache_limit, budget_.headroom(),
+                                    clears_ ? worth_clearing(held, used) : held});
   const Bytes left = held > used + allowance ? trim(held, used + allowance) : held;
   policy_.note_trimmed_to(left);
   kept_ = left - std::min(left, used);
+  holds_old_bytes_ = clears_ && allowance != 0 && kept_ != 0;
 }
 
-Bytes DefaultPool::release_all() {
+Bytes DefaultPool::release_all(bool urgent) {
   if (!raised()) return 0;
   const RelaxedCapture relaxed;
+  scrubber_.let_go(handle_, urgent);
   kept_ = 0;
   Latest synchronization = Latest::synchronization;
   latest_.compare_exchange_strong(synchronization, Latest::trim);
   const Bytes held = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   const Bytes left = held != 0 ? trim(held, 0) : 0;
   policy_.note_held(left);
+  holds_old_bytes_ = false;
   return held - std::min(held, left);
 }
 
 Bytes DefaultPool::empty() {
   if (!raised()) return 0;
   const std::scoped_lock lock(mutex_);
-  return release_all();
+  return release_all(true);
 }
 
 void DefaultPool::tend(Nanoseconds now) {
@@ -87,14 +148,17 @@ void DefaultPool::tend(Nanoseconds now) {
   const std::scoped_lock lock(mutex_);
   if (raised() && latest_ == Latest::synchronization) trim_to_allowance();
   policy_.advance(now, used_.exchange(false));
-  if (policy_.idle() && kept() != 0) release_all();
+  if (policy_.idle() && kept() != 0) release_all(false);
+  const RelaxedCapture relaxed;
+  scrubber_.let_go(handle_, false);
 }
 
 void DefaultPool::restore() {
   const std::scoped_lock lock(mutex_);
   if (!raised()) return;
-  if (may_keep_any()) release_all();
+  if (may_keep_any()) release_all(true);
   const RelaxedCapture relaxed;
+  scrubber_.close(handle_);
   restore_failed_ = !set_threshold(0);
   state_ = State::untouched;
 }

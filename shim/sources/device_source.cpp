@@ -6,14 +6,14 @@ namespace cupool {
 
 using namespace std::chrono_literals;
 
-CUresult DeviceSource::allocate_from_driver(Address* base, Bytes size) {
+CUresult DeviceSource::allocate_from_driver(Address* base, Bytes size, SegmentKind /*kind*/) {
   CUdeviceptr pointer = 0;
   const CUresult result = driver::cuMemAlloc_v2(&pointer, size);
   *base = pointer;
   if (result == CUDA_SUCCESS) {
     note_change(size, 0);
     // Made on cupool's own thread at the first release, it would hold up launches for 3 to 6 ms.
-    if (CUstream stream = nullptr; !release_waits()) private_stream(release_stream_, stream);
+    if (CUstream unused = nullptr; !release_waits()) stream().get(unused);
   } else {
     free_bytes_good_until_ = 0;
   }
@@ -55,19 +55,10 @@ bool DeviceSource::ask_neighbours(Nanoseconds deadline) {
   return settings().neighbours && card != 0 && ask_neighbours_on(card, deadline);
 }
 
-CUresult DeviceSource::private_stream(CUstream& kept, CUstream& stream) {
-  const std::scoped_lock lock(streams_mutex_);
-  CUresult result = CUDA_SUCCESS;
-  if (kept == nullptr)
-    result = CurrentContext(context().handle()).call(driver::cuStreamCreate, &kept, CU_STREAM_NON_BLOCKING);
-  stream = kept;
-  return result;
-}
-
 bool DeviceSource::queue_release(Range range) {
-  CUstream stream = nullptr;
-  CUresult result = private_stream(release_stream_, stream);
-  if (result == CUDA_SUCCESS) result = driver::cuMemFreeAsync(range.base, stream);
+  CUstream handle = nullptr;
+  CUresult result = stream().get(handle);
+  if (result == CUDA_SUCCESS) result = driver::cuMemFreeAsync(range.base, handle);
   if (result == CUDA_SUCCESS) held_up_ += range.size;
   if (result == CUDA_ERROR_NOT_SUPPORTED) queueing_refused_ = true;
   return result == CUDA_SUCCESS;
@@ -78,11 +69,19 @@ bool DeviceSource::queue_release(Range range) {
 Bytes DeviceSource::finish_queued_releases(bool urgent) {
   // Without a fence the stream is done in microseconds, or after other processes have had their time slices.
   const Nanoseconds deadline = deadline_in(context().barrier().has_fenced() ? 100us : 20ms);
-  for (Backoff backoff; !urgent && driver::cuStreamQuery(release_stream_) == CUDA_ERROR_NOT_READY;
-       backoff.wait()) {
+  CUstream handle = nullptr;
+  stream().get(handle);
+  const auto synchronize_if_idle = [&] {
+    // A clear that came after the query could make the synchronization wait for a kernel.
+    const std::unique_lock no_clears(clearing_mutex(), std::try_to_lock);
+    if (!no_clears || driver::cuStreamQuery(handle) == CUDA_ERROR_NOT_READY) return false;
+    driver::cuStreamSynchronize(handle);
+    return true;
+  };
+  if (urgent) driver::cuStreamSynchronize(handle);
+  for (Backoff backoff; !urgent && !synchronize_if_idle(); backoff.wait()) {
     if (monotonic_now() > deadline) return 0;
   }
-  driver::cuStreamSynchronize(release_stream_);
   const Bytes returned = held_up_.exchange(0);
   note_change(0, returned);
   return returned;
@@ -93,14 +92,13 @@ CUresult DeviceSource::fill(Address address, Bytes bytes, unsigned char value, C
   const NoCancellation uncancelled;
   const RelaxedCapture relaxed;
   // A stream of cupool's own, so that the fill waits for none of the program's work.
-  CUresult result = private_stream(fill_stream_, stream);
+  CUresult result = fill_stream_.get(stream);
   if (result == CUDA_SUCCESS) result = driver::cuMemsetD8Async(address, value, bytes, stream);
   return result == CUDA_SUCCESS ? driver::cuStreamSynchronize(stream) : result;
 }
 
 Bytes DeviceSource::forget_context() {
-  const std::scoped_lock lock(streams_mutex_);
-  release_stream_ = fill_stream_ = nullptr;
+  fill_stream_.forget();
   free_bytes_good_until_ = 0;
   return held_up_.exchange(0) + DriverSource::forget_context();
 }

@@ -12,7 +12,7 @@ namespace cupool {
 class DeviceSource final : public DriverSource {
  public:
   DeviceSource(Context& context, void* owner, OtherCaches& other_caches)
-      : DriverSource(context, owner), other_caches_(other_caches) {}
+      : DriverSource(context, owner), other_caches_(other_caches), fill_stream_(context) {}
 
   Bytes available(Bytes wanted) override;
   Bytes empty_other_caches(Urgency urgency) override;
@@ -21,16 +21,19 @@ class DeviceSource final : public DriverSource {
     return !context().device().has_stream_ordered_frees || queueing_refused_.load(std::memory_order_relaxed);
   }
   CUresult fill(Address address, Bytes bytes, unsigned char value, CUstream stream) override;
+  Cleared clear(Range range) override { return queue_clear(range); }
+  [[nodiscard]] std::chrono::nanoseconds cost_of_a_miss(Bytes bytes) const override {
+    return context().device().time_to_replace(bytes);
+  }
   Bytes forget_context() override;
 
  private:
-  CUresult allocate_from_driver(Address* base, Bytes size) override;
+  CUresult allocate_from_driver(Address* base, Bytes size, SegmentKind kind) override;
   CUresult free_to_driver(Range range) override;
   bool queue_release(Range range) override;
   [[nodiscard]] Bytes queued() const override { return held_up_.load(); }
   Bytes finish_queued_releases(bool urgent) override;
-  // Makes the stream at its first use.
-  CUresult private_stream(CUstream& kept, CUstream& stream);
+
   void note_change(Bytes taken, Bytes returned);
 
   OtherCaches& other_caches_;
@@ -39,9 +42,7 @@ class DeviceSource final : public DriverSource {
   // The driver's last figure, corrected for this source's own doings since.
   std::atomic<Bytes> free_bytes_ = 0;
   std::atomic<Nanoseconds> free_bytes_good_until_ = 0;
-  std::mutex streams_mutex_;
-  CUstream release_stream_ = nullptr;
-  CUstream fill_stream_ = nullptr;
+  PrivateStream fill_stream_;
 };
 
 }  // namespace cupool

@@ -4,6 +4,7 @@
 
 #include "shim/base/log.h"
 #include "shim/sources/address_map.h"
+#include "shim/sources/page_state.h"
 #include "shim/sync/captures.h"
 
 namespace cupool {
@@ -15,19 +16,22 @@ Acquired DriverSource::acquire(Bytes size, SegmentKind kind) {
   // The caller has had the driver's verdict; a capture that began since is not this call's to break.
   const RelaxedCapture relaxed;
   Address base = 0;
-  const CUresult result = allocate_from_driver(&base, size);
+  const CUresult result = allocate_from_driver(&base, size, kind);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) return {Outcome::out_of_memory};
   if (result != CUDA_SUCCESS) return {Outcome::source_error, result};
-  if (kind == SegmentKind::direct || base % kPage != 0) {
+  const bool poolable = base % kPage == 0 && has_one_address(base);
+  if (kind == SegmentKind::direct) {
     note_direct_block();
-  } else if (!address_map.add({base, size}, owner_)) {
+  } else if (poolable && !address_map.add({base, size}, owner_)) {
     free_to_driver({base, size});
     return {Outcome::out_of_memory};
   }
-  return {.base = base};
+  if (kind != SegmentKind::direct && poolable) has_had_a_segment_ = true;
+  return {.base = base, .poolable = poolable};
 }
 
 CUresult DriverSource::fill(Address address, Bytes bytes, unsigned char value, CUstream /*stream*/) {
+  restore_access({address, bytes});
   std::memset(as_pointer(address), value, bytes);
   return CUDA_SUCCESS;
 }
@@ -60,6 +64,10 @@ bool DriverSource::begin_releases(Urgency urgency) {
 bool DriverSource::prepare(Run& run) {
   if (!run.use || !run.current.emplace(context_.handle())) return false;
   if (release_waits()) return allow_real_free(run);
+  // A release would queue behind a clear, and that may be waiting for one of the program's kernels.
+  constexpr auto kLongestSmallClear = 100us;
+  if (run.urgency != Urgency::now && !stream_.finishes_clears_by(deadline_in(kLongestSmallClear)))
+    return false;
   // More behind what is held up could keep the stream from ever being seen empty.
   if (queued() != 0) run.returned = finish_queued_releases(run.urgency == Urgency::now);
   if (queued() != 0) return false;
@@ -113,6 +121,9 @@ void DriverSource::wait_for_idle_gpu(Run& run) {
 Released DriverSource::release(Range range) {
   Run& run = *run_;
   address_map.remove(range, owner_);
+  // A clear that was chosen while the segment was in the pool has to be queued first.
+  clearing_mutex_.lock();
+  clearing_mutex_.unlock();
   if (run.queues && queue_release(range)) return Released::go_on;
   if (run.queues && !allow_real_free(run) && keep_for_later(range)) return Released::stop;
   run.returned += range.size;
@@ -148,6 +159,7 @@ void DriverSource::release_refused() {
 // No run is under way, since each keeps the context from closing.
 Bytes DriverSource::forget_context() {
   refused_.clear();
+  stream_.forget();
   return refused_bytes_.exchange(0);
 }
 

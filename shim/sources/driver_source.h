@@ -4,6 +4,7 @@
 // free, which does the same bare, or with the GPU idle and launches held at the gate.
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -13,14 +14,21 @@
 #include "shim/base/pages.h"
 #include "shim/interpose/scopes.h"
 #include "shim/sync/context.h"
+#include "shim/sync/private_stream.h"
 #include "shim/sync/submission_gate.h"
 
 namespace cupool {
 
+enum class Cleared : std::uint8_t {
+  at_once,
+  queued,     // On the source's stream.
+  not_at_all  // Its segment cannot be used again.
+};
+
 class DriverSource : public SegmentSource {
  public:
   // The address map gives `owner` for this source's segments.
-  DriverSource(Context& context, void* owner) : context_(context), owner_(owner) {}
+  DriverSource(Context& context, void* owner) : context_(context), owner_(owner), stream_(context) {}
 
   Acquired acquire(Bytes size, SegmentKind kind) final;
   bool begin_releases(Urgency urgency) final;
@@ -38,9 +46,18 @@ class DriverSource : public SegmentSource {
   virtual void look_around() {}
   // `stream` is null for a block that must be ready when the call returns. By default the host writes it.
   virtual CUresult fill(Address address, Bytes bytes, unsigned char value, CUstream stream);
-  // For private host memory: until the next call, a fork does not copy these ranges, and its child sees
-  // zeros.
-  virtual void leave_out_of_forks(std::span<const Range> /*unused*/) {}
+
+  // Makes a range that no one uses as good as new. The context must be current.
+  virtual Cleared clear(Range range) = 0;
+  // About what it costs to get a block of this size from the driver instead.
+  [[nodiscard]] virtual std::chrono::nanoseconds cost_of_a_miss(Bytes bytes) const = 0;
+  // Held from choosing the ranges until their clears are queued, so that no release comes in between.
+  std::mutex& clearing_mutex() { return clearing_mutex_; }
+  // For queued clears and releases.
+  PrivateStream& stream() { return stream_; }
+  [[nodiscard]] bool has_had_a_segment() const { return has_had_a_segment_.load(); }
+  // For a part of a segment that is never used again: a forked child does not get it.
+  virtual void leave_out_of_forks(Range /*unused*/) {}
   // The context has died. Gives the bytes that were held up.
   virtual Bytes forget_context();
 
@@ -55,8 +72,13 @@ class DriverSource : public SegmentSource {
 
  protected:
   [[nodiscard]] Context& context() const { return context_; }
-  virtual CUresult allocate_from_driver(Address* base, Bytes size) = 0;
+  Cleared queue_clear(Range range) {
+    return stream_.queue_zeros(range) == CUDA_SUCCESS ? Cleared::queued : Cleared::not_at_all;
+  }
+  virtual CUresult allocate_from_driver(Address* base, Bytes size, SegmentKind kind) = 0;
   virtual CUresult free_to_driver(Range range) = 0;
+  // Whether the program knows the memory by no address but this, so that the address map finds it.
+  virtual bool has_one_address(Address /*base*/) { return true; }
 
   // A source whose release does not wait has these. They are called in a run, with the context current.
   virtual bool queue_release(Range /*range*/) { return false; }
@@ -93,6 +115,9 @@ class DriverSource : public SegmentSource {
 
   Context& context_;
   void* const owner_;
+  PrivateStream stream_;
+  std::mutex clearing_mutex_;
+  std::atomic<bool> has_had_a_segment_ = false;
   SpinLock turn_;  // Held for a run, and guards what follows.
   std::optional<Run> run_;
   Nanoseconds next_quiet_attempt_ = 0;

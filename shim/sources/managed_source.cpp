@@ -2,8 +2,11 @@
 
 #include <sys/resource.h>
 
+#include <cstring>
 #include "pool/policy/fault_balance.h"
 #include "shim/base/host_memory.h"
+#include "shim/base/pages.h"
+#include "shim/sources/page_state.h"
 #include "shim/sync/contexts.h"
 
 namespace cupool {
@@ -26,7 +29,7 @@ bool reuse_of_managed_memory_pays(Bytes bytes) {
   });
 }
 
-CUresult ManagedSource::allocate_from_driver(Address* base, Bytes size) {
+CUresult ManagedSource::allocate_from_driver(Address* base, Bytes size, SegmentKind /*kind*/) {
   CUdeviceptr pointer = 0;
   const CUresult result = driver::cuMemAllocManaged(&pointer, size, attach_);
   *base = pointer;
@@ -51,6 +54,23 @@ void ManagedSource::look_around() {
   const RelaxedCapture relaxed;
   if (const CurrentContext current(context().handle()); current) available(0);
   if (!can_pool_managed_memory(context())) budget_.set_spare(0);
+}
+
+// Each side clears the pages that it has, so that none moves.
+Cleared ManagedSource::clear(Range range) {
+  Cleared cleared = Cleared::at_once;
+  const auto clear_part = [&](Range part, bool on_host) {
+    if (!on_host) return (cleared = queue_clear(part)) == Cleared::queued;
+    std::memset(as_pointer(part.base), 0, part.size);
+    return true;
+  };
+  return restore_access(range) && for_each_run_of_pages(range, std::cref(clear_part)) ? cleared
+                                                                                      : Cleared::not_at_all;
+}
+
+// That is the time of a new block's page faults.
+std::chrono::nanoseconds ManagedSource::cost_of_a_miss(Bytes bytes) const {
+  return std::chrono::microseconds(100) + std::chrono::microseconds(70) * (bytes / kMiB);
 }
 
 bool ManagedSource::other_contexts_may_use_it() const { return several_live_contexts(); }

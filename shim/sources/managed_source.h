@@ -31,11 +31,13 @@ class ManagedSource final : public DriverSource {
     return other_caches_.empty_for_managed_memory(urgency);
   }
   void look_around() override;
+  Cleared clear(Range range) override;
+  [[nodiscard]] std::chrono::nanoseconds cost_of_a_miss(Bytes bytes) const override;
   [[nodiscard]] bool other_contexts_may_use_it() const override;
   CUresult wait_through_real_free() override;
 
  private:
-  CUresult allocate_from_driver(Address* base, Bytes size) override;
+  CUresult allocate_from_driver(Address* base, Bytes size, SegmentKind kind) override;
   CUresult free_to_driver(Range range) override { return driver::cuMemFree_v2(range.base); }
 
   const unsigned attach_;

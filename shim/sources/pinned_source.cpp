@@ -2,23 +2,42 @@
 
 #include <sys/mman.h>
 
+#include <cstring>
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/base/signals_held.h"
 #include "shim/interpose/driver.h"
 #include "shim/sources/host_pages.h"
+#include "shim/sources/page_state.h"
 
 namespace cupool {
 
-CUresult PinnedSource::allocate_from_driver(Address* base, Bytes size) {
-  const bool maps = settings().pinned_backing != PinnedBacking::driver &&
-                    context().device().registers_host_memory && size % kPage == 0 &&
-                    size <= budget_.capacity() && (identity_.host_flags & CU_MEMHOSTALLOC_WRITECOMBINED) == 0;
+CUresult PinnedSource::allocate_from_driver(Address* base, Bytes size, SegmentKind kind) {
+  const bool maps = kind != SegmentKind::direct && settings().pinned_backing != PinnedBacking::driver &&
+                    context().device().registers_host_memory &&
+                    (identity_.host_flags & CU_MEMHOSTALLOC_WRITECOMBINED) == 0;
+  Mappings::node_type record = Mappings{{0, {size}}}.extract(0);
   void* pointer = maps ? map_and_register(size) : nullptr;
+  record.mapped().own = pointer != nullptr;
   const CUresult result =
       pointer != nullptr ? CUDA_SUCCESS : driver::cuMemHostAlloc(&pointer, size, identity_.host_flags);
-  *base = as_address(pointer);
+  *base = record.key() = as_address(pointer);
+  if (result != CUDA_SUCCESS) return result;
+  // Staging memory carries the parent's later copies.
+  if (identity_.staging) madvise(pointer, size, MADV_DONTFORK);
+  // A direct block goes back without this source.
+  if (kind == SegmentKind::direct) return result;
+  const LockedWithoutSignals lock(mappings_mutex_);
+  mappings_.insert(std::move(record));
   return result;
+}
+
+// Programs pass pinned pointers straight to kernels, but write-combined memory may have an address of its own
+// there.
+bool PinnedSource::has_one_address(Address base) {
+  CUdeviceptr on_device = 0;
+  return driver::cuMemHostGetDevicePointer_v2(&on_device, as_pointer(base), 0) != CUDA_SUCCESS ||
+         on_device == base;
 }
 
 // Null sends the caller to the driver.
@@ -27,59 +46,70 @@ void* PinnedSource::map_and_register(Bytes size) {
   if (pointer == nullptr) return nullptr;
   // The driver's own pinned memory is mapped in every context, whatever its flags.
   if (driver::cuMemHostRegister_v2(
-          pointer, size, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP) == CUDA_SUCCESS) {
-    // Programs pass pinned pointers straight to kernels.
-    CUdeviceptr on_device = 0;
-    driver::cuMemHostGetDevicePointer_v2(&on_device, pointer, 0);
-    try {
-      const LockedWithoutSignals lock(mappings_mutex_);
-      if (on_device == as_address(pointer) && mappings_.emplace(on_device, size).second) return pointer;
-    } catch (const std::bad_alloc&) {
-      log(LogLevel::debug, "no host memory to record a mapping");
-    }
-    driver::cuMemHostUnregister(pointer);
-  }
+          pointer, size, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP) == CUDA_SUCCESS)
+    return pointer;
   log(LogLevel::info, "the driver would not register the mapping; using its own pinned memory");
   munmap(pointer, size);
   return nullptr;
 }
 
-bool PinnedSource::is_own_mapping(Address base) {
-  const LockedWithoutSignals lock(mappings_mutex_);
-  return mappings_.contains(base);
-}
-
-void PinnedSource::unmap_if_own(Range range) {
-  if (const LockedWithoutSignals lock(mappings_mutex_); mappings_.erase(range.base) == 0) return;
-  munmap(as_pointer(range.base), range.size);
+CUresult PinnedSource::unpin(Range range, bool own) {
+  if (!own) return driver::cuMemFreeHost(as_pointer(range.base));
+  // A device that can go on using the pages unregistered need not be waited for by the driver.
+  CUresult result =
+      context().device().reads_pageable_memory ? context().barrier().wait().result : CUDA_SUCCESS;
+  if (result == CUDA_SUCCESS) result = driver::cuMemHostUnregister(as_pointer(range.base));
+  if (result == CUDA_SUCCESS) munmap(as_pointer(range.base), range.size);
+  return result;
 }
 
 CUresult PinnedSource::free_to_driver(Range range) {
-  if (!is_own_mapping(range.base)) return driver::cuMemFreeHost(as_pointer(range.base));
-  const CUresult result = driver::cuMemHostUnregister(as_pointer(range.base));
-  if (result == CUDA_SUCCESS) unmap_if_own(range);
+  Mappings::node_type record;
+  {
+    const LockedWithoutSignals lock(mappings_mutex_);
+    record = mappings_.extract(range.base);
+  }
+  const CUresult result = unpin(range, record && record.mapped().own);
+  const LockedWithoutSignals lock(mappings_mutex_);
+  if (result != CUDA_SUCCESS) mappings_.insert(std::move(record));
   return result;
 }
 
 // That includes mappings which a faulted context would not unregister.
 Bytes PinnedSource::forget_context() {
-  const LockedWithoutSignals lock(mappings_mutex_);
-  for (const auto& [base, size] : mappings_) munmap(as_pointer(base), size);
-  mappings_.clear();
+  Mappings dead;
+  {
+    const LockedWithoutSignals lock(mappings_mutex_);
+    dead.swap(mappings_);
+  }
+  for (const auto& [base, mapping] : dead) {
+    if (mapping.own) munmap(as_pointer(base), mapping.size);
+  }
   return DriverSource::forget_context();
 }
 
-void PinnedSource::leave_out_of_forks(std::span<const Range> unused) {
+void PinnedSource::leave_out_of_forks(Range unused) {
   const LockedWithoutSignals lock(mappings_mutex_);
-  for (const auto& [base, size] : mappings_) madvise(as_pointer(base), size, MADV_KEEPONFORK);
-  for (const Range& range : unused) {
-    // Its segment may be the driver's, or gone.
-    auto mapping = mappings_.upper_bound(range.base);
-    if (mapping == mappings_.begin()) continue;
-    --mapping;
-    if (range.base + range.size <= mapping->first + mapping->second)
-      madvise(as_pointer(range.base), range.size, MADV_WIPEONFORK);
-  }
+  // Its segment may have gone back meanwhile.
+  auto segment = mappings_.upper_bound(unused.base);
+  if (segment == mappings_.begin()) return;
+  --segment;
+  if (unused.base + unused.size <= segment->first + segment->second.size)
+    madvise(as_pointer(unused.base), unused.size, MADV_DONTFORK);
+}
+
+Cleared PinnedSource::clear(Range range) {
+  // The device writes five times as fast as one core, but only this much is worth the wait for it.
+  constexpr Bytes kSmallestForDevice = 4 * kMiB;
+  if (!restore_pinned_pages(range)) return Cleared::not_at_all;
+  if (range.size >= kSmallestForDevice) return queue_clear(range);
+  std::memset(as_pointer(range.base), 0, range.size);
+  return Cleared::at_once;
+}
+
+// Even with all of its helpers, pinning and unpinning take this long.
+std::chrono::nanoseconds PinnedSource::cost_of_a_miss(Bytes bytes) const {
+  return std::chrono::milliseconds(1) + std::chrono::microseconds(100) * (bytes / kMiB);
 }
 
 Bytes PinnedSource::available(Bytes /*wanted*/) {

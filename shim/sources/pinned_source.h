@@ -16,21 +16,31 @@ class PinnedSource final : public DriverSource {
       : DriverSource(context, owner), identity_(identity), budget_(budget) {}
 
   Bytes available(Bytes wanted) override;
+  Cleared clear(Range range) override;
+  [[nodiscard]] std::chrono::nanoseconds cost_of_a_miss(Bytes bytes) const override;
   Bytes forget_context() override;
-  void leave_out_of_forks(std::span<const Range> unused) override;
+  void leave_out_of_forks(Range unused) override;
 
  private:
-  CUresult allocate_from_driver(Address* base, Bytes size) override;
+  CUresult allocate_from_driver(Address* base, Bytes size, SegmentKind kind) override;
   CUresult free_to_driver(Range range) override;
 
+  bool has_one_address(Address base) override;
   void* map_and_register(Bytes size);
-  bool is_own_mapping(Address base);
-  void unmap_if_own(Range range);
+  CUresult unpin(Range range, bool own);
 
   const PoolIdentity identity_;
   const Budget& budget_;
+  struct Mapping {
+    Bytes size = 0;
+    bool own = false;  // cupool mapped it, and has to unmap it.
+  };
+  using Mappings = std::map<Address, Mapping>;
+
+  // A signal handler that forks needs it, so it is locked with signals blocked, and never across a call of
+  // the driver or the heap.
   std::mutex mappings_mutex_;
-  std::map<Address, Bytes> mappings_;
+  Mappings mappings_;
 };
 
 }  // namespace cupool

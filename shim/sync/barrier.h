@@ -36,6 +36,8 @@ class Barrier {
   // Later GPU work waits for it. False if that cannot be arranged now.
   bool fence();
   [[nodiscard]] bool has_fenced() const { return fences_.completed.load() != 0; }
+  // Whether it has an allocation of its own in the driver.
+  [[nodiscard]] bool keeps_a_byte() const { return has_anchor_.load(); }
   // Records the caller's event after all work so far. False during a capture.
   bool record(CUevent event);
   // False at once while the work that defeated the last attempt is still running.

@@ -1,5 +1,6 @@
 #include "shim/sync/capture_search.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "shim/interpose/scopes.h"
@@ -89,6 +90,11 @@ void forget_stream(CUstream stream) {
 
 void forget_streams_of(CUcontext context) {
   forget_if([&](const Watched& each) { return each.context == context; });
+}
+
+bool is_non_blocking(CUstream stream) {
+  const Locked locked(lock);
+  return watched != nullptr && std::ranges::find(*watched, stream, &Watched::stream) != watched->end();
 }
 
 bool unseen_capture_in(CUcontext context) {

@@ -10,6 +10,8 @@ void watch_stream(CUstream stream) noexcept;
 // Call before the stream is destroyed.
 void forget_stream(CUstream stream);
 void forget_streams_of(CUcontext context);
+// False also for a stream that was made unseen. It makes no driver call, so the stream may be gone.
+bool is_non_blocking(CUstream stream);
 
 // Once one has been found this stays true, since the next may begin between a question and a barrier.
 bool unseen_capture_in(CUcontext context);

@@ -27,6 +27,8 @@ void Context::open(CUcontext handle) {
   ++life_;
   barrier_.attach(handle);
   wait_reason_ = nullptr;
+  set_up_for_rdma_ = false;
+  reached_ = 0;
   free_mode_ = settings().free;
   if (settings().free != FreeMode::wait && !Barrier::has_context_events()) {
     static constinit WarnOnce warn;
@@ -85,7 +87,9 @@ void Context::require_real_waits(const char* reason) {
 
 // Communication libraries set this flag before they register memory with a network card.
 void Context::note_flags(unsigned flags) {
-  if ((flags & CU_CTX_SYNC_MEMOPS) != 0) require_real_waits("the context was set up for RDMA");
+  if ((flags & CU_CTX_SYNC_MEMOPS) == 0) return;
+  set_up_for_rdma_ = true;
+  require_real_waits("the context was set up for RDMA");
 }
 
 void Context::set_peer(Context& peer, bool has_access) {

@@ -17,11 +17,17 @@ struct Device {
   int ordinal = 0;
   Bytes capacity = 0;
   Bytes pitch_alignment = 0;
+  Bytes bytes_per_microsecond = 0;  // The bandwidth of its memory.
   bool has_stream_ordered_frees = false;
   bool reads_pageable_memory = false;  // Through the host's own page tables, as on Grace Hopper.
   bool registers_host_memory = false;  // And kernels reach it at the host's own address.
   bool shares_managed_memory = false;  // The host may touch it while kernels run.
   Card card = 0;                       // 0 if the driver does not name it.
+
+  // About what it takes to free this much device memory and to allocate it again. The driver clears it too.
+  [[nodiscard]] std::chrono::microseconds time_to_replace(Bytes bytes) const {
+    return std::chrono::microseconds(100 + 2 * bytes / bytes_per_microsecond);
+  }
 };
 
 // Never destroyed: when its context dies it is emptied, and the device's next context takes it over.
@@ -68,14 +74,20 @@ class Context {
   void require_real_waits(const char* reason);
   // Takes the CU_CTX_ flags.
   void note_flags(unsigned flags);
+  // Any block may then be registered with a network card, with no call that says so.
+  [[nodiscard]] bool set_up_for_rdma() const { return set_up_for_rdma_.load(); }
 
   // `peer` can, or can no longer, reach this context's memory.
   void set_peer(Context& peer, bool has_access);
+  // The devices whose memory this context has been given access to as a whole. Beyond 64, they share bits.
+  void note_reach(int ordinal) { reached_ |= bit_of(ordinal); }
+  [[nodiscard]] bool reaches(int ordinal) const { return (reached_ & bit_of(ordinal)) != 0; }
   void for_each_peer(const std::function<void(Barrier&)>& visit);
   [[nodiscard]] bool has_peers() const { return has_peers_.load(std::memory_order_relaxed); }
   Nanoseconds wait_for_peers() { return has_peers() ? wait_for_each_peer() : 0; }
 
  private:
+  static std::uint64_t bit_of(int ordinal) { return std::uint64_t{1} << (ordinal % 64); }
   [[gnu::noinline]] bool wait_for_closers() const;
   [[gnu::noinline]] Nanoseconds wait_for_each_peer();
 
@@ -83,6 +95,8 @@ class Context {
   std::atomic<unsigned> closing_ = 0;
   std::atomic<FreeMode> free_mode_ = FreeMode::wait;
   std::atomic<bool> has_peers_ = false;
+  std::atomic<bool> set_up_for_rdma_ = false;
+  std::atomic<std::uint64_t> reached_ = 0;
   Context* const next_;
   const Device& device_;
   std::atomic<unsigned long long> driver_id_ = 0;

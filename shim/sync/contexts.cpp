@@ -83,8 +83,16 @@ Context* add_current_context(CUcontext handle) {
     if (&other == added || other.handle() == nullptr) return;
     other.require_real_waits("the process has several contexts");
     added->require_real_waits("the process has several contexts");
+    if (other.reaches(added->device().ordinal)) added->set_peer(other, true);
   });
   return added;
+}
+
+void note_access_to_device(Context& peer, int ordinal) {
+  peer.note_reach(ordinal);
+  for_each_context([&](Context& owner) {
+    if (owner.handle() != nullptr && owner.device().ordinal == ordinal) owner.set_peer(peer, true);
+  });
 }
 
 const Device* device_at(int ordinal) {
@@ -98,14 +106,23 @@ const Device* device_at(int ordinal) {
           CUDA_SUCCESS) {
     return nullptr;
   }
-  const auto has = [ordinal](CUdevice_attribute attribute) {
+  const auto value_of = [ordinal](CUdevice_attribute attribute) {
     int value = 0;
-    return driver::cuDeviceGetAttribute(&value, attribute, ordinal) == CUDA_SUCCESS && value != 0;
+    return driver::cuDeviceGetAttribute(&value, attribute, ordinal) == CUDA_SUCCESS
+               ? static_cast<Bytes>(value)
+               : 0;
   };
+  const auto has = [&](CUdevice_attribute attribute) { return value_of(attribute) != 0; };
+  // The clock is in kHz, and each cycle moves the bus's width in bits twice.
+  const Bytes bandwidth = value_of(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                          value_of(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) * 2 / 8 / 1000;
+  // 25 GB/s, for a device that does not say.
+  constexpr Bytes kLeastBandwidth = 25'000;
   const Device device{
       .ordinal = ordinal,
       .capacity = capacity,
       .pitch_alignment = static_cast<Bytes>(alignment),
+      .bytes_per_microsecond = std::max(bandwidth, kLeastBandwidth),
       .has_stream_ordered_frees = has(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED),
       .reads_pageable_memory = has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES),
       .registers_host_memory = has(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) &&

@@ -51,6 +51,9 @@ inline Context* current_context() {
   return context != nullptr ? context : add_current_context(handle);
 }
 
+// `peer` can reach the memory of every context on the device, present and future.
+void note_access_to_device(Context& peer, int ordinal);
+
 // Null if the driver will not describe the device.
 const Device* device_at(int ordinal);
 

@@ -20,6 +20,12 @@ bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 
 
 void Submission::make_cheap() { closer_fences = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); }
 
+unsigned Submission::slots_in_use() {
+  return static_cast<unsigned>(std::min<std::uint64_t>(slots_taken.load(), kSlots));
+}
+
+bool Submission::any_so_far() { return slots_taken.load() != 0; }
+
 void Submission::take_slot() {
   own_slot = static_cast<unsigned>(std::min<std::uint64_t>(slots_taken++, kSharedSlot));
 }
@@ -29,25 +35,51 @@ bool Submission::others_are_quiet() {
   constexpr std::chrono::seconds kQuietTime(1);
   const Nanoseconds now = monotonic_now();
   bool quiet = true;
-  for (unsigned number = 0; number < std::min<std::uint64_t>(slots_taken.load(), kSlots); ++number) {
+  for (unsigned number = 0; number < slots_in_use(); ++number) {
     Slot& slot = slots.at(number);
     if (slot.used.load() || slot.calls.load() != 0) {
       slot.busy_until = now + in_nanoseconds(kQuietTime);
       slot.used = false;
     }
-    const bool own = number == own_slot && number != kSharedSlot;
-    quiet = quiet && (own || slot.busy_until < now);
+    quiet = quiet && (is_own(number) || slot.busy_until < now);
   }
   return quiet;
 }
 
-void Submission::wait_until_open() {
-  for (Backoff backoff; !holds_gate && closed.load(); ++slots[own_slot].calls) {
+void Submission::wait_until_open(Destination destination) {
+  const auto is_closed = [] { return !holds_gate && closed.load(); };
+  for (Backoff backoff; is_closed() || StreamHold::blocks(destination); ++slots[own_slot].calls) {
     leave();
+    StreamHold::wait_out(destination);
     ++waiting;
-    while (closed.load()) backoff.wait();
+    while (is_closed()) backoff.wait();
     --waiting;
   }
+}
+
+std::uint64_t Submission::finished_by_others() {
+  std::uint64_t sum = 0;
+  for (unsigned number = 0; number < slots_in_use(); ++number)
+    sum += is_own(number) ? 0 : slots.at(number).finished.load();
+  return sum;
+}
+
+bool Submission::await_others(const std::function<bool(Destination)>& in_the_way, Nanoseconds deadline) {
+  // A thread that takes its slot after this has passed a fence of its own.
+  const unsigned used = slots_in_use();
+  if (used == 0 || (used == 1 && is_own(0))) return true;
+  if (closer_fences.load() && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return false;
+  Backoff backoff;
+  for (unsigned number = 0; number < used; ++number) {
+    const Slot& slot = slots.at(number);
+    const auto destination = [&] {
+      return number == kSharedSlot ? Destination() : Destination{slot.stream, slot.context};
+    };
+    for (; !is_own(number) && slot.calls.load() != 0 && in_the_way(destination()); backoff.wait()) {
+      if (monotonic_now() > deadline) return false;
+    }
+  }
+  return true;
 }
 
 ClosedGate::ClosedGate(Nanoseconds deadline) {
@@ -56,14 +88,7 @@ ClosedGate::ClosedGate(Nanoseconds deadline) {
     if (monotonic_now() > deadline) return;
   }
   closed_ = holds_gate = true;
-  if (Submission::closer_fences.load() && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return;
-  const auto used = static_cast<unsigned>(std::min<std::uint64_t>(slots_taken.load(), Submission::kSlots));
-  for (unsigned slot = 0; slot < used; ++slot) {
-    for (; Submission::slots.at(slot).calls.load() != 0; backoff.wait()) {
-      if (monotonic_now() > deadline) return;
-    }
-  }
-  drained_ = true;
+  drained_ = Submission::await_others([](Destination) { return true; }, deadline);
 }
 
 ClosedGate::~ClosedGate() {

@@ -6,25 +6,29 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 
 #include "pool/base/clock.h"
+#include "shim/sync/stream_hold.h"
 
 namespace cupool {
 
-// Marks a call that queues work.
+// Marks a call that queues work. It also waits for a StreamHold on its stream.
 class Submission {
  public:
-  Submission() {
+  explicit Submission(Destination destination) {
     if (own_slot == kNoSlot) take_slot();
+    slots[own_slot].stream.store(destination.stream, std::memory_order_relaxed);
+    slots[own_slot].context.store(destination.context, std::memory_order_relaxed);
     std::atomic<unsigned>& calls = slots[own_slot].calls;
     if (own_slot != kSharedSlot && closer_fences.load(std::memory_order_acquire)) {
-      calls.store(calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+      calls.store(calls.load(std::memory_order_relaxed) + 1, std::memory_order_release);
       std::atomic_signal_fence(std::memory_order_seq_cst);
     } else {
       ++calls;
     }
     slots[own_slot].used.store(true, std::memory_order_relaxed);
-    if (closed.load()) wait_until_open();
+    if (closed.load() || StreamHold::any()) wait_until_open(destination);
   }
   ~Submission() {
     leave();
@@ -35,6 +39,11 @@ class Submission {
 
   // Moves the memory fence from every launch to the rare closing of the gate. Takes milliseconds.
   static void make_cheap();
+  static bool any_so_far();
+  // A number that has changed if another thread has finished a call in between.
+  static std::uint64_t finished_by_others();
+  // Call after closing the gate or taking a hold. Waits for the calls under way that are `in_the_way`.
+  static bool await_others(const std::function<bool(Destination)>& in_the_way, Nanoseconds deadline);
   // Whether no other thread has queued work lately. It sees only as finely as it is called.
   static bool others_are_quiet();
   // A number that has changed since the last call if work was submitted in between.
@@ -55,17 +64,26 @@ class Submission {
   struct alignas(64) Slot {
     std::atomic<unsigned> calls;
     std::atomic<bool> used;
+    std::atomic<std::uint64_t> finished;
+    // The Destination of the latest call.
+    std::atomic<CUstream> stream;
+    std::atomic<CUcontext> context;
     std::atomic<Nanoseconds> busy_until;
   };
 
+  static unsigned slots_in_use();
+  static bool is_own(unsigned number) { return number == own_slot && number != kSharedSlot; }
   [[gnu::cold, gnu::noinline]] static void take_slot();
-  [[gnu::cold, gnu::noinline]] static void wait_until_open();
+  [[gnu::cold, gnu::noinline]] static void wait_until_open(Destination destination);
   // A slot of one's own needs no second locked instruction.
   static void leave() {
     std::atomic<unsigned>& calls = slots[own_slot].calls;
+    std::atomic<std::uint64_t>& finished = slots[own_slot].finished;
     if (own_slot == kSharedSlot) {
+      ++finished;
       --calls;
     } else {
+      finished.store(finished.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
       calls.store(calls.load(std::memory_order_relaxed) - 1, std::memory_order_release);
     }
   }

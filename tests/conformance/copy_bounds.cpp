@@ -1,4 +1,4 @@
-// Copies that leave the allocation which their pointer names. Each is large enough to be staged or checked.
+// Copies and fills that leave the allocation which their pointer names.
 #include <algorithm>
 #include <vector>
 
@@ -15,6 +15,32 @@ void observe_directed_overruns(CUdeviceptr whole) {
             cuMemcpyDtoD(whole, device, bytes), cuMemcpyHtoD(whole, pinned, bytes),
             cuMemcpyDtoH(pinned, whole, bytes));
   }
+}
+
+void observe_small_overruns(Memory kind, CUdeviceptr whole, char* pageable) {
+  constexpr std::size_t kBytes = 1000;
+  allocate(kBytes, kind);
+  const CUdeviceptr block = allocate(kBytes, kind);
+  allocate(kBytes, kind);
+  for (const std::size_t bytes : {kBytes, kBytes + 4, 2 * kBytes}) {
+    const std::string what = name_of(kind) + ' ' + std::to_string(bytes) + " bytes of 1000";
+    observe(what + " filled", cuMemsetD8(block, 1, bytes), cuMemsetD32Async(block, 1, bytes / 4, nullptr),
+            cuMemsetD2D8(block, bytes - 4, 1, 4, 2));
+    observe(what + " copied", cuMemcpy(block, whole, bytes), cuMemcpy(whole, block, bytes),
+            cuMemcpyDtoD(block, whole, bytes));
+    if (kind == Memory::pinned) {
+      observe(what + " as the host end", cuMemcpyHtoD(whole, pointer_to(block), bytes),
+              cuMemcpyDtoH(pointer_to(block), whole, bytes),
+              cuMemcpyHtoDAsync(whole, pointer_to(block), bytes, nullptr));
+    } else {
+      observe(what + " as the device end", cuMemcpyHtoD(block, pageable, bytes),
+              cuMemcpyDtoH(pageable, block, bytes));
+    }
+  }
+  OK(release(block, kind));
+  observe(name_of(kind) + " freed, filled", cuMemsetD8(block, 1, 4), cuMemsetD8(block, 1, 0));
+  if (kind == Memory::device)
+    observe("freed, copied", cuMemcpyHtoD(block, pageable, 4), cuMemcpyDtoH(pageable, block, 4));
 }
 
 void observe_offsets(char* pageable) {
@@ -49,6 +75,9 @@ void observe_copy_bounds() {
   const CUdeviceptr whole = allocate(pageable.size());
   OK(cuMemcpyHtoD(whole, pageable.data(), pageable.size()));
   observe_directed_overruns(whole);
+  begin_managed_pooling();
+  for (const Memory kind : {Memory::device, Memory::pinned, Memory::managed})
+    observe_small_overruns(kind, whole, pageable.data());
   observe_offsets(pageable.data());
   OK(cuMemHostUnregister(pageable.data()));
 }

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import DATA, LIBRARY, MIB, ROOT, TRACES, Runner, device_pool, program, read_trace
+from conftest import DATA, LIBRARY, MIB, ROOT, TRACES, Runner, answer_cases, device_pool, program, read_trace
 
 HAS_GPU = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
 pytestmark = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
@@ -34,6 +34,13 @@ def same_as_bare(gpu, *command, **settings):
 @pytest.mark.alone
 def test_conformance(gpu):
     assert same_as_bare(gpu, program("conformance")) == (DATA / "conformance.txt").read_text().splitlines()
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("name", answer_cases("zeros", "copies", "pages", "sharing"))
+def test_answers(gpu, name):
+    assert gpu.bare(program("answers"), name).stderr == ""
+    assert gpu(program("answers"), name, strict="on").stderr == ""
 
 
 @pytest.mark.parametrize("option", ["managed", "async"])

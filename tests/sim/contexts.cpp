@@ -93,6 +93,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     *value = 1;
   if (attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)
     *value = setting("SIM_NO_CONCURRENCY", 0) == 0 ? 1 : 0;
+  if (attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)
+    *value = static_cast<int>(setting("SIM_COHERENT", 0));
   if (attribute == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)
     *value = setting("SIM_NO_POOLS", 0) == 0 ? 1 : 0;
   return CUDA_SUCCESS;

@@ -5,6 +5,7 @@
 //   SIM_CARD          a file that makes device 0 one card for all processes that name it, in turns
 //   SIM_NO_POOLS      1 takes away stream-ordered memory, as far as the attribute says
 //   SIM_NO_CONCURRENCY  1 does the same to concurrent managed access
+//   SIM_COHERENT      1 has devices use the host's page tables, and cuMemHostUnregister not wait
 //   SIM_FAIL_AT       the call, counted while armed, that fails; SIM_FAIL_WITH is its error
 //   SIM_IPC_LAYOUT    1 moves the offset in IPC handles
 //   SIM_LATENCY       1 makes allocations and frees take about as long as on an H100

@@ -52,6 +52,14 @@ CUresult copy(const Box& box, CUstream stream, bool synchronous) {
     if (!valid || end.pitch < box.width) return CUDA_ERROR_INVALID_VALUE;
   }
   if (queue->capture) return CUDA_SUCCESS;
+  // A small blocking upload goes the way of kernels, and waits for a connection that has none queued.
+  if (synchronous && !is_known(box.from) && box.span_of(box.from) <= 64 << 10) {
+    call.wait_until([&] {
+      const auto blocked =
+          std::ranges::count_if(world().busy, [](const auto& other) { return other->work.size() > 1; });
+      return blocked < setting("CUDA_DEVICE_MAX_CONNECTIONS", 8);
+    });
+  }
   follow_blocking_streams(queue);
   if (!synchronous && !is_known(box.from) && box.span_of(box.from) <= kBufferBytes) {
     const auto* bytes = static_cast<const char*>(pointer_to(box.from.base));

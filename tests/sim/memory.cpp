@@ -12,6 +12,9 @@ constexpr std::size_t kHostCapacity = std::size_t{16} << 30;
 
 std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
 
+// Pinned pages are in memory. Older headers lack the name MADV_POPULATE_READ.
+void pin(void* start, std::size_t size) { madvise(start, size, 22); }
+
 void take_time(const Mapping& mapping, Kind kind) {
   static const bool slow = setting("SIM_LATENCY", 0) != 0;
   const std::chrono::microseconds length(kind == Kind::pinned ? 300 * (mapping.size >> 20) : 40);
@@ -23,8 +26,10 @@ void take_time(const Mapping& mapping, Kind kind) {
 CUresult remove_after_wait(Call& call, Allocations::iterator found) {
   const auto [address, allocation] = *found;
   ++world().frees_waiting;
-  const CUresult result =
-      allocation.kind == Kind::stream_ordered ? CUDA_SUCCESS : call.wait_for(allocation.context);
+  const bool unregisters_at_once = allocation.kind == Kind::registered && setting("SIM_COHERENT", 0) != 0;
+  const CUresult result = allocation.kind == Kind::stream_ordered || unregisters_at_once
+                              ? CUDA_SUCCESS
+                              : call.wait_for(allocation.context);
   // Other devices can reach managed memory. No recording shows whether they are waited for; the worse is
   // assumed.
   for (std::size_t at = 0; allocation.kind == Kind::managed && at < world().devices.size(); ++at) {
@@ -32,6 +37,8 @@ CUresult remove_after_wait(Call& call, Allocations::iterator found) {
   }
   --world().frees_waiting;
   if (result == CUDA_SUCCESS) world().allocations.erase(address);
+  if (result == CUDA_SUCCESS && allocation.mapping != nullptr)
+    allocation.mapping->holes.emplace(round_up(allocation.size, 512), address);
   if (allocation.mapping.use_count() == 1) take_time(*allocation.mapping, allocation.kind);
   return result;
 }
@@ -78,8 +85,14 @@ Mapping::Mapping(std::size_t bytes, std::size_t& used_bytes, bool shared)
   used += size;
 }
 
+Mapping::Mapping(MemoryPool& its_pool, char* start, std::size_t bytes)
+    : base(start), size(bytes), used(its_pool.used), id(world().next_id++), pool(&its_pool) {
+  used += size;
+}
+
 Mapping::~Mapping() {
-  munmap(base, size);
+  if (pool != nullptr) pool->blocks.erase(static_cast<std::size_t>(base - pool->addresses));
+  if (pool == nullptr) munmap(base, size);
   if (file >= 0) close(file);
   used -= size;
 }
@@ -96,28 +109,38 @@ Allocations::iterator sim::allocation_at(CUdeviceptr address) {
 CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out) {
   Context* context = current_owner();
   Device& device = current_device();
-  std::size_t& on_device = kind == Kind::stream_ordered ? device.pool.used : device.used();
-  std::size_t& used = kind == Kind::pinned ? world().pinned_used : on_device;
+  std::size_t& used = kind == Kind::pinned ? world().pinned_used : device.used();
   const std::size_t capacity =
       kind == Kind::pinned || kind == Kind::managed ? kHostCapacity : world().capacity;
   if (size > capacity) return CUDA_ERROR_OUT_OF_MEMORY;
+  const auto add = [&](CUdeviceptr address, const std::shared_ptr<Mapping>& mapping) {
+    const unsigned sync_memops = kind == Kind::managed ? 1 : 0;
+    world().allocations[*out = address] = {kind,   size, context, flags, sync_memops, world().next_id++,
+                                           mapping};
+    return CUDA_SUCCESS;
+  };
+  if (kind == Kind::stream_ordered) {
+    const std::shared_ptr<Mapping> block = take_from_pool(device, round_up(size, 512));
+    return block != nullptr ? add(reinterpret_cast<CUdeviceptr>(block->base), block)
+                            : CUDA_ERROR_OUT_OF_MEMORY;
+  }
   const bool small = size <= kPage / 2;
   const std::size_t lead = !small && setting("SIM_MISALIGN", 0) != 0 ? 512 : 0;
   std::shared_ptr<Mapping> mapping = small ? world().open_pages[{context, kind, flags}].lock() : nullptr;
+  if (mapping != nullptr) {
+    if (const auto hole = mapping->holes.extract(round_up(size, 512))) return add(hole.mapped(), mapping);
+  }
   if (mapping == nullptr || mapping->filled + size > kPage) {
     const std::size_t bytes = round_up(lead + size, kPage);
-    if (used + bytes > capacity || (kind == Kind::stream_ordered && !grow_pool(device, bytes)))
-      return CUDA_ERROR_OUT_OF_MEMORY;
+    if (used + bytes > capacity) return CUDA_ERROR_OUT_OF_MEMORY;
     mapping = std::make_shared<Mapping>(bytes, used, kind == Kind::pinned);
+    if (kind == Kind::pinned) pin(mapping->base, bytes);
     if (kind == Kind::managed) madvise(mapping->base, bytes, MADV_DONTFORK);
     if (small) world().open_pages[{context, kind, flags}] = mapping;
     take_time(*mapping, kind);
   }
-  *out = reinterpret_cast<CUdeviceptr>(mapping->base + mapping->filled + lead);
-  mapping->filled += round_up(size, 512);
-  const unsigned sync_memops = kind == Kind::managed ? 1 : 0;
-  world().allocations[*out] = {kind, size, context, flags, sync_memops, world().next_id++, mapping};
-  return CUDA_SUCCESS;
+  const std::size_t offset = std::exchange(mapping->filled, mapping->filled + round_up(size, 512)) + lead;
+  return add(reinterpret_cast<CUdeviceptr>(mapping->base + offset), mapping);
 }
 
 CUresult cuMemAlloc(CUdeviceptr* out, std::size_t size) {
@@ -171,7 +194,9 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   if (found == world().allocations.end() || found->second.on_host()) return CUDA_ERROR_INVALID_VALUE;
   if (found->second.kind == Kind::managed) return CUDA_ERROR_NOT_SUPPORTED;
   enqueue(queue_of(stream), [address] {
-    if (const auto freed = world().allocations.extract(address))
+    const auto freed = world().allocations.extract(address);
+    // A pool can use its own block again at once.
+    if (freed && freed.mapped().kind != Kind::stream_ordered)
       world().awaiting_synchronization.push_back(freed.mapped().mapping);
     return true;
   });
@@ -185,6 +210,7 @@ CUresult cuMemHostRegister(void* pointer, std::size_t size, unsigned flags) {
     return found->second.kind == Kind::registered ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
                                                   : CUDA_ERROR_INVALID_VALUE;
   }
+  pin(pointer, size);
   world().allocations[reinterpret_cast<CUdeviceptr>(pointer)] = {
       Kind::registered, size, current_owner(), flags, 0, world().next_id++, {}};
   return CUDA_SUCCESS;

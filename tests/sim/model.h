@@ -47,6 +47,7 @@ struct Context {
   Context* green_parent = nullptr;
   Points fence;
   std::uint64_t fences = 0;
+  int hogs = 0;  // Running kernels that fill the GPU.
 
   Context* owner() { return green_parent != nullptr ? green_parent : this; }
 };
@@ -75,9 +76,13 @@ struct PageHints {
   std::set<int> accessed_by;
 };
 
+struct MemoryPool;
+
 // One mapping of the driver's: a large allocation, or a page of small ones.
 struct Mapping {
   Mapping(std::size_t bytes, std::size_t& used_bytes, bool shared);
+  // A block of a pool, which has the memory.
+  Mapping(MemoryPool& its_pool, char* start, std::size_t bytes);
   ~Mapping();
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
@@ -87,7 +92,9 @@ struct Mapping {
   std::size_t filled = 0;
   std::size_t& used;
   unsigned long long id;
-  int file = -1;  // Once exported.
+  MemoryPool* pool = nullptr;
+  std::multimap<std::size_t, CUdeviceptr> holes;  // By size. They keep their bytes.
+  int file = -1;                                  // Once exported.
   std::map<CUdeviceptr, PageHints> hints;
 };
 
@@ -106,11 +113,19 @@ struct Allocation {
 };
 using Allocations = std::map<CUdeviceptr, Allocation>;
 
-// A device's default pool.
+// A device's default pool. It takes memory in pieces, and what is freed keeps its bytes until its piece goes
+// back.
 struct MemoryPool {
+  static constexpr std::size_t kPiece = 16 * kPage;
+
+  [[nodiscard]] std::size_t reserved() const { return pieces.size() * kPiece; }
+
+  char* addresses = nullptr;
+  std::set<std::size_t> pieces;
+  std::map<std::size_t, std::size_t> blocks;  // Their sizes, by offset.
   std::size_t threshold = 0;
   std::size_t used = 0;
-  std::size_t reserved = 0;
+  std::size_t most_used = 0;
   std::size_t most_reserved = 0;
 };
 
@@ -220,8 +235,8 @@ bool is_allocated(CUdeviceptr address, std::size_t size);
 Work touching(Context* context, CUdeviceptr address, std::size_t size, std::function<void()> action);
 CUresult allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out);
 void destroy_context(Context* context);
-// False if the device has no room for it.
-bool grow_pool(Device& device, std::size_t bytes);
+// Null if the device has no room for it.
+std::shared_ptr<Mapping> take_from_pool(Device& device, std::size_t bytes);
 // What a synchronization does to memory that was freed on a stream.
 void release_after_synchronization();
 

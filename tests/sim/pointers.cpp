@@ -20,6 +20,7 @@ struct Handle {
   std::uint32_t offset;
   std::uint64_t file;
   std::uint64_t moved_offset;
+  int device;
 };
 
 bool is_word_sized(CUpointer_attribute attribute) {
@@ -50,7 +51,9 @@ std::uint64_t value_of(CUpointer_attribute attribute, CUdeviceptr address, CUdev
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
       return allocation.id;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return static_cast<std::uint64_t>(allocation.context->device);
+      // The flags of an import are the exporter's device.
+      return allocation.kind == Kind::imported ? allocation.flags
+                                               : static_cast<std::uint64_t>(allocation.context->device);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
       return allocation.kind == Kind::device ? 1 : 0;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
@@ -161,7 +164,8 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* out, CUdeviceptr address) {
                 static_cast<std::uint32_t>(mapping.size / 4096),
                 static_cast<std::uint32_t>(pointer_to(found->first) - mapping.base),
                 static_cast<std::uint64_t>(mapping.file),
-                0};
+                0,
+                found->second.context->device};
   if (setting("SIM_IPC_LAYOUT", 0) != 0) handle.moved_offset = std::exchange(handle.offset, 0);
   *out = {};
   std::memcpy(out, &handle, sizeof(handle));
@@ -183,8 +187,9 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* out, CUipcMemHandle given, unsigned /*f
   }
   *out = reinterpret_cast<CUdeviceptr>(mapping->base) +
          (setting("SIM_IPC_LAYOUT", 0) != 0 ? handle.moved_offset : handle.offset);
-  world().allocations[*out] = {Kind::imported,    handle.size, current_owner(), 0, 0,
-                               world().next_id++, mapping};
+  world().allocations[*out] = {
+      Kind::imported,    handle.size, current_owner(), static_cast<unsigned>(handle.device), 0,
+      world().next_id++, mapping};
   return CUDA_SUCCESS;
 }
 

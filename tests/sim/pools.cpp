@@ -1,6 +1,7 @@
 // The default pools, arrays and virtual-memory allocations. The last two follow cuda.h, not a recording.
 #include <cstring>
 
+#include <sys/mman.h>
 #include "tests/sim/model.h"
 
 using namespace sim;
@@ -12,25 +13,49 @@ Device& device_of(CUmemoryPool pool) {
   return world().devices.at((reinterpret_cast<std::size_t>(pool) - 1) % world().devices.size());
 }
 
+constexpr std::size_t kPiece = MemoryPool::kPiece;
+
+bool is_in_use(const MemoryPool& pool, std::size_t piece) {
+  const auto after = pool.blocks.lower_bound((piece + 1) * kPiece);
+  return after != pool.blocks.begin() && std::prev(after)->first + std::prev(after)->second > piece * kPiece;
+}
+
 void trim(Device& device, std::size_t keep) {
   MemoryPool& pool = device.pool;
-  const std::size_t left = std::clamp(keep / kPage * kPage, pool.used, pool.reserved);
-  device.used() -= pool.reserved - left;
-  pool.reserved = left;
+  for (const std::size_t piece : std::vector(pool.pieces.rbegin(), pool.pieces.rend())) {
+    if (pool.reserved() <= keep || is_in_use(pool, piece)) continue;
+    pool.pieces.erase(piece);
+    madvise(pool.addresses + piece * kPiece, kPiece, MADV_DONTNEED);
+    device.used() -= kPiece;
+  }
 }
 
 }  // namespace
 
-bool sim::grow_pool(Device& device, std::size_t bytes) {
+std::shared_ptr<Mapping> sim::take_from_pool(Device& device, std::size_t bytes) {
   MemoryPool& pool = device.pool;
-  if (pool.used + bytes <= pool.reserved) return true;
-  const std::size_t more = pool.used + bytes - pool.reserved;
-  if (more > device.free_bytes()) return false;
-  ++world().calls["pool growth"];
-  device.used() += more;
-  pool.reserved += more;
-  pool.most_reserved = std::max(pool.most_reserved, pool.reserved);
-  return true;
+  const std::size_t span = 4 * world().capacity;
+  if (pool.addresses == nullptr)
+    pool.addresses = static_cast<char*>(
+        mmap(nullptr, span, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  std::size_t offset = 0;
+  for (const auto& [start, size] : pool.blocks) {
+    if (offset + bytes <= start) break;
+    offset = start + size;
+  }
+  std::set<std::size_t> missing;
+  for (std::size_t piece = offset / kPiece; piece * kPiece < offset + bytes; ++piece) {
+    if (!pool.pieces.contains(piece)) missing.insert(piece);
+  }
+  if (offset + bytes > span || missing.size() * kPiece > device.free_bytes()) return nullptr;
+  if (!missing.empty()) ++world().calls["pool growth"];
+  device.used() += missing.size() * kPiece;
+  pool.pieces.merge(missing);
+  pool.blocks[offset] = bytes;
+  auto mapping = std::make_shared<Mapping>(pool, pool.addresses + offset, bytes);
+  pool.most_used = std::max(pool.most_used, pool.used);
+  pool.most_reserved = std::max(pool.most_reserved, pool.reserved());
+  return mapping;
 }
 
 void sim::release_after_synchronization() {
@@ -58,7 +83,8 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribut
   const std::map<CUmemPool_attribute, std::size_t> values{
       {CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, pool.threshold},
       {CU_MEMPOOL_ATTR_USED_MEM_CURRENT, pool.used},
-      {CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, pool.reserved},
+      {CU_MEMPOOL_ATTR_USED_MEM_HIGH, pool.most_used},
+      {CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, pool.reserved()},
       {CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH, pool.most_reserved}};
   if (out == nullptr || !values.contains(attribute)) return CUDA_ERROR_INVALID_VALUE;
   std::memcpy(out, &values.at(attribute), sizeof(std::size_t));
@@ -70,7 +96,8 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribut
   MemoryPool& pool = device_of(handle).pool;
   if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
     std::memcpy(&pool.threshold, value, sizeof(std::size_t));
-  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH) pool.most_reserved = pool.reserved;
+  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH) pool.most_reserved = pool.reserved();
+  if (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH) pool.most_used = pool.used;
   return CUDA_SUCCESS;
 }
 

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstring>
 
+#include <sys/mman.h>
 #include "tests/sim/control.h"
 #include "tests/sim/model.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::array<std::string_view, 4> kKernels{"spin", "delay", "fault", "verify"};
+constexpr std::array<std::string_view, 5> kKernels{"spin", "delay", "fault", "verify", "hog"};
 // What a module needs on the device while it loads.
 constexpr std::size_t kModuleBytes = 8 << 20;
 
@@ -22,6 +23,13 @@ std::atomic_ref<std::uint32_t> word_at(CUdeviceptr address) {
 Work kernel_work(std::string_view name, Context* context, void** arguments) {
   const auto argument = [&](int at) { return *static_cast<std::uint64_t*>(arguments[at]); };
   if (name == "spin") return [flag = argument(0)] { return word_at(flag).load() != 0; };
+  if (name == "hog") {
+    return [context, flag = argument(0), running = false]() mutable {
+      const bool done = word_at(flag).load() != 0;
+      context->hogs += static_cast<int>(!done) - static_cast<int>(std::exchange(running, !done));
+      return done;
+    };
+  }
   if (name == "delay") {
     return
         [length = std::chrono::nanoseconds(argument(0)), end = std::optional<Clock::time_point>()]() mutable {
@@ -39,6 +47,25 @@ Work kernel_work(std::string_view name, Context* context, void** arguments) {
                   });
 }
 
+// The hardware knows only the driver's mappings, so work can reach past an allocation.
+bool is_mapped(CUdeviceptr address, std::size_t size) {
+  const auto after = world().allocations.upper_bound(address);
+  if (after == world().allocations.begin()) return false;
+  const auto& [base, allocation] = *std::prev(after);
+  const bool imported = allocation.kind == Kind::imported;
+  return imported ? pointer_to(address + size) <= allocation.mapping->base + allocation.mapping->size
+                  : is_allocated(address, size);
+}
+
+// Whole private pages are dropped instead, so that clearing a large block costs the host no memory.
+void fill_bytes(CUdeviceptr address, unsigned char value, std::size_t size) {
+  const Allocation& allocation = allocation_at(address)->second;
+  const bool is_private = !allocation.on_host() && allocation.mapping->file < 0;
+  const std::size_t dropped = value == 0 && is_private && address % kPage == 0 ? size / kPage * kPage : 0;
+  madvise(pointer_to(address), dropped, MADV_DONTNEED);
+  std::memset(pointer_to(address + dropped), value, size - dropped);
+}
+
 CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, std::size_t size,
                       std::function<void()> action) {
   const Call call(name, kContext | kHealth);
@@ -47,7 +74,11 @@ CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, st
                             !world().default_streams.contains({current_owner(), std::this_thread::get_id()});
   if (makes_stream && current_device().used() == world().capacity) return CUDA_ERROR_OUT_OF_MEMORY;
   SIM_QUEUE(stream);
+  if (size == 0) return CUDA_SUCCESS;
   if (!is_allocated(address, size)) return CUDA_ERROR_INVALID_VALUE;
+  follow_blocking_streams(queue);
+  // A fill of this size is a kernel, and needs room on the GPU.
+  if (size >= 16 << 10) enqueue(queue, [context = queue->context] { return context->hogs == 0; });
   enqueue(queue, touching(queue->context, address, size, std::move(action)));
   return CUDA_SUCCESS;
 }
@@ -62,8 +93,9 @@ bool sim::is_allocated(CUdeviceptr address, std::size_t size) {
 // Memory that has gone by the time the work runs is a fault, as on a GPU.
 Work sim::touching(Context* context, CUdeviceptr address, std::size_t size, std::function<void()> action) {
   return [=, action = std::move(action)] {
-    if (is_allocated(address, size)) action();
-    if (!is_allocated(address, size)) context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    const bool mapped = is_mapped(address, size);
+    if (mapped) action();
+    if (!mapped) context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
     return true;
   };
 }
@@ -110,8 +142,7 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, std::size_t size, CUstream stream) {
-  return queue_access(__func__, stream, address, size,
-                      [=] { std::memset(pointer_to(address), value, size); });
+  return queue_access(__func__, stream, address, size, [=] { fill_bytes(address, value, size); });
 }
 
 CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, std::size_t size) {
@@ -121,4 +152,11 @@ CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, std::size_t size) 
 CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, std::size_t words, CUstream stream) {
   const auto fill = [=] { std::fill_n(reinterpret_cast<std::uint32_t*>(pointer_to(address)), words, value); };
   return queue_access(__func__, stream, address, words * 4, fill);
+}
+
+CUresult cuMemsetD2D8(CUdeviceptr address, std::size_t pitch, unsigned char value, std::size_t width,
+                      std::size_t rows) {
+  return queue_access(__func__, nullptr, address, (rows - 1) * pitch + width, [=] {
+    for (std::size_t row = 0; row < rows; ++row) std::memset(pointer_to(address + row * pitch), value, width);
+  });
 }

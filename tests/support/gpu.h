@@ -144,14 +144,31 @@ class Kernels {
     CUmodule module = nullptr;
     OK(cuModuleLoadData(&module, kTestKernels));
     OK(cuModuleGetFunction(&spin_, module, "spin"));
+    OK(cuModuleGetFunction(&hog_, module, "hog"));
     OK(cuModuleGetFunction(&delay_, module, "delay"));
     OK(cuModuleGetFunction(&fault_, module, "fault"));
     OK(cuModuleGetFunction(&verify_, module, "verify"));
   }
 
   void spin(CUstream stream, CUdeviceptr flag) const { launch(spin_, 1, stream, {flag}); }
+  // No other kernel can start until the host sets the flag.
+  void hog(CUstream stream, CUdeviceptr flag) const {
+    // More blocks of this size than any GPU runs at once. The simulated driver gives the width a meaning.
+    constexpr unsigned kDepth = 2048;
+    std::array<void*, 1> arguments{&flag};
+    OK(cuLaunchKernel(hog_, 1, 1, kDepth, 1024, 1, 1, 0, stream, arguments.data(), nullptr));
+  }
   void delay(CUstream stream, std::chrono::nanoseconds time) const {
     launch(delay_, 1, stream, {static_cast<std::uint64_t>(time.count())});
+  }
+  // The same on all of the GPU at once.
+  void delay_everywhere(CUstream stream, std::chrono::nanoseconds time) const {
+    int processors = 0;
+    OK(cuDeviceGetAttribute(&processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0));
+    auto length = static_cast<std::uint64_t>(time.count());
+    std::array<void*, 1> arguments{&length};
+    OK(cuLaunchKernel(delay_, 1, 1, 2 * static_cast<unsigned>(processors), 1024, 1, 1, 0, stream,
+                      arguments.data(), nullptr));
   }
   void fault(CUstream stream) const { launch(fault_, 1, stream, {}); }
   void verify(CUstream stream, CUdeviceptr data, std::size_t words, std::uint32_t value,
@@ -167,6 +184,7 @@ class Kernels {
   }
 
   CUfunction spin_ = nullptr;
+  CUfunction hog_ = nullptr;
   CUfunction delay_ = nullptr;
   CUfunction fault_ = nullptr;
   CUfunction verify_ = nullptr;

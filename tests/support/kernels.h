@@ -23,6 +23,23 @@ again:
   ret;
 }
 
+// The same, for a launch that fills the GPU. It sleeps between looks, and gives up after 5 s.
+.visible .entry hog(.param .u64 flag) {
+  .reg .u64 %at, %until, %now; .reg .u32 %seen; .reg .pred %set, %early;
+  ld.param.u64 %at, [flag];
+  mov.u64 %now, %globaltimer;
+  add.u64 %until, %now, 5000000000;
+again:
+  nanosleep.u32 100000;
+  ld.volatile.u32 %seen, [%at];
+  setp.ne.u32 %set, %seen, 0;
+  @%set ret;
+  mov.u64 %now, %globaltimer;
+  setp.lt.u64 %early, %now, %until;
+  @%early bra again;
+  ret;
+}
+
 .visible .entry delay(.param .u64 nanoseconds) {
   .reg .u64 %until, %now; .reg .pred %early;
   ld.param.u64 %until, [nanoseconds];

@@ -1,11 +1,12 @@
-// The exported dlsym. glibc reads the caller from the return address, so this asks cupool_route_dlsym where
-// the look-up should go and jumps there with the stack as it found it.
-        .text
-        .globl  dlsym
-        .type   dlsym, %function
-        .hidden cupool_route_dlsym
+// The exported dlsym and dlopen. glibc reads the caller of both from the return address, so each asks its router
+// where the call should go, and jumps there with the stack as it found it.
+
+.macro routed name, router
+        .globl  \name
+        .type   \name, %function
+        .hidden \router
         .p2align 4
-dlsym:
+\name:
         .cfi_startproc
 #if defined(__x86_64__)
         endbr64
@@ -14,7 +15,7 @@ dlsym:
         mov     %rdi, (%rsp)
         mov     %rsi, 8(%rsp)
         mov     24(%rsp), %rdx
-        call    cupool_route_dlsym
+        call    \router
         mov     (%rsp), %rdi
         mov     8(%rsp), %rsi
         add     $24, %rsp
@@ -28,7 +29,7 @@ dlsym:
         .cfi_rel_offset x30, 8
         stp     x0, x1, [sp, #16]
         mov     x2, x30
-        bl      cupool_route_dlsym
+        bl      \router
         mov     x16, x0
         ldp     x0, x1, [sp, #16]
         ldp     x29, x30, [sp], #32
@@ -38,5 +39,11 @@ dlsym:
         br      x16
 #endif
         .cfi_endproc
-        .size   dlsym, . - dlsym
+        .size   \name, . - \name
+.endm
+
+        .text
+        routed  dlsym, cupool_route_dlsym
+        routed  dlopen, cupool_route_dlopen
+
         .section .note.GNU-stack, "", %progbits

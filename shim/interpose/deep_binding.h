@@ -1,0 +1,13 @@
+// Libraries that find the driver without cupool's exports and without its dlsym, such as those opened with
+// RTLD_DEEPBIND. They would take pooled pointers to the driver, which would free a whole segment.
+//
+// Once the process has such a library, cupool points the driver's own symbol table at the stand-ins, so that
+// every look-up finds those. If the library may have the driver's functions already, cupool pools nothing.
+#pragma once
+
+namespace cupool {
+
+// Call as the driver is bound, before any hook can run.
+void cover_earlier_deep_bindings();
+
+}  // namespace cupool

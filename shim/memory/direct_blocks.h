@@ -1,0 +1,20 @@
+// Zeros in the small blocks that cupool leaves to the driver.
+//
+// The driver packs those into pages and does not clear them in between. With some blocks in the pool and some
+// in the driver, it would place them otherwise than bare, and give old bytes where the program got zeros.
+#pragma once
+
+#include "shim/memory/cuda_pool.h"
+
+namespace cupool {
+
+// Call when cupool keeps a small device allocation for itself, which keeps the driver's page in use.
+void note_driver_bytes_kept();
+
+// Call for each direct block, before the program gets it.
+[[gnu::noinline]] void note_direct_block(CudaPool& pool, Range block);
+// Call before the driver frees it. `stream` is null unless the free is in stream order. An error is the
+// free's.
+[[gnu::noinline]] CUresult prepare_direct_free(CudaPool& pool, Range block, CUstream stream);
+
+}  // namespace cupool

@@ -1,0 +1,85 @@
+#include "shim/sources/pool_scrubber.h"
+
+#include <utility>
+#include "pool/heap/block.h"
+#include "shim/interpose/scopes.h"
+
+namespace cupool {
+
+namespace {
+
+// It starts again from the present figure.
+void reset_mark(CUmemoryPool pool, CUmemPool_attribute attribute) {
+  cuuint64_t zero = 0;
+  driver::cuMemPoolSetAttribute(pool, attribute, &zero);
+}
+
+}  // namespace
+
+Bytes figure_of(CUmemoryPool pool, CUmemPool_attribute attribute) {
+  cuuint64_t value = 0;
+  return driver::cuMemPoolGetAttribute(pool, attribute, &value) == CUDA_SUCCESS ? value : 0;
+}
+
+void PoolScrubber::save_marks(CUmemoryPool pool) {
+  for (Mark& mark : marks_) mark.highest = std::max(mark.highest, figure_of(pool, mark.attribute));
+}
+
+bool PoolScrubber::scrub(Context& context, CUmemoryPool pool) {
+  let_go(pool, false);
+  if (context_ == nullptr) stream_.emplace(*(context_ = &context));
+  CUstream stream = nullptr;
+  if (block_.size != 0 || context_ != &context || stream_->get(stream) != CUDA_SUCCESS) return false;
+
+  const Bytes held = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+  const Bytes used = figure_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+  const Bytes unused = (held - std::min(held, used)) / kUnit * kUnit;
+  if (unused == 0) return false;
+  save_marks(pool);
+  CUdeviceptr base = 0;
+  if (driver::cuMemAllocFromPoolAsync(&base, unused, pool, stream) != CUDA_SUCCESS) return false;
+  block_ = {base, unused};
+  // The pool grows if its free memory lies in several pieces.
+  const bool cleared = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) == held &&
+                       stream_->queue_zeros(block_) == CUDA_SUCCESS;
+  // Mapping the memory anew would take the driver longer than this.
+  if (cleared) stream_->finishes_clears_by(deadline_in(context.device().time_to_replace(unused)));
+  let_go(pool, false);
+  if (block_.size != 0) return false;
+  if (cleared) return true;
+  // What the pool has grown by must not stay in its mark.
+  driver::cuMemPoolTrimTo(pool, 0);
+  reset_mark(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
+  return false;
+}
+
+void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
+  CUstream stream = nullptr;
+  if (block_.size == 0 || stream_->get(stream) != CUDA_SUCCESS) return;
+  const CurrentContext current(context_->handle());
+  const bool idle = driver::cuStreamQuery(stream) != CUDA_ERROR_NOT_READY;
+  if (!idle && !regardless) return;
+  driver::cuMemFreeAsync(std::exchange(block_, {}).base, stream);
+  // Only a synchronization lets a trim have the memory.
+  if (idle) driver::cuStreamSynchronize(stream);
+  reset_mark(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+}
+
+void PoolScrubber::close(CUmemoryPool pool) {
+  let_go(pool, true);
+  if (stream_) stream_->destroy();
+  context_ = nullptr;
+}
+
+Bytes PoolScrubber::as_bare(CUmemPool_attribute attribute, Bytes value) const {
+  if (attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT || attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH)
+    value -= std::min(value, block_.size);
+  for (const Mark& mark : marks_) value = mark.attribute == attribute ? std::max(value, mark.highest) : value;
+  return value;
+}
+
+void PoolScrubber::forget_mark(CUmemPool_attribute attribute) {
+  for (Mark& mark : marks_) mark.highest = mark.attribute == attribute ? 0 : mark.highest;
+}
+
+}  // namespace cupool

@@ -1,0 +1,48 @@
+// Clears the free memory of one of the driver's pools.
+//
+// A free range of a pool cannot be named, so the scrubber allocates all that is free as one block, clears
+// that and frees it. The pool's own figures show whether the block has covered everything. It takes no lock.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "shim/sync/private_stream.h"
+
+namespace cupool {
+
+// 0 if the driver will not say.
+Bytes figure_of(CUmemoryPool pool, CUmemPool_attribute attribute);
+
+class PoolScrubber {
+ public:
+  // After false, the caller has to empty the pool. The context must be current.
+  bool scrub(Context& context, CUmemoryPool pool);
+
+  // A clear that outlasts the wait for it keeps its block, so that the program cannot get that memory. This
+  // frees it if the clear has finished. With `regardless` it does anyway, and the pool then reuses it in
+  // stream order.
+  void let_go(CUmemoryPool pool, bool regardless);
+  // Call before the context may die.
+  void close(CUmemoryPool pool);
+
+  // Takes the scrubber's own blocks out of a figure that the program has read.
+  [[nodiscard]] Bytes as_bare(CUmemPool_attribute attribute, Bytes value) const;
+  // The program has reset that high-water mark.
+  void forget_mark(CUmemPool_attribute attribute);
+
+ private:
+  struct Mark {
+    CUmemPool_attribute attribute;
+    Bytes highest = 0;  // Before the last scrub.
+  };
+
+  void save_marks(CUmemoryPool pool);
+
+  Context* context_ = nullptr;
+  std::optional<PrivateStream> stream_;
+  Range block_;
+  std::array<Mark, 2> marks_{{{CU_MEMPOOL_ATTR_USED_MEM_HIGH}, {CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH}}};
+};
+
+}  // namespace cupool

@@ -1,0 +1,33 @@
+// What cupool's own calls on a context need: it is current and stays alive, no capture is broken, the thread
+// is not cancelled, and the program's errno survives.
+#pragma once
+
+#include <cerrno>
+#include <optional>
+
+#include "shim/base/no_cancellation.h"
+#include "shim/interpose/scopes.h"
+#include "shim/sync/context.h"
+
+namespace cupool {
+
+class OwnWork {
+ public:
+  explicit OwnWork(Context& context) : use_(context, true) {
+    if (use_) current_.emplace(context.handle());
+  }
+  ~OwnWork() { errno = errno_before_; }
+  OwnWork(const OwnWork&) = delete;
+  OwnWork& operator=(const OwnWork&) = delete;
+
+  explicit operator bool() const { return current_ && *current_; }
+
+ private:
+  int errno_before_ = errno;
+  NoCancellation uncancelled_;
+  Context::Use use_;
+  RelaxedCapture relaxed_;
+  std::optional<CurrentContext> current_;
+};
+
+}  // namespace cupool

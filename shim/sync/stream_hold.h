@@ -1,0 +1,47 @@
+// Keeps other threads' work off a stream while cupool queues several operations that must act as one.
+//
+// The holder must wait for nothing but its own operations: a thread that it holds up may be the one that a
+// kernel is waiting for.
+#pragma once
+
+#include <atomic>
+
+#include "shim/interpose/cuda_api.h"
+
+namespace cupool {
+
+// Where a call queues its work.
+struct Destination {
+  CUstream stream = nullptr;    // Null for a call that acts on every stream.
+  CUcontext context = nullptr;  // Null if it may be any.
+};
+
+// Asks the driver for the context only in a process that has several.
+Destination destination_of(CUstream stream);
+
+class StreamHold {
+ public:
+  // Waits for other holds on the stream, and briefly for calls that are queueing work there. That includes
+  // the streams that synchronize with it.
+  explicit StreamHold(Destination held);
+  ~StreamHold();
+  StreamHold(const StreamHold&) = delete;
+  StreamHold& operator=(const StreamHold&) = delete;
+
+  explicit operator bool() const { return alone_; }
+
+  static bool any() { return count.load() != 0; }
+  // Whether work for `destination` has to wait for another thread's hold.
+  static bool blocks(Destination destination);
+  // Waits until it does not.
+  static void wait_out(Destination destination);
+
+ private:
+  struct Entry;
+  static inline constinit std::atomic<unsigned> count = 0;
+
+  Entry* entry_ = nullptr;
+  bool alone_ = false;
+};
+
+}  // namespace cupool

@@ -1,0 +1,186 @@
+// Programs that read a new block without writing it first.
+#include <random>
+
+#include "tests/answers/answers.h"
+
+namespace {
+
+constexpr std::array kSizes{1UL, 4UL, kKiB, 100 * kKiB, kMiB, kMiB + 1, 4 * kMiB, 40 * kMiB};
+
+// The driver gives old bytes in a page that another block has kept in use, and cupool does not.
+bool is_preloaded() { return std::getenv("LD_PRELOAD") != nullptr; }
+
+void check_and_soil(CUdeviceptr block, std::size_t size, CUstream stream = nullptr) {
+  EXPECT(holds_only(block, size, 0, stream));
+  OK(cuMemsetD8Async(block, 0xA5, size, stream));
+}
+
+void use_blocks_at_random(unsigned seed, int steps) {
+  struct Live {
+    CUdeviceptr address;
+    Memory kind;
+  };
+  std::mt19937 random(seed);
+  CUstream stream = create_stream();
+  std::vector<Live> live;
+  for (int step = 0; step < steps; ++step) {
+    if (live.size() > random() % 24) {
+      std::swap(live[random() % live.size()], live.back());
+      OK(release(live.back().address, live.back().kind));
+      live.pop_back();
+      continue;
+    }
+    const Memory kind = kEveryKind.at(random() % kEveryKind.size());
+    const std::size_t size = 1 + random() % (std::size_t{2} << random() % 23);
+    const CUdeviceptr block = allocate(size, kind);
+    live.push_back({block, kind});
+    const bool by_host = kind != Memory::device && random() % 2 == 0;
+    if (size > kMiB || is_preloaded())
+      EXPECT(by_host ? all_are(pointer_to(block), size, 0) : holds_only(block, size, 0, stream));
+    // Each side writes a part, so that managed pages end up on both.
+    const std::size_t on_host = by_host ? random() % (size + 1) : 0;
+    if (by_host) std::memset(pointer_to(block), 0x5A, on_host);
+    if (on_host != size) OK(cuMemsetD8Async(block + on_host, 0xA5, size - on_host, stream));
+  }
+  OK(cuStreamSynchronize(stream));
+}
+
+CUdeviceptr allocate_on(CUstream stream, std::size_t size) {
+  CUdeviceptr block = 0;
+  OK(cuMemAllocAsync(&block, size, stream));
+  return block;
+}
+
+}  // namespace
+
+CASE(a_functions_only_temporary_is_zero) {
+  for (const Memory kind : kEveryKind) {
+    for (const std::size_t size : kSizes) {
+      for (int call = 0; call < 5; ++call) {
+        const CUdeviceptr block = allocate(size, kind);
+        check_and_soil(block, size);
+        OK(release(block, kind));
+      }
+    }
+  }
+}
+
+CASE(small_temporaries_stay_zero_through_many_batches) {
+  for (const Memory kind : kEveryKind) {
+    for (int call = 0; call < 300; ++call) {
+      const std::size_t size = call % 2 == 0 ? 20 * kKiB : 200 * kKiB;
+      const CUdeviceptr block = allocate(size, kind);
+      check_and_soil(block, size);
+      OK(release(block, kind));
+    }
+  }
+}
+
+CASE(random_blocks_are_zero) { use_blocks_at_random(23, 3000); }
+
+CASE(random_blocks_of_several_threads_are_zero) {
+  std::vector<std::thread> threads;
+  for (unsigned seed = 0; seed < 4; ++seed)
+    threads.push_back(in_thread([seed] { use_blocks_at_random(seed, 500); }));
+  for (std::thread& thread : threads) thread.join();
+}
+
+CASE(a_block_that_was_freed_on_a_stream_is_zero) {
+  CUstream stream = create_stream();
+  for (const std::size_t size : {4 * kMiB, 40 * kMiB}) {
+    for (int call = 0; call < 5; ++call) {
+      const CUdeviceptr block = allocate(size);
+      check_and_soil(block, size, stream);
+      OK(cuMemFreeAsync(block, stream));
+      OK(cuStreamSynchronize(stream));
+    }
+  }
+}
+
+CASE(stream_ordered_blocks_are_zero_after_a_synchronization) {
+  std::mt19937 random(23);
+  const std::array streams{create_stream(), create_stream()};
+  for (int step = 0; step < 60; ++step) {
+    CUstream stream = streams.at(random() % 2);
+    std::vector<CUdeviceptr> blocks(1 + random() % 3);
+    for (CUdeviceptr& block : blocks) {
+      const std::size_t size = kSizes.at(random() % kSizes.size());
+      check_and_soil(block = allocate_on(stream, size), size, stream);
+    }
+    // An unrelated synchronization comes first, with the frees still to run.
+    Kernels().delay(stream, 200us);
+    for (const CUdeviceptr block : blocks) OK(cuMemFreeAsync(block, stream));
+    if (random() % 2 == 0) OK(cuStreamSynchronize(streams.at(random() % 2)));
+    OK(random() % 2 == 0 ? cuCtxSynchronize() : cuStreamSynchronize(stream));
+  }
+}
+
+// The driver's allocation does not wait for its stream, so programs get away with this.
+CASE(a_stream_ordered_block_keeps_what_another_stream_writes_early) {
+  const Kernels kernels;
+  CUstream busy = create_stream();
+  CUstream other = create_stream();
+  for (int step = 0; step < 5; ++step) {
+    kernels.delay(busy, 5ms);
+    const CUdeviceptr block = allocate_on(busy, 4 * kMiB);
+    OK(cuMemsetD8Async(block, 7, 4 * kMiB, other));
+    OK(cuCtxSynchronize());
+    EXPECT(holds_only(block, 4 * kMiB, 7));
+    OK(cuMemFreeAsync(block, busy));
+    OK(cuStreamSynchronize(busy));
+  }
+}
+
+CASE(the_default_pools_marks_are_the_programs_own) {
+  CUstream stream = create_stream();
+  for (int step = 0; step < 5; ++step) allocate_free_and_synchronize(5 * kMiB, stream);
+  allocate_on(stream, kMiB);
+  EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT), kMiB);
+  EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_USED_MEM_HIGH), 5 * kMiB);
+  EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH), 32 * kMiB);
+}
+
+CASE(no_allocation_waits_for_a_kernel_that_fills_the_gpu) {
+  const Kernels kernels;
+  const SharedWord flag;
+  CUstream hogged = create_stream();
+  CUstream stream = create_stream();
+  for (const std::size_t size : {512 * kKiB, 8 * kMiB}) {
+    for (int round = 0; round < 3; ++round) {
+      const std::array freed{allocate(size), allocate_on(stream, size)};
+      for (const CUdeviceptr block : freed) {
+        OK(cuMemsetD8Async(block, 1, size, stream));
+        OK(cuMemFreeAsync(block, stream));
+      }
+      OK(cuStreamSynchronize(stream));
+      flag.set(0);
+      kernels.hog(hogged, flag.address());
+      sleep_ms(2);
+      const std::array blocks{allocate_on(stream, size), allocate(size), allocate(size)};
+      for (const CUdeviceptr block : blocks) EXPECT(holds_only(block, size, 0, stream));
+      EXPECT_EQ(cuStreamQuery(hogged), CUDA_ERROR_NOT_READY);
+      flag.set(1);
+      OK(cuMemFreeAsync(blocks[0], stream));
+      OK(cuMemFree(blocks[1]));
+      OK(cuMemFree(blocks[2]));
+    }
+  }
+}
+
+CASE(zeros_cost_no_other_thread_its_capture) {
+  CUstream captured = create_stream();
+  OK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  in_thread([] {
+    CUstream stream = create_stream();
+    for (const Memory kind : kEveryKind) {
+      for (int call = 0; call < 20; ++call) {
+        const std::size_t size = call % 4 == 0 ? 8 * kMiB : kMiB;
+        const CUdeviceptr block = allocate(size, kind);
+        check_and_soil(block, size, stream);
+        OK(release(block, kind));
+      }
+    }
+  }).join();
+  CUgraph graph = nullptr;
+  OK(cuStreamEndCapture(captured, &graph));
+}

@@ -1,0 +1,71 @@
+"""The cases of tests/answers on the simulated driver. tests/gpu runs them on a GPU."""
+
+import pytest
+from conftest import answer_cases, program, unsanitized
+
+# A number of threads holds on a busy machine too, and so slow a driver loses the race.
+STAGING = {"copy_threads": 2, "SIM_PAGEABLE_US": 20_000}
+ZEROS = answer_cases("zeros")
+# The sanitizers allow neither deep binding nor a fork beside threads, and ThreadSanitizer holds signals back.
+CASES = [
+    *ZEROS,
+    *(pytest.param(name, marks=[unsanitized] * ("collector" in name)) for name in answer_cases("copies")),
+    *(pytest.param(name, marks=unsanitized) for name in answer_cases("pages", "sharing")),
+]
+
+
+def passes(run, name, **settings):
+    assert run(program("answers"), name, strict="on", **settings).stderr == ""
+
+
+@unsanitized
+@pytest.mark.parametrize("name", CASES)
+def test_bare(run, name):
+    assert run.bare(program("answers"), name).stderr == ""
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_default_settings(run, name):
+    passes(run, name, **STAGING)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"free": "fence"},
+        {"free": "defer", "async_": "on"},
+        {"fits": "100%"},
+        {"preallocate": "64M", "pinned_preallocate": "16M", "check": "always"},
+        {"pinned_backing": "driver", "idle_release": "5ms"},
+    ],
+)
+@pytest.mark.parametrize(
+    "name", ["a_functions_only_temporary_is_zero", "stream_ordered_blocks_are_zero_after_a_synchronization"]
+)
+def test_zeros_with_other_settings(run, name, settings):
+    passes(run, name, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"free": "fence"}, {"free": "defer"}, {"fits": "99.9%"}, {"preallocate": "64M", "check": "always"}],
+)
+def test_random_blocks_with_other_settings(run, settings):
+    passes(run, "random_blocks_of_several_threads_are_zero", **settings)
+
+
+@unsanitized
+@pytest.mark.parametrize("oddity", ["SIM_IPC_LAYOUT", "SIM_MISALIGN"])
+@pytest.mark.parametrize("name", answer_cases("sharing"))
+def test_an_odd_driver_costs_only_speed(run, name, oddity):
+    passes(run, name, **{oddity: 1})
+
+
+@unsanitized
+@pytest.mark.parametrize("name", answer_cases("pages"))
+def test_pages_of_the_drivers_own(run, name):
+    passes(run, name, pinned_backing="driver")
+
+
+def test_one_connection(run):
+    passes(run, "an_upload_waits_for_no_other_streams_kernels", CUDA_DEVICE_MAX_CONNECTIONS=1, **STAGING)
