@@ -13,6 +13,7 @@
 #include "cli/views/table.h"
 #include "config/text.h"
 #include "config/values.h"
+#include "pool/allocator/from_settings.h"
 
 namespace cupool::cli {
 namespace {
@@ -87,6 +88,13 @@ double excess_over(const Candidate& rival, const Candidate& candidate) {
   return worst;
 }
 
+// Misses vary by a few percent between sizes that were not tried, so another segment size has to gain more.
+double weighted_misses(const Candidate& candidate) {
+  constexpr double kHandicap = 1.05;
+  return static_cast<double>(candidate.most(&PoolFigures::misses)) *
+         (candidate.other_segment ? kHandicap : 1);
+}
+
 // Each candidate counts at its worst. The fewest misses win, among those whose footprint stays near both
 // that of the present segment size and the smallest.
 const Candidate& best_of(const std::vector<Candidate>& candidates) {
@@ -101,7 +109,7 @@ const Candidate& best_of(const std::vector<Candidate>& candidates) {
     return std::tuple(candidate.recorded().failed_allocations,
                       candidate.most(&PoolFigures::failed_allocations) != 0,
                       excess_over(present, candidate) > kFootprintAllowance,
-                      excess(candidate) > least * kFootprintAllowance, candidate.most(&PoolFigures::misses),
+                      excess(candidate) > least * kFootprintAllowance, weighted_misses(candidate),
                       candidate.other_segment, excess(candidate));
   });
 }
@@ -147,6 +155,8 @@ std::string tune_kind(const Workload& load, Bytes peak) {
   if (best.most(&PoolFigures::failed_allocations) != 0)
     std::cerr << "cupool: with every setting, " << memory << " if the sizes move by " << kNudgePercent
               << "%\n";
+  if (best.preallocate != 0 && pool_config_for(load.settings, load.kind).isolates)
+    std::cout << "Preallocated blocks share segments, so an IPC importer of one can reach the others.\n\n";
   const std::string prefix = "export " + std::string(traits_of(load.kind).prefix);
   return prefix + "SEGMENT_SIZE=" + format_size(best.segment_size) + '\n' +
          (best.preallocate != 0 ? prefix + "PREALLOCATE=" + format_size(best.preallocate) + '\n' : "");

@@ -44,6 +44,13 @@ bool is_left_to_the_driver(CudaPool& pool, Bytes bytes) {
          ipc_layout() == IpcLayout::unknown;
 }
 
+// The driver never refuses a managed block for lack of room. It pages the block in and out instead.
+void make_way_for_managed_block(CudaPool& pool, Bytes bytes) {
+  if (bytes > kLargestSmall && pool.other_caches().hold_device_memory() &&
+      pool.source().available(bytes) < bytes)
+    pool.source().empty_other_caches(Urgency::quietly);
+}
+
 template <typename Out, typename Forward>
 CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, Forward forward) {
   const Admission admission = out != nullptr && bytes != 0 ? admit() : Admission();
@@ -56,6 +63,7 @@ CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, F
   if (served == nullptr) return allocate_in_driver(kind, forward);
   CudaPool& pool = *served;
   if (is_left_to_the_driver(pool, bytes)) {
+    if (pool.traits().migrates) make_way_for_managed_block(pool, bytes);
     const Nanoseconds start = monotonic_now();
     const CUresult result = allocate_in_driver(kind, forward);
     observe(pool, bytes, start, result, address_in(*out));

@@ -45,6 +45,13 @@ Bytes DefaultPool::trim(Bytes held, Bytes most) {
   return left;
 }
 
+// In this order, an allocation always sees one of the two flags.
+void DefaultPool::take_note_of_synchronizations() {
+  if (!synchronized_) return;
+  holds_old_bytes_ = true;
+  synchronized_ = false;
+}
+
 // A long trim on one device must not hold up the synchronizations of all.
 bool DefaultPool::try_to_trim() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -71,6 +78,7 @@ void DefaultPool::clear_or_empty() {
   std::optional<OwnWork> work;
   if (context != nullptr && context->device().ordinal == device_) work.emplace(*context);
   const std::scoped_lock lock(mutex_);
+  take_note_of_synchronizations();
   if (raised() && latest_ == Latest::synchronization) trim_to_allowance();
   if (!holds_old_bytes_) return;
   // Memory that was freed since the synchronization may still be in use.
@@ -108,6 +116,7 @@ void DefaultPool::note_reset(CUmemPool_attribute attribute) {
 void DefaultPool::trim_to_allowance() {
   // Meanwhile, an allocation waits for the lock.
   holds_old_bytes_ = clears_;
+  take_note_of_synchronizations();
   latest_ = Latest::trim;
   const RelaxedCapture relaxed;
   scrubber_.let_go(handle_, false);
@@ -128,6 +137,7 @@ Bytes DefaultPool::release_all(bool urgent) {
   const RelaxedCapture relaxed;
   scrubber_.let_go(handle_, urgent);
   kept_ = 0;
+  take_note_of_synchronizations();
   Latest synchronization = Latest::synchronization;
   latest_.compare_exchange_strong(synchronization, Latest::trim);
   const Bytes held = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);

@@ -22,7 +22,7 @@ class DefaultPool {
 
   // Call before each allocation from any pool.
   void prepare_allocation() {
-    if (holds_old_bytes_.load()) clear_or_empty();
+    if (synchronized_.load() || holds_old_bytes_.load()) clear_or_empty();
   }
   // Call for each allocation. True if it has just raised the threshold.
   bool note_allocation() {
@@ -39,7 +39,7 @@ class DefaultPool {
     if (!raised() || latest == Latest::synchronization) return;
     if (latest != Latest::trim && try_to_trim()) return;
     latest_ = Latest::synchronization;
-    holds_old_bytes_ = clears_;
+    synchronized_ = clears_;
   }
   // Call from time to time on cupool's own thread.
   void tend(Nanoseconds now);
@@ -68,6 +68,7 @@ class DefaultPool {
 
   [[gnu::noinline]] bool raise();
   [[gnu::noinline]] bool try_to_trim();
+  void take_note_of_synchronizations();
   void trim_to_allowance();
   [[gnu::noinline]] void clear_or_empty();
   [[nodiscard]] Bytes worth_clearing(Bytes held, Bytes used);
@@ -88,8 +89,10 @@ class DefaultPool {
   std::atomic<Latest> latest_ = Latest::trim;
   std::atomic<bool> used_ = false;
   std::atomic<Bytes> kept_ = 0;
-  std::atomic<bool> holds_old_bytes_ = false;
-  std::mutex mutex_;  // For the policy, and for every change of the driver's pool.
+  // A synchronization sets this without the lock, and the lock's holder moves it to `holds_old_bytes_`.
+  std::atomic<bool> synchronized_ = false;
+  std::atomic<bool> holds_old_bytes_ = false;  // Changed only under the lock.
+  std::mutex mutex_;                           // For the policy, and for every change of the driver's pool.
   OutsideCache policy_;
   bool restore_failed_ = false;
   PoolScrubber scrubber_;

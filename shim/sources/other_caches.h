@@ -17,6 +17,9 @@ class OtherCaches {
   Bytes empty_for_managed_memory(Urgency urgency) {
     return default_pool.empty() + device_.evict(Budget::kUnlimited, urgency, &Counters::evictions);
   }
+  [[nodiscard]] bool hold_device_memory() const {
+    return device_.reclaimable() != 0 || default_pool.kept() != 0;
+  }
   // No one can tell how much of these caches lies on the device, so they go before its free memory is read.
   Bytes empty_for_a_query() {
     const Bytes managed_bytes = empty_managed(nullptr);

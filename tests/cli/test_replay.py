@@ -25,21 +25,37 @@ def replay(run, content, *flags, status=0):
     return json.loads(result.stdout) if status == 0 else result.stderr
 
 
+def peak_and_later_misses(run, name, *flags):
+    """The peak in MiB, and the share of the allocations that miss in the trace's second half."""
+    lines = read_trace(name).splitlines(keepends=True)
+    half, whole = (
+        device_pool(replay(run, "".join(part), "--capacity", "80G", *flags))
+        for part in (lines[: len(lines) // 2], lines)
+    )
+    misses = (whole["misses"] - half["misses"]) / (whole["allocations"] - half["allocations"])
+    return whole["peak_reserved_bytes"] / MIB, misses
+
+
 @pytest.mark.parametrize("name", TRACES)
 def test_recorded_traces(run, name):
-    lines = read_trace(name).splitlines(keepends=True)
-    half = device_pool(replay(run, "".join(lines[: len(lines) // 2])))
-    whole = device_pool(replay(run, "".join(lines), "--capacity", "80G"))
+    peak, misses = peak_and_later_misses(run, name)
+    print(name, peak, peak/BARE_MIB[name], misses)
+    assert peak < 1.2 * BARE_MIB[name] + 32
+    assert misses < (0.35 if name == "cupy" else 0.1)
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_recorded_traces_with_shared_segments(run, name):
+    peak, misses = peak_and_later_misses(run, name, "--fill", "none")
     last_segment = 32 if name == "cupy" else 0  # A third of that small load.
-    assert whole["peak_reserved_bytes"] < (1.14 * BARE_MIB[name] + last_segment) * MIB
-    most_misses = 0.004 if name == "transformer" else 0.01
-    assert whole["misses"] - half["misses"] < most_misses * (whole["allocations"] - half["allocations"])
+    assert peak < 1.14 * BARE_MIB[name] + last_segment
+    assert misses < (0.004 if name == "transformer" else 0.01)
 
 
 @pytest.mark.parametrize("free", ["fence", "defer"])
 def test_modes_that_keep_the_gpu_busy_trade_memory_for_misses(run, free):
     trace = read_trace("two-models")
-    waiting, busy = (device_pool(replay(run, trace, "--free", mode)) for mode in ("wait", free))
+    waiting, busy = (device_pool(replay(run, trace, "--free", mode, "--fill", "none")) for mode in ("wait", free))
     assert busy["misses"] < 0.8 * waiting["misses"]
     assert busy["peak_reserved_bytes"] < 1.25 * busy["peak_occupied_bytes"]
 

@@ -144,7 +144,7 @@ def test_a_thousand_reports_fit_a_screen_or_two(run):
 
 def test_dump_trim_and_watch(run):
     with run.stay(report="r.json") as process:
-        assert run.cupool("watch", "--count", 2, "--interval", "10ms", process.pid).stdout.count("96.0 MiB") == 4
+        assert run.cupool("watch", "--count", 2, "--interval", "10ms", process.pid).stdout.count("68.0 MiB") == 4
         assert run.cupool("trim", process.pid).stdout == "released 64.0 MiB\n"
         assert device_pool(run.read(run.cupool("dump", process.pid).stdout.strip()))["cached_bytes"] == 0
     assert process.returncode == 0

@@ -257,9 +257,9 @@ def test_all_tries_each_mode_and_finds_the_ones_that_change_the_results(run):
 
 
 def test_all_repeats_no_mode(run):
-    names = [each["name"] for each in try_script(run, "true", "--all", "--free", "defer")["modes"]]
+    names = [each["name"] for each in try_script(run, "true", "--all", "--free", "defer", "--fill", "none")["modes"]]
     assert "--async on" in names
-    assert not {"--free defer", "--fast"} & set(names)
+    assert not {"--free defer", "--fill none", "--fast"} & set(names)
 
 
 def test_a_program_without_cuda(run):

@@ -84,7 +84,7 @@ def test_library_exports_only_hooks_and_api(run):
     exported = {line.split()[-1] for line in run.bare("nm", "-D", "--defined-only", LIBRARY).stdout.splitlines()}
     hooks = re.findall(r"X\((cu\w+),.*, (?!none)\w+\)", (ROOT / "shim/interpose/hook_list.h").read_text())
     api = re.findall(r"(cupool_\w+)\(", (ROOT / "shim/include/cupool.h").read_text())
-    assert exported == {"dlsym", *hooks, *api}
+    assert exported == {"dlopen", "dlsym", *hooks, *api}
 
 
 def test_a_process_without_cuda_is_left_alone(run):
@@ -154,7 +154,8 @@ def test_a_library_that_replaces_dlsym_stays_beneath(run, route):
     preload = [LIBRARY, program("liblower_layer.so")]
     result = run(program("mpi_program_mpi_like_first"), preload=preload, report="report.json", FORWARD_BY=route)
     assert result.stdout == "MPI saw 3 runtime frees and 0 driver frees\n"
-    assert result.stderr == "lower layer saw 1 allocations and 0 frees\n"
+    # One segment, and two probes of the IPC handles.
+    assert result.stderr == "lower layer saw 3 allocations and 2 frees\n"
     assert allocations_and_frees(run) == (5, 5)
 
 

@@ -8,6 +8,8 @@ import pytest
 from conftest import DATA, LIBRARY, MIB, program, unsanitized
 
 KEPT = {"idle_release": "off"}
+# Managed blocks over 64 MiB are cached only if they need no clearing.
+UNCLEARED = {"fill": "none", **KEPT}
 
 
 @pytest.mark.parametrize(
@@ -31,7 +33,7 @@ KEPT = {"idle_release": "off"}
         ("hinted_managed_blocks_are_reused", KEPT),
         ("discarded_managed_blocks_go_back", {}),
         ("a_managed_peak_goes_back_at_once", {}),
-        ("cached_managed_memory_yields_to_device_memory", KEPT),
+        ("cached_managed_memory_yields_to_device_memory", UNCLEARED),
         ("cached_managed_memory_reads_as_free", KEPT),
         ("nothing_is_cached_beside_oversubscribed_managed_memory", {"limit": "64M", **KEPT}),
         ("the_managed_cache_shrinks_when_the_device_fills", KEPT),
@@ -60,8 +62,8 @@ def test_managed_memory_is_left_to_the_driver_while_reuse_causes_faults(run):
 
 
 @unsanitized
-def test_filling_outweighs_faults(run):
-    run.scenario("managed_temporaries", fill="zero", preload=[LIBRARY, program("libfaulting_host.so")])
+def test_poisoning_outweighs_faults(run):
+    run.scenario("managed_temporaries", fill="poison", preload=[LIBRARY, program("libfaulting_host.so")])
 
 
 @pytest.mark.parametrize("option", ["managed", "async"])

@@ -11,13 +11,17 @@ def fields(pool, *names):
     [
         ("c_api", {}),
         ("misaligned_memory_is_not_carved", {"SIM_MISALIGN": 1}),
-        ("contents", {"fill": "zero", "WANTED_BYTE": 0}),
+        ("many_small_misaligned_blocks_fit", {"SIM_MISALIGN": 1, "check": "report"}),
         ("contents", {"fill": "poison", "WANTED_BYTE": 255}),
-        ("contents", {"WANTED_BYTE": 7}),
-        ("dma_buf_spans_only_live_blocks", {}),
+        ("contents", {"WANTED_BYTE": 0}),
+        ("contents", {"fill": "none", "WANTED_BYTE": 7}),
+        ("dma_buf_spans_only_live_blocks", {"fill": "none"}),
         ("a_free_synchronizes_once_after_a_launch", {}),
         ("exported_memory_is_never_reused", {}),
-        ("export_is_refused_or_exact", {"SIM_IPC_LAYOUT": 1, "carve": "off"}),
+        ("exported_memory_is_never_reused", {"fill": "none"}),
+        ("memory_registered_for_rdma_is_never_reused", {}),
+        ("memory_registered_for_rdma_is_never_reused", {"fill": "none"}),
+        ("every_block_can_be_exported", {"SIM_IPC_LAYOUT": 1, "carve": "off"}),
         ("cache_never_causes_a_failure", {"check": "report"}),
         ("cache_never_causes_a_failure", {"check": "report", "free": "defer"}),
         ("threads_race_at_the_limit", {"limit": "64M", "carve": "off"}),
@@ -34,6 +38,7 @@ def fields(pool, *names):
         ("a_growing_buffer_on_a_busy_gpu", {}),
         ("a_growing_buffer_on_a_busy_gpu", {"SIM_NO_POOLS": 1}),
         ("a_pinned_release_is_the_wait_of_its_free", {}),
+        ("a_pinned_free_waits", {"SIM_COHERENT": 1, "pinned_cache_limit": 0}),
         ("a_pinned_release_is_the_wait_of_its_free", {"free": "defer"}),
         ("idle_pinned_memory_waits_for_a_pause_in_launches", {"idle_release": "20ms"}),
         ("a_release_behind_a_fence_blocks_no_one", {"free": "fence"}),
@@ -118,14 +123,14 @@ def test_hits_are_counted_by_size(run):
     report = run.scenario("hits_reach_no_driver")
     device, pinned = report["pools"]
     assert fields(device, "allocations", "frees", "hits", "misses", "segments") == (11, 10, 9, 2, 2)
-    assert fields(device, "allocated_bytes", "peak_allocated_bytes", "reserved_bytes") == (1000, 16 * MIB, 34 * MIB)
+    assert fields(device, "allocated_bytes", "peak_allocated_bytes", "reserved_bytes") == (1000, 16 * MIB, 18 * MIB)
     assert device["sizes"] == [
         {"up_to_bytes": 1024, "hits": 0, "misses": 1},
         {"up_to_bytes": 16 * MIB, "hits": 9, "misses": 1},
     ]
     assert [block["bytes"] for block in device["live_blocks"]] == [1000]
     assert [[0, 1024, "live"], [1024, 2 * MIB - 1024, "free"]] in [part["runs"] for part in device["segment_map"]]
-    assert device["largest_free_bytes"] == 32 * MIB
+    assert device["largest_free_bytes"] == 16 * MIB
     assert fields(pinned, "kind", "hits", "reserved_bytes") == ("pinned", 9, 2 * MIB)
     assert report["stderr"] == ""
 
@@ -141,8 +146,8 @@ def test_misuse_is_counted(run):
     assert fields(pool, "double_frees", "interior_frees", "wrong_kind_frees", "frees") == (1, 2, 3, 2)
 
 
-def test_unknown_ipc_layout_names_the_setting(run):
-    assert run.scenario("export_is_refused_or_exact", SIM_IPC_LAYOUT=1)["stderr"].count("CUPOOL_CARVE=off") == 1
+def test_an_unknown_ipc_layout_needs_no_setting(run):
+    assert run.scenario("every_block_can_be_exported", SIM_IPC_LAYOUT=1)["stderr"] == ""
 
 
 @pytest.mark.parametrize("limit", ["64M", "1.5625%"])

@@ -13,15 +13,16 @@ extern "C" int getcpu(unsigned* core, unsigned* node) noexcept {
 }
 
 SCENARIO(pinned_reuse_respects_node_and_flags) {
-  const CUdeviceptr first = allocate(kMiB, Memory::pinned);
+  constexpr std::size_t kPinnedSegment = 8 * kMiB;
+  const CUdeviceptr first = allocate(kPinnedSegment, Memory::pinned);
   pretended_node = 1;
   OK(release(first, Memory::pinned));
-  EXPECT(allocate(kMiB, Memory::pinned) != first);
+  EXPECT(allocate(kPinnedSegment, Memory::pinned) != first);
   pretended_node = 0;
   void* combined = nullptr;
-  OK(cuMemHostAlloc(&combined, kMiB, CU_MEMHOSTALLOC_WRITECOMBINED));
+  OK(cuMemHostAlloc(&combined, kPinnedSegment, CU_MEMHOSTALLOC_WRITECOMBINED));
   EXPECT(address_of(combined) != first);
-  EXPECT_EQ(allocate(kMiB, Memory::pinned), first);
+  EXPECT_EQ(allocate(kPinnedSegment, Memory::pinned), first);
 }
 
 SCENARIO(devices_and_contexts_keep_apart) {
@@ -45,7 +46,7 @@ SCENARIO(reset_forgets_memory) {
     OK(cuDevicePrimaryCtxReset(0));
     use_primary_context();
   }
-  EXPECT_EQ(real_frees(), 0);
+  EXPECT_EQ(real_frees(), kLayoutProbes);
 }
 
 SCENARIO(retain_and_release_beside_allocations) {

@@ -118,7 +118,7 @@ SCENARIO(a_misaligned_ring_waits_for_no_other_stream) {
   other.hold();
   trips.make();
   other.let_go();
-  EXPECT_EQ(sim_calls("pageable copy"), 11);
+  EXPECT_EQ(sim_calls("pageable copy"), 12);
 }
 
 SCENARIO(pinning_leaves_the_callers_affinity_alone) {
@@ -168,9 +168,11 @@ SCENARIO(a_child_gets_only_the_live_huge_pages) {
   if (sim_calls("cuMemHostAlloc") != 0) std::_Exit(kExitSkipped);
   *cached = *live = 1;
   OK(release(address_of(cached), Memory::pinned));
-  OK(status_of_child([&] { return *live == 1 && *cached == 0; }));
-  EXPECT_EQ(allocate(16 * kMiB, Memory::pinned), address_of(cached));
-  OK(status_of_child([&] { return *cached == 1; }));
+  const auto is_mapped = [&] { return msync(cached, 1, MS_ASYNC) == 0; };
+  OK(status_of_child([&] { return *live == 1 && !is_mapped(); }));
+  char* next = pointer_to(allocate(16 * kMiB, Memory::pinned));
+  *next = 2;
+  OK(status_of_child([&] { return *next == 2; }));
 }
 
 SCENARIO(a_copy_between_pooled_blocks_asks_the_driver_nothing) {

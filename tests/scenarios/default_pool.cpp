@@ -68,7 +68,8 @@ SCENARIO(the_default_pool_empties_when_idle) {
 
 SCENARIO(the_default_pool_keeps_at_most_40m) {
   loop(kGiB);
-  EXPECT_EQ(sim_used(0), 40 * kMiB);
+  // The driver keeps whole pieces of this size.
+  EXPECT_EQ(sim_used(0), 32 * kMiB);
 }
 
 SCENARIO(the_default_pool_is_left_alone) {

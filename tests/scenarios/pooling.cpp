@@ -14,9 +14,9 @@ SCENARIO(ten_pairs_and_a_leak) {
 
 SCENARIO(hits_reach_no_driver) {
   ten_pairs_and_a_leak();
-  EXPECT_EQ(sim_calls("cuMemAlloc_v2"), 2);
+  EXPECT_EQ(sim_calls("cuMemAlloc_v2"), 2 + kLayoutProbes);
   EXPECT_EQ(pinnings(), 1);
-  EXPECT_EQ(real_frees(), 0);
+  EXPECT_EQ(real_frees(), kLayoutProbes);
 }
 
 SCENARIO(everything_reaches_the_driver) {
@@ -91,13 +91,11 @@ SCENARIO(c_api) {
   EXPECT_EQ(API(cupool_write_report)("no/such/folder.json"), CUPOOL_FAILED);
 }
 
-SCENARIO(export_is_refused_or_exact) {
+SCENARIO(every_block_can_be_exported) {
   allocate(4 * kMiB);
   CUipcMemHandle handle{};
-  for (const std::size_t bytes : {4 * kMiB, 4 * kKiB}) {
-    const bool carving = std::getenv("CUPOOL_CARVE") == nullptr;
-    EXPECT_EQ(cuIpcGetMemHandle(&handle, allocate(bytes)), carving ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS);
-  }
+  for (const std::size_t bytes : {4 * kMiB, 3 * kMiB, 4 * kKiB})
+    OK(cuIpcGetMemHandle(&handle, allocate(bytes)));
 }
 
 SCENARIO(exported_memory_is_never_reused) {
@@ -106,8 +104,10 @@ SCENARIO(exported_memory_is_never_reused) {
   CUipcMemHandle handle{};
   OK(cuIpcGetMemHandle(&handle, exported));
   OK(cuMemFree(exported));
+  const long before = sim_calls("cuMemAlloc_v2");
   const CUdeviceptr next = allocate(4 * kMiB);
-  EXPECT(next != exported);
+  // The driver may use the address again, for other memory.
+  EXPECT(next != exported || sim_calls("cuMemAlloc_v2") > before);
   OK(cuMemFree(next));
   OK(cuMemFree(neighbour));
   eventually([] { return stats_of().reserved_bytes == 0; });
@@ -152,4 +152,21 @@ SCENARIO(a_free_synchronizes_once_after_a_launch) {
   Kernels().delay(nullptr, 0ns);
   for (int round = 0; round < 5; ++round) cache(kKiB);
   EXPECT_EQ(sim_own_calls("cuEventSynchronize"), 1);
+}
+
+// A network card may write to the block after its free.
+SCENARIO(memory_registered_for_rdma_is_never_reused) {
+  earn(4 * kMiB);
+  const CUdeviceptr block = allocate(4 * kMiB);
+  const unsigned on = 1;
+  OK(cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, block));
+  OK(cuMemFree(block));
+  const auto misses = stats_of().misses;
+  allocate(4 * kMiB);
+  EXPECT_EQ(stats_of().misses, misses + 1);
+}
+
+SCENARIO(many_small_misaligned_blocks_fit) {
+  for (int count = 0; count < 10'000; ++count) allocate(4 * kKiB);
+  EXPECT(sim_used(0) <= 44 * kMiB);
 }

@@ -116,6 +116,8 @@ SCENARIO(changes_directory_and_descriptors) {
 }
 
 SCENARIO(files_cannot_grow) {
+  // The simulated driver keeps exported memory in a file.
+  allocate(kKiB, Memory::device);
   const rlimit tiny{200, 200};
   OK(setrlimit(RLIMIT_FSIZE, &tiny));
   for (int round = 0; round < 40'000; ++round) cache(kKiB);

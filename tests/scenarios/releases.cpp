@@ -76,7 +76,8 @@ SCENARIO(a_growing_buffer_on_a_busy_gpu) {
       EXPECT(sim_used(device) < bytes + bytes / 8);
       OK(release(buffer, kind));
     }
-    if (kind == Memory::device && std::getenv("SIM_NO_POOLS") == nullptr) EXPECT_EQ(real_frees(), 0);
+    if (kind == Memory::device && std::getenv("SIM_NO_POOLS") == nullptr)
+      EXPECT(real_frees() <= kLayoutProbes);
   }
 }
 
@@ -166,4 +167,13 @@ SCENARIO(an_idle_release_makes_no_stream) {
   eventually([] { return sim_used(0) == 0; });
   EXPECT_EQ(sim_calls("cuMemFreeAsync"), 1);
   EXPECT_EQ(sim_calls("cuStreamCreate"), sim_own_calls("cuStreamCreate"));
+}
+
+SCENARIO(a_pinned_free_waits) {
+  const Kernels kernels;
+  CUstream stream = create_stream();
+  const CUdeviceptr block = allocate(16 * kMiB, Memory::pinned);
+  kernels.delay(stream, 50ms);
+  OK(release(block, Memory::pinned));
+  OK(cuStreamQuery(stream));
 }

@@ -31,6 +31,9 @@ inline cupool_stats stats_of(Memory kind = Memory::device, int device = CUPOOL_A
   return stats;
 }
 
+// Before its first device block, cupool allocates and frees this many to learn the layout of IPC handles.
+inline constexpr long kLayoutProbes = 2;
+
 // Calls that pin a segment, and that give one back, under any backing.
 inline long pinnings() { return sim_calls("cuMemHostAlloc") + sim_calls("cuMemHostRegister_v2"); }
 inline long unpinnings() { return sim_calls("cuMemFreeHost") + sim_calls("cuMemHostUnregister"); }

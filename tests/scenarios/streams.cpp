@@ -57,18 +57,18 @@ SCENARIO(a_synchronization_ends_pending_frees) {
 
 SCENARIO(fence_orders_the_device_only) {
   const HeldStream held;
-  const CUdeviceptr block = allocate(kMiB);
-  const CUdeviceptr pinned = allocate(kKiB, Memory::pinned);
+  const CUdeviceptr block = allocate(4 * kMiB);
+  const CUdeviceptr pinned = allocate(8 * kMiB, Memory::pinned);
   held.hold();
   OK(cuMemFree(block));
   EXPECT(later_work_waits(held));
-  EXPECT_EQ(allocate(kMiB), block);
+  EXPECT_EQ(allocate(4 * kMiB), block);
   OK(release(pinned, Memory::pinned));
-  EXPECT(allocate(kKiB, Memory::pinned) != pinned);
+  EXPECT(allocate(8 * kMiB, Memory::pinned) != pinned);
   held.let_go();
   OK(cuCtxSynchronize());
   await_pending_frees();
-  EXPECT_EQ(allocate(kKiB, Memory::pinned), pinned);
+  EXPECT_EQ(allocate(8 * kMiB, Memory::pinned), pinned);
 }
 
 SCENARIO(defer_calls_no_driver) {
@@ -91,7 +91,7 @@ SCENARIO(defer_fences_rather_than_grow) {
   const HeldStream held;
   held.hold();
   for (int round = 0; round < 100; ++round) cache(100 * kMiB);
-  EXPECT_EQ(sim_used(0), 100 * kMiB);
+  EXPECT_EQ(stats_of().reserved_bytes, 100 * kMiB);
   EXPECT(later_work_waits(held));
   for (int round = 0; round < 40'000; ++round) cache(512);
   held.let_go();

@@ -21,6 +21,7 @@ struct OptIn {
 // Roughly from the least to the most that is given up; docs/free-modes.md has the details.
 constexpr std::array kOptIns{
     OptIn{"pinned_backing", "huge", "sharing pinned memory with a forked child"},
+    OptIn{"fill", "none", "zeros in new blocks, and hiding other blocks from an IPC importer"},
     OptIn{"async", "on", "the default pool's attributes, and stream-ordered memory surviving a reset"},
     OptIn{"free", "fence", "a free as a barrier for the host, and kernel faults reported by a free"},
     OptIn{"free", "defer",
