@@ -1,4 +1,5 @@
 #include "shim/copy/copy_use.h"
+#include "shim/base/signals_held.h"
 
 #include <utility>
 
@@ -16,16 +17,26 @@ namespace {
 // A handler's own copies go to the driver, so a thread has one at most.
 constinit thread_local CopyUse* current = nullptr;
 
+// exit() destroys this before it runs any handler, which might wait for a thread that the copy holds up.
+struct AbandonAtExit {
+  ~AbandonAtExit() { CopyUse::abandon_interrupted(); }
+};
+
 }  // namespace
 
 CopyUse::CopyUse(Context& context, bool wait_out_closing, std::function<void()> let_go)
     : let_go_(std::move(let_go)) {
+  static thread_local const AbandonAtExit at_exit;
+  if (wait_out_closing) context.wait_out_closing();
+  // No handler may find the use half taken. Nothing here waits.
+  const SignalsHeld held(all_signals_but_faults());
   _pthread_cleanup_push(&on_jump_, [](void*) { abandon_interrupted(); }, nullptr);
   current = this;
-  use_.emplace(context, wait_out_closing);
+  use_.emplace(context, false);
 }
 
 CopyUse::~CopyUse() {
+  const SignalsHeld held(all_signals_but_faults());
   use_.reset();
   current = nullptr;
   _pthread_cleanup_pop(&on_jump_, 0);

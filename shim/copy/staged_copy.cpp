@@ -151,7 +151,7 @@ class Attempt {
     if (work_ == nullptr || ring_.emplace(context, ring_pool, copy.extent.bytes()).address() == 0)
       return std::nullopt;
     // Work that another thread has queued since the wait may need that thread to go on.
-    if (!hold_.emplace(destination_of(order.stream)) || stopped || capture_possible() ||
+    if (!hold_.emplace().take(destination_of(order.stream)) || stopped || capture_possible() ||
         (Submission::finished_by_others() != calls_before && !is_idle(order.stream)))
       return std::nullopt;
     const Nanoseconds start = monotonic_now();

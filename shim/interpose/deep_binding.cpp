@@ -94,7 +94,8 @@ extern "C" [[gnu::used]] void* cupool_route_dlopen(const char* /*path*/, int fla
     const NoCancellation uncancelled;
     const bool was_bound = driver_bound();
     any_deep_binding = true;
-    if (was_bound && active()) redirect_driver();
+    // Another thread may have bound the driver in between, and not seen the flag.
+    if ((was_bound || driver_bound()) && active()) redirect_driver();
   }
   return next_dlopen();
 }

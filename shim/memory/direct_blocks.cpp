@@ -75,7 +75,10 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, CUstream stream) {
   if (const CUresult verdict = driver_verdict(); verdict != CUDA_SUCCESS) return verdict;
   if (wait_for_users(pool).result != CUDA_SUCCESS) return CUDA_SUCCESS;
   // The driver's free waits for the clear.
-  if (const OwnWork work(pool.context()); work) pool.source().clear(block);
+  if (const OwnWork work(pool.context()); work) {
+    const std::scoped_lock lock(pool.source().clearing_mutex());
+    pool.source().clear(block);
+  }
   return CUDA_SUCCESS;
 }
 

@@ -48,6 +48,9 @@ void seal(CudaPool& pool) { pool.pool().seal_segments(); }
 
 // The child has no use for these, and would keep them from going back to the system.
 void hide_unused_pages(CudaPool& pool) {
+  // No segment can go back, and leave its address to a new one, while this is held.
+  const std::unique_lock no_releases(pool.source().clearing_mutex(), std::try_to_lock);
+  if (!no_releases) return;
   try {
     const PoolState state = pool.pool().snapshot();
     for (BlockId id = 0; id < state.arena.blocks().capacity(); ++id) {

@@ -64,7 +64,8 @@ void free_if_idle(Context& context, const Probes& probes) {
   // An idle GPU answers within this time.
   const Nanoseconds deadline = deadline_in(std::chrono::milliseconds(1));
   const ClosedGate gate(deadline);
-  const bool idle = gate && (!Submission::any_so_far() || context.barrier().becomes_idle(deadline));
+  const bool idle =
+      gate && !context.has_peers() && (!Submission::any_so_far() || context.barrier().becomes_idle(deadline));
   for (const CUdeviceptr probe : probes) {
     if (probe != 0 && (!idle || driver::cuMemFree_v2(probe) != CUDA_SUCCESS)) note_driver_bytes_kept();
   }

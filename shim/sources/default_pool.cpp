@@ -164,6 +164,7 @@ void DefaultPool::tend(Nanoseconds now) {
 }
 
 void DefaultPool::restore() {
+  if (OwnWork::under_way_on_this_thread()) return;
   const std::scoped_lock lock(mutex_);
   if (!raised()) return;
   if (may_keep_any()) release_all(true);

@@ -36,8 +36,8 @@ class DefaultPool {
   // synchronization, so only the first after a free does. What finishes later is left to cupool's own thread.
   void note_synchronization() {
     const Latest latest = latest_.load(std::memory_order_relaxed);
-    if (!raised() || latest == Latest::synchronization) return;
-    if (latest != Latest::trim && try_to_trim()) return;
+    if (!raised() || (latest == Latest::synchronization && synchronized_.load() == clears_)) return;
+    if (latest == Latest::free && try_to_trim()) return;
     latest_ = Latest::synchronization;
     synchronized_ = clears_;
   }

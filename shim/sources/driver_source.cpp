@@ -6,6 +6,7 @@
 #include "shim/sources/address_map.h"
 #include "shim/sources/page_state.h"
 #include "shim/sync/captures.h"
+#include "shim/sync/own_work.h"
 
 namespace cupool {
 
@@ -51,7 +52,7 @@ bool DriverSource::take_turn(Urgency urgency) {
 
 CUPOOL_LOCKING(no_thread_safety_analysis)
 bool DriverSource::begin_releases(Urgency urgency) {
-  if (!take_turn(urgency)) return false;
+  if (OwnWork::under_way_on_this_thread() || !take_turn(urgency)) return false;
   if (prepare(run_.emplace(context_, urgency))) {
     release_refused();
     return true;

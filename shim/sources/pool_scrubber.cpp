@@ -40,13 +40,13 @@ bool PoolScrubber::scrub(Context& context, CUmemoryPool pool) {
   if (driver::cuMemAllocFromPoolAsync(&base, unused, pool, stream) != CUDA_SUCCESS) return false;
   block_ = {base, unused};
   // The pool grows if its free memory lies in several pieces.
-  const bool cleared = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) == held &&
-                       stream_->queue_zeros(block_) == CUDA_SUCCESS;
+  const bool has_grown = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) != held;
+  const bool cleared = stream_->queue_zeros(block_) == CUDA_SUCCESS;
   // Mapping the memory anew would take the driver longer than this.
   if (cleared) stream_->finishes_clears_by(deadline_in(context.device().time_to_replace(unused)));
   let_go(pool, false);
   if (block_.size != 0) return false;
-  if (cleared) return true;
+  if (cleared && !has_grown) return true;
   // What the pool has grown by must not stay in its mark.
   driver::cuMemPoolTrimTo(pool, 0);
   reset_mark(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
@@ -57,12 +57,16 @@ void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
   CUstream stream = nullptr;
   if (block_.size == 0 || stream_->get(stream) != CUDA_SUCCESS) return;
   const CurrentContext current(context_->handle());
-  const bool idle = driver::cuStreamQuery(stream) != CUDA_ERROR_NOT_READY;
-  if (!idle && !regardless) return;
+  if (!regardless && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) return;
   driver::cuMemFreeAsync(std::exchange(block_, {}).base, stream);
-  // Only a synchronization lets a trim have the memory.
-  if (idle) driver::cuStreamSynchronize(stream);
   reset_mark(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+  // Only a synchronization lets a trim have the memory. A free that takes longer than this is behind a fence.
+  constexpr std::chrono::microseconds kLongestFree(50);
+  const Nanoseconds deadline = deadline_in(kLongestFree);
+  while (driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) {
+    if (monotonic_now() > deadline) return;
+  }
+  driver::cuStreamSynchronize(stream);
 }
 
 void PoolScrubber::close(CUmemoryPool pool) {

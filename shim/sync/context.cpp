@@ -12,6 +12,7 @@
 namespace cupool {
 
 Context::Use::Use(Context& context, bool wait_out_closing) : context_(context) {
+  ++uses_on_this_thread;
   for (++context.users_; context.closing_.load() != 0; ++context.users_) {
     if (!wait_out_closing) return;
     --context.users_;
@@ -42,7 +43,11 @@ void Context::open(CUcontext handle) {
 void Context::begin_closing() {
   ++closing_;
   closers_.lock();
-  for (Backoff backoff; users_.load() != 0;) backoff.wait();
+  // A signal handler may have interrupted a use of this thread's, which then never ends. Others end in this
+  // time.
+  const Nanoseconds deadline = deadline_in(std::chrono::milliseconds(200));
+  for (Backoff backoff; users_.load() != 0 && (uses_on_this_thread == 0 || monotonic_now() < deadline);)
+    backoff.wait();
   barrier_.suspend();
 }
 

@@ -37,7 +37,10 @@ class Context {
   class Use {
    public:
     Use(Context& context, bool wait_out_closing);
-    ~Use() { --context_.users_; }
+    ~Use() {
+      --context_.users_;
+      --uses_on_this_thread;
+    }
     Use(const Use&) = delete;
     Use& operator=(const Use&) = delete;
     explicit operator bool() const { return alive_; }
@@ -90,6 +93,8 @@ class Context {
   static std::uint64_t bit_of(int ordinal) { return std::uint64_t{1} << (ordinal % 64); }
   [[gnu::noinline]] bool wait_for_closers() const;
   [[gnu::noinline]] Nanoseconds wait_for_each_peer();
+
+  static inline constinit thread_local unsigned uses_on_this_thread = 0;
 
   std::atomic<CUcontext> handle_ = nullptr;
   std::atomic<unsigned> closing_ = 0;

@@ -14,15 +14,23 @@ namespace cupool {
 class OwnWork {
  public:
   explicit OwnWork(Context& context) : use_(context, true) {
-    if (use_) current_.emplace(context.handle());
+    if (nesting++ == 0 && use_) current_.emplace(context.handle());
   }
-  ~OwnWork() { errno = errno_before_; }
+  ~OwnWork() {
+    --nesting;
+    errno = errno_before_;
+  }
   OwnWork(const OwnWork&) = delete;
   OwnWork& operator=(const OwnWork&) = delete;
 
   explicit operator bool() const { return current_ && *current_; }
 
+  // True in a signal handler, or the exit that it calls, if the interrupted work may hold a lock.
+  static bool under_way_on_this_thread() { return nesting != 0; }
+
  private:
+  static inline constinit thread_local unsigned nesting = 0;
+
   int errno_before_ = errno;
   NoCancellation uncancelled_;
   Context::Use use_;

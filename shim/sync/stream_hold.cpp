@@ -61,7 +61,7 @@ void StreamHold::wait_out(Destination destination) {
   --threads_held_up;
 }
 
-StreamHold::StreamHold(Destination held) {
+bool StreamHold::take(Destination held) {
   // A sleeping thread notices the end of a hold within this time. A series of copies would otherwise starve
   // it.
   constexpr auto kLongestWakeUp = 200us;
@@ -77,15 +77,15 @@ StreamHold::StreamHold(Destination held) {
     if (blocks(held)) continue;
     const auto free =
         std::ranges::find_if(Entry::all, [](const Entry& entry) { return entry.stream == nullptr; });
-    if (free == Entry::all.end()) return;
+    if (free == Entry::all.end()) return false;
     holds_a_stream = true;
     entry_ = free;
     entry_->context = held.context;
     entry_->stream = held.stream;
     ++count;
   }
-  alone_ = Submission::await_others([&](Destination other) { return are_ordered(held, other); },
-                                    deadline_in(kLongestLaunch));
+  return Submission::await_others([&](Destination other) { return are_ordered(held, other); },
+                                  deadline_in(kLongestLaunch));
 }
 
 StreamHold::~StreamHold() {

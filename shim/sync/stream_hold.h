@@ -21,14 +21,14 @@ Destination destination_of(CUstream stream);
 
 class StreamHold {
  public:
-  // Waits for other holds on the stream, and briefly for calls that are queueing work there. That includes
-  // the streams that synchronize with it.
-  explicit StreamHold(Destination held);
+  StreamHold() = default;
   ~StreamHold();
   StreamHold(const StreamHold&) = delete;
   StreamHold& operator=(const StreamHold&) = delete;
 
-  explicit operator bool() const { return alone_; }
+  // Waits for other holds on the stream, and briefly for calls that are queueing work there. That includes
+  // the streams that synchronize with it. False if such a call is still under way.
+  bool take(Destination held);
 
   static bool any() { return count.load() != 0; }
   // Whether work for `destination` has to wait for another thread's hold.
@@ -41,7 +41,6 @@ class StreamHold {
   static inline constinit std::atomic<unsigned> count = 0;
 
   Entry* entry_ = nullptr;
-  bool alone_ = false;
 };
 
 }  // namespace cupool

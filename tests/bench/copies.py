@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from common import GIB, KIB, MIB, order_of_round, parse_with_rounds, skip, speedup_of
+from plan import FAST
 from workers import Worker
 
 NEVER_SLOWER = 0.95
@@ -23,7 +24,6 @@ Times = tuple[float, float]
 Turns = dict[str, list[Times]]
 # These kinds are about a first time, so they have one round.
 ONCE = {"pin-cached": ("pin", "fork"), "pin-live": ("pin", "fork"), "loader": ("epoch 1", "epoch 2")}
-FAST = {"CUPOOL_FREE": "defer", "CUPOOL_ASYNC": "on"}
 
 
 @dataclass(frozen=True)

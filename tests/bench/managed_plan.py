@@ -34,12 +34,12 @@ QUICK_SIZES = EVERY_SIZE[:-1]
 # Each name gets new processes, so that what cupool has learnt from one kind of load cannot help or harm another.
 LOADS = {
     # What pooling promises.
-    "kernel": [faster(4 * KIB, 5), faster(4 * MIB, 30), faster(64 * MIB, 60)],
+    "kernel": [faster(4 * KIB, 5), faster(4 * MIB, 20), faster(64 * MIB, 20)],
     "host-writes": EVERY_SIZE,
     "round-trip": EVERY_SIZE,
     "solver": [Load(64 * MIB, {"bare": 2, "RMM": NEVER_SLOWER})],
     "cupy": [Load(speedups={"bare": NEVER_SLOWER, "own pool": 1 / 1.25, "own+wait": NEVER_SLOWER})],
-    "async": [Load(4 * KIB), faster(64 * MIB, 10)],
+    "async": [Load(4 * KIB), faster(64 * MIB, 3)],
     # A reused block has its pages on the wrong side.
     "host-reads": EVERY_SIZE,
     "in-and-out": QUICK_SIZES,

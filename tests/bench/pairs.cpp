@@ -1,5 +1,5 @@
 // The worker of pairs.py. A request is "KIND BYTES COMPANY", and the answer the mean time to allocate and
-// free.
+// free, or for the kind `upload`, of a blocking copy.
 //
 // bench_pairs once  makes one small allocation and ends
 // bench_pairs busy  keeps the GPU full until its input ends
@@ -61,20 +61,30 @@ Answer among_live_blocks(Memory kind, std::size_t bytes) {
   return answer;
 }
 
+Answer upload(std::size_t bytes) {
+  const std::vector<char> pageable(bytes, 1);
+  const CUdeviceptr block = allocate(bytes);
+  Answer answer = mean_time([&] { OK(cuMemcpyHtoD(block, pageable.data(), bytes)); });
+  OK(cuMemFree(block));
+  return answer;
+}
+
 Answer answer_to(const std::string& request) {
   std::string kind_name;
   std::size_t bytes = 0;
   std::string company;
   std::istringstream(request) >> kind_name >> bytes >> company;
-  const Memory kind = kind_name == "device"   ? Memory::device
+  const Memory kind = kind_name == "managed"  ? Memory::managed
                       : kind_name == "pinned" ? Memory::pinned
-                                              : Memory::managed;
-  if (company == "among") return among_live_blocks(kind, bytes);
+                                              : Memory::device;
+
+  if (company == "among" && kind_name != "upload") return among_live_blocks(kind, bytes);
   // It keeps the driver's page in use, which is the driver's best case.
   const CUdeviceptr small = company != "alone" ? allocate(1, kind) : 0;
   std::optional<BusyGpu> busy;
   if (company == "kernels") busy.emplace();
-  Answer answer = mean_time([&] { OK(release(allocate(bytes, kind), kind)); });
+  Answer answer =
+      kind_name == "upload" ? upload(bytes) : mean_time([&] { OK(release(allocate(bytes, kind), kind)); });
   busy.reset();
   if (small != 0) OK(release(small, kind));
   return answer;

@@ -16,6 +16,8 @@ SIZES = {
     "device": [*SMALL, 2 * MIB, 16 * MIB, 256 * MIB, 4 * GIB],
     "pinned": [*SMALL, 2 * MIB, 16 * MIB],
     "managed": [*SMALL, 2 * MIB, 16 * MIB, 64 * MIB, 4 * GIB],
+    # A blocking copy of pageable memory, which the same company can hold up.
+    "upload": [4 * MIB, 16 * MIB],
 }
 # Alone, beside one small block, among many of its size, beside a thread's kernels, and beside other processes'.
 COMPANIES = ["alone", "beside", "among", "kernels", "shared"]

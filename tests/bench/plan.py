@@ -35,7 +35,7 @@ class Target:
 PEERS = ["cudaMallocAsync", "CUB", "RMM"]
 FREE_MODES = ["wait", "fence", "defer"]
 MODES = [*FREE_MODES, "fast"]
-FAST = {"CUPOOL_FREE": "defer", "CUPOOL_ASYNC": "on"}
+FAST = {"CUPOOL_FREE": "defer", "CUPOOL_ASYNC": "on", "CUPOOL_FILL": "none"}
 NO_TORCH_CACHE = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
 # Loads that can run only once in a process.
 ONCE = {"pin-4G"}
@@ -108,7 +108,21 @@ GROUPS = {
     ),
 }
 
-TARGETS = [
+CLEARED_TARGETS = [
+    Target("pair-16M", "wait", ["bare"], 5),
+    Target("pair-4K", "wait", ["bare"], 2),
+    Target("pinned-pair-16M", "wait", ["bare"], 20),
+    Target("pair-4K-16-threads", "wait", ["bare"], 5),
+    *(Target(load, "wait", ["bare"], 1) for load in ("thrust", "churn", "resnet", "transformer", "cupy")),
+    Target("ctypes-copy", "wait", ["bare"], 0.95),
+    Target("pin-4G", "wait", ["bare"], 5),
+    Target("pinned-copy", "wait", ["bare"], 0.97),
+    Target("allocate-once", "wait", ["bare"], 0.99),
+    Target("resnet", "own cache + wait", ["own cache"], 0.99),
+    Target("transformer", "own cache + wait", ["own cache"], 0.99),
+]
+# The peers clear nothing, so they are rivals only here.
+UNCLEARED_TARGETS = [
     Target("pair-16M", "wait", ["bare"], 100),
     Target("pinned-pair-16M", "wait", ["bare"], 5000),
     Target("thrust", "wait", ["bare"], 1),
@@ -135,3 +149,5 @@ TARGETS = [
     Target("8-streams", "defer", ["bare"], 1 / 1.15, rival_load="8-streams-no-allocation"),
     Target("async-64M", "async", ["bare"], 10),
 ]
+# By the value of CUPOOL_FILL.
+TARGETS = {"zero": CLEARED_TARGETS, "none": UNCLEARED_TARGETS}

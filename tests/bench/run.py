@@ -85,8 +85,8 @@ def print_against_released(figures: Figures) -> None:
                 print(f"{verdict:7}{load}, {name}: {ratio:.3f}x the released time (at most {RELEASED_RATIO}x)")
 
 
-def print_targets(figures: Figures) -> None:
-    for target in TARGETS:
+def print_targets(figures: Figures, fill: str) -> None:
+    for target in TARGETS[fill]:
         rivals = figures.get(target.rival_load or target.load, {})
         times = {name: rivals[name]["median"] for name in target.rivals if name in rivals}
         if not times or target.load not in figures:
@@ -103,12 +103,14 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--json", type=Path, default=Path("build/benchmark.json"))
     parser.add_argument("--released", type=Path, help="another libcupool.so, to time each preloaded contender against")
+    parser.add_argument("--fill", choices=TARGETS, default="zero", help="CUPOOL_FILL, for all contenders but fast")
     parser.add_argument("--group", action="append", choices=GROUPS, help="a group to run; all by default")
     parser.add_argument("--rounds", type=int, help="turns of each contender at each load, instead of the group's own")
     parser.add_argument("loads", nargs="*", help="loads to run; all by default")
     arguments = parser.parse_args()
     if arguments.released and not arguments.released.is_file():
         parser.error(f"there is no {arguments.released}")
+    os.environ["CUPOOL_FILL"] = arguments.fill
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     card = subprocess.run(query, check=True, capture_output=True, text=True).stdout.splitlines()[0]
     print(card)
@@ -118,9 +120,9 @@ def main() -> None:
         for name, group in GROUPS.items()
         if name in (arguments.group or GROUPS) and (not arguments.loads or group.loads.keys() & set(arguments.loads))
     }
-    results = {"card": card, "unit": "microseconds", "figures": figures, "pools": pools}
+    results = {"card": card, "fill": arguments.fill, "unit": "microseconds", "figures": figures, "pools": pools}
     arguments.json.write_text(json.dumps(results, indent=1) + "\n")
-    print_targets(figures)
+    print_targets(figures, arguments.fill)
     print_against_released(figures)
 
 

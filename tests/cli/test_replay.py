@@ -39,7 +39,6 @@ def peak_and_later_misses(run, name, *flags):
 @pytest.mark.parametrize("name", TRACES)
 def test_recorded_traces(run, name):
     peak, misses = peak_and_later_misses(run, name)
-    print(name, peak, peak/BARE_MIB[name], misses)
     assert peak < 1.2 * BARE_MIB[name] + 32
     assert misses < (0.35 if name == "cupy" else 0.1)
 

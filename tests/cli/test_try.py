@@ -190,7 +190,7 @@ def test_settings_and_cupool_s_preload_reach_only_its_own_runs(run):
     assert set(lines_of(run, "seen")) == {f"{other},,,", f"{other}:{LIBRARY},1 GiB,defer,on"}
     preloaded = result["modes"][1]
     assert shlex.split(preloaded["job_line"]) == ["cupool", "run", "--fast", "--limit", "1 GiB", *shell(script)]
-    assert len(preloaded["gives_up"]) == 2
+    assert len(preloaded["gives_up"]) == 3
 
 
 def test_the_job_line_survives_a_shell(run):

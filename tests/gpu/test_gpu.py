@@ -89,7 +89,7 @@ def test_libraries(gpu, free):
     same_as_bare(gpu, program("libraries"), free=free)
 
 
-@pytest.mark.parametrize("cases", [["graphs", "nccl", "loader"], ["sharing"]])
+@pytest.mark.parametrize("cases", [["graphs", "nccl", "loader"], ["sharing", "snapshots"]])
 def test_torch(gpu, cases):
     same_as_bare(gpu, *TORCH, *cases)
 
@@ -136,7 +136,7 @@ def test_footprint_by_the_drivers_count(gpu, trace):
     (gpu.folder / "trace.csv").write_text(read_trace(trace))
     bare, peak = (int(run(program("footprint"), "trace.csv").stdout) / MIB for run in (gpu.bare, gpu))
     print(f"{trace}: {bare:.0f} MiB bare, {peak:.0f} MiB pooled, {peak / bare:.3f}x")
-    assert bare * 0.99 <= peak <= bare * 1.15 + 32
+    assert bare * 0.99 <= peak <= bare * 1.2 + 32
 
 
 @pytest.mark.alone

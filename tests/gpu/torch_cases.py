@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 
 import torch
 import torch.distributed
@@ -60,6 +61,22 @@ def loader():
     batches = torch.utils.data.DataLoader(data, 32, num_workers=2, pin_memory=True, multiprocessing_context="fork")
     for _ in range(2):
         print("loader", sum(batch.cuda(non_blocking=True).double().sum().item() for (batch,) in batches))
+
+
+def snapshots():
+    weights = torch.zeros(16 << 20, device="cuda")
+    done = threading.Event()
+
+    def train():
+        while not done.wait(0.0002):
+            weights.add_(1)
+
+    trainer = threading.Thread(target=train)
+    trainer.start()
+    copies = [weights.cpu() for _ in range(20)]
+    done.set()
+    trainer.join()
+    print("snapshots that mix two versions", sum(bool(copy.min() != copy.max()) for copy in copies))
 
 
 def fill():

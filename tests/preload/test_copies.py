@@ -17,7 +17,6 @@ STAGING = {"copy_threads": 2, "SIM_PAGEABLE_US": 100_000}
         ("a_copy_is_no_cancellation_point", {"SIM_PAGEABLE_US": 0}),
         ("reset_beside_copies", {}),
         ("a_waiting_upload_holds_up_no_release_of_its_context", {}),
-        ("a_misaligned_ring_waits_for_no_other_stream", {"pinned_backing": "driver", "SIM_MISALIGN": 1}),
         pytest.param("fork_and_exit_beside_copies", {}, marks=unsanitized),
     ],
 )
@@ -35,6 +34,7 @@ def test_staged(run, name, settings):
         ("the_driver_makes_every_copy", {"copy_threads": 1}),
         ("the_driver_makes_every_copy", {"pool": "observe"}),
         ("copies_on_one_core", {}),
+        ("a_misaligned_ring_waits_for_no_other_stream", {"pinned_backing": "driver", "SIM_MISALIGN": 1}),
     ],
 )
 def test_not_staged(run, name, settings):
@@ -47,6 +47,10 @@ def test_not_staged(run, name, settings):
     ("name", "settings"),
     [
         ("a_handler_never_interrupts_the_crew", {}),
+        ("a_handler_jumps_out_of_a_copy", {}),
+        ("an_exit_in_a_copy_holds_up_no_thread", {}),
+        ("a_handler_exits_in_a_clear", {"SIM_NO_POOLS": 1}),
+        ("a_handler_resets_and_exits_in_a_copy", {}),
         ("a_handler_forks_while_pinned_pages_are_unmapped", {"pinned_backing": "huge"}),
         ("helpers_get_no_memory_that_their_keys_forbid", {}),
         ("helpers_do_not_inherit_niceness", {}),

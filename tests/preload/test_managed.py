@@ -43,6 +43,7 @@ UNCLEARED = {"fill": "none", **KEPT}
         ("a_stream_ordered_peak_goes_back_at_once", KEPT),
         ("queries_earn_the_default_pool_nothing", KEPT),
         ("the_default_pool_yields_to_other_needs", KEPT),
+        ("a_stream_ordered_allocation_waits_for_no_fence", KEPT),
         ("the_default_pool_empties_when_idle", {"idle_release": "50ms"}),
         ("the_default_pool_keeps_at_most_40m", {"cache_limit": "40M", **KEPT}),
         ("the_default_pool_keeps_at_most_40m", {"limit": "40M", **KEPT}),

@@ -66,8 +66,10 @@ def fields(pool, *names):
         ("threads_share_one_eviction", {"check": "report"}),
         ("allocation_waits_for_a_free_under_way", {}),
         ("free_waits_for_a_peer", {}),
+        ("free_waits_for_a_peer_that_an_import_made", {}),
         ("a_synchronization_ends_pending_frees", {"async_": "on"}),
-        ("fence_orders_the_device_only", {"free": "fence"}),
+        ("fence_orders_the_device_only", {"free": "fence", "fill": "none"}),
+        ("a_fence_orders_a_clear_too", {"free": "fence"}),
         ("defer_calls_no_driver", {"free": "defer"}),
         ("default_streams_are_told_apart", {"async_": "on"}),
         ("some_async_calls_stay_with_the_driver", {"async_": "on"}),
@@ -194,9 +196,10 @@ def test_dead_contexts_leave_no_pools_behind(run):
     assert sorted((pool["device"], pool["allocations"]) for pool in report["pools"]) == [(0, 1), (0, 50), (1, 1)]
 
 
-def test_pending_memory_is_bounded(run):
-    pool = device_pool(run.scenario("defer_fences_rather_than_grow", free="defer"))
-    assert pool["peak_reserved_bytes"] < 120 * MIB
+@pytest.mark.parametrize(("fill", "most_mib"), [("none", 120), ("zero", 1.19 * 100 + 32)])
+def test_pending_memory_is_bounded(run, fill, most_mib):
+    pool = device_pool(run.scenario("defer_fences_rather_than_grow", free="defer", fill=fill))
+    assert pool["peak_reserved_bytes"] < most_mib * MIB
 
 
 def test_pending_memory_is_bounded_while_batches_are_stuck(run):

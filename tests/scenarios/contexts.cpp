@@ -1,4 +1,6 @@
 // Several contexts, devices and NUMA nodes.
+#include <poll.h>
+#include <filesystem>
 #include "tests/scenarios/scenario.h"
 
 namespace {
@@ -87,4 +89,32 @@ SCENARIO(early_threads_retain_work_and_release) {
       OK(cuDevicePrimaryCtxRelease(0));
     }
   });
+}
+
+// The child exports a block of device 0, which the parent opens on device 1.
+SCENARIO(free_waits_for_a_peer_that_an_import_made) {
+  FILE* exporter = popen(
+      ("exec " + std::filesystem::read_symlink("/proc/self/exe").string() + " export_a_block").c_str(), "r");
+  CUipcMemHandle handle{};
+  EXPECT_EQ(std::fread(&handle, sizeof(handle), 1, exporter), 1);
+  cache(kMiB);
+  const CUdeviceptr block = allocate(kMiB);
+  use_primary_context(1);
+  const HeldStream peer;
+  CUdeviceptr imported = 0;
+  OK(cuIpcOpenMemHandle(&imported, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+  pclose(exporter);
+  peer.kernels.delay(peer.stream, 50ms);
+  OK(cuMemFree(block));
+  EXPECT(!peer.busy());
+}
+
+// Stays until no one reads its output.
+SCENARIO(export_a_block) {
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, allocate(4 * kMiB)));
+  EXPECT_EQ(write(STDOUT_FILENO, &handle, sizeof(handle)), sizeof(handle));
+  pollfd output{STDOUT_FILENO, 0, 0};
+  poll(&output, 1, -1);
+  std::_Exit(0);
 }

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csetjmp>
+#include <csignal>
 #include <functional>
 
 #include "tests/scenarios/staging.h"
@@ -181,4 +183,54 @@ SCENARIO(a_copy_between_pooled_blocks_asks_the_driver_nothing) {
     OK(cuMemcpyAsync(allocate(4 * kMiB, kind), from, 4 * kMiB, nullptr));
   OK(cuCtxSynchronize());
   EXPECT_EQ(sim_own_calls("cuPointerGetAttributes"), 0);
+}
+
+namespace {
+
+// A download queries events only while it is staged.
+void interrupt_a_staged_copy(void (*handler)(int)) {
+  std::signal(SIGUSR1, handler);
+  static std::array<char, kCopyBytes> bytes;
+  const CUdeviceptr block = allocate(kCopyBytes);
+  sim_raise_in("cuEventQuery", SIGUSR1);
+  eventually([&] { return cuMemcpyDtoH(bytes.data(), block, kCopyBytes) != CUDA_SUCCESS; });
+}
+
+sigjmp_buf before_the_copy;
+
+}  // namespace
+
+SCENARIO(a_handler_jumps_out_of_a_copy) {
+  if (sigsetjmp(before_the_copy, 1) == 0) {
+    interrupt_a_staged_copy([](int) { siglongjmp(before_the_copy, 1); });
+    std::abort();
+  }
+  in_thread([] { OK(cuMemsetD8(allocate(kKiB), 1, kKiB)); }).join();
+  RoundTrips().make(1);
+  OK(cuDevicePrimaryCtxReset(0));
+}
+
+SCENARIO(a_handler_resets_and_exits_in_a_copy) {
+  interrupt_a_staged_copy([](int) { std::exit(cuDevicePrimaryCtxReset(0)); });
+  std::abort();
+}
+
+SCENARIO(an_exit_in_a_copy_holds_up_no_thread) {
+  RoundTrips().make_until_staged_both_ways();
+  OK(std::atexit([] { in_thread([] { OK(cuMemsetD8(allocate(kKiB), 1, kKiB)); }).join(); }));
+  interrupt_a_staged_copy([](int) { std::exit(0); });
+  std::abort();
+}
+
+SCENARIO(a_handler_exits_in_a_clear) {
+  static const CUdeviceptr other = allocate(4 * kMiB);
+  const CUdeviceptr block = allocate(4 * kMiB);
+  OK(std::atexit([] {
+    OK(cuMemFree(other));
+    OK(cuDevicePrimaryCtxReset(0));
+  }));
+  std::signal(SIGUSR1, [](int) { std::exit(0); });
+  sim_raise_in("cuStreamCreate", SIGUSR1);
+  cuMemFree(block);
+  std::abort();
 }

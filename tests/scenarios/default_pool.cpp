@@ -94,3 +94,25 @@ SCENARIO(a_program_with_pools_of_its_own_is_left_alone) {
 }
 
 SCENARIO(many_quick_stream_ordered_calls) { loop(4 * kKiB, 1000); }
+
+// The pool's free memory lies in two pieces, so clearing it fails, and what it took has to go back.
+SCENARIO(a_stream_ordered_allocation_waits_for_no_fence) {
+  const HeldStream held;
+  CUstream stream = create_stream();
+  std::array<CUdeviceptr, 3> blocks{};
+  for (CUdeviceptr& block : blocks) OK(cuMemAllocAsync(&block, 64 * kMiB, stream));
+  for (const CUdeviceptr block : {blocks[0], blocks[2]}) {
+    OK(cuMemsetD8Async(block, 7, 64 * kMiB, stream));
+    OK(cuMemFreeAsync(block, stream));
+  }
+  OK(cuStreamSynchronize(stream));
+  held.hold();
+  CUevent event = create_event();
+  OK(cuEventRecord(event, held.stream));
+  OK(cuCtxWaitEvent(use_primary_context(), event));
+  OK(cuMemAllocAsync(blocks.data(), 64 * kMiB, stream));
+  EXPECT(held.busy());
+  held.let_go();
+  OK(cuStreamSynchronize(stream));
+  EXPECT_EQ(*pointer_to(blocks[0]), 0);
+}

@@ -57,18 +57,33 @@ SCENARIO(a_synchronization_ends_pending_frees) {
 
 SCENARIO(fence_orders_the_device_only) {
   const HeldStream held;
-  const CUdeviceptr block = allocate(4 * kMiB);
-  const CUdeviceptr pinned = allocate(8 * kMiB, Memory::pinned);
+  const CUdeviceptr block = allocate(kMiB);
+  const CUdeviceptr pinned = allocate(kKiB, Memory::pinned);
   held.hold();
   OK(cuMemFree(block));
   EXPECT(later_work_waits(held));
-  EXPECT_EQ(allocate(4 * kMiB), block);
+  EXPECT_EQ(allocate(kMiB), block);
   OK(release(pinned, Memory::pinned));
-  EXPECT(allocate(8 * kMiB, Memory::pinned) != pinned);
+  EXPECT(allocate(kKiB, Memory::pinned) != pinned);
   held.let_go();
   OK(cuCtxSynchronize());
   await_pending_frees();
-  EXPECT_EQ(allocate(8 * kMiB, Memory::pinned), pinned);
+  EXPECT_EQ(allocate(kKiB, Memory::pinned), pinned);
+}
+
+SCENARIO(a_fence_orders_a_clear_too) {
+  const HeldStream held;
+  const CUdeviceptr block = allocate(4 * kMiB);
+  held.hold();
+  OK(cuMemsetD8Async(block, 7, 4 * kMiB, held.stream));
+  OK(cuMemFree(block));
+  EXPECT_EQ(allocate(4 * kMiB), block);
+  CUstream other = create_stream();
+  OK(cuMemsetD8Async(block, 9, 1, other));
+  held.let_go();
+  OK(cuCtxSynchronize());
+  EXPECT_EQ(*pointer_to(block), 9);
+  EXPECT_EQ(std::count(pointer_to(block), pointer_to(block) + 4 * kMiB, 0), 4 * kMiB - 1);
 }
 
 SCENARIO(defer_calls_no_driver) {
@@ -93,7 +108,7 @@ SCENARIO(defer_fences_rather_than_grow) {
   for (int round = 0; round < 100; ++round) cache(100 * kMiB);
   EXPECT_EQ(stats_of().reserved_bytes, 100 * kMiB);
   EXPECT(later_work_waits(held));
-  for (int round = 0; round < 40'000; ++round) cache(512);
+  for (int round = 0; round < 200'000; ++round) cache(512);
   held.let_go();
 }
 

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
+#include <utility>
 
 #include "tests/sim/model.h"
 
@@ -59,9 +61,13 @@ bool invalidate_captures(const std::function<bool(const Queue&)>& affects) {
   return any;
 }
 
+thread_local std::string_view symbol_that_raises;
+thread_local int signal_to_raise = 0;
+
 Call::Call(const char* name, unsigned needs) : refusal_(admit(name, needs)) {}
 
 CUresult Call::admit(const char* name, unsigned needs) {
+  if (signal_to_raise != 0 && symbol_that_raises == name) std::raise(std::exchange(signal_to_raise, 0));
   if (this_thread.in_callback) return CUDA_ERROR_NOT_PERMITTED;
   if (world().process != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
   lock_ = std::unique_lock(world().mutex);
@@ -119,4 +125,9 @@ SIM_EXPORT std::size_t sim_used(int device) {
 SIM_EXPORT bool sim_arm(bool armed) {
   sim::armed = armed;
   return sim::armed_calls >= sim::setting("SIM_FAIL_AT", 0);
+}
+
+SIM_EXPORT void sim_raise_in(const char* symbol, int signal) {
+  sim::symbol_that_raises = symbol;
+  sim::signal_to_raise = signal;
 }

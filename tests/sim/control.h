@@ -26,6 +26,8 @@ long sim_calls(const char* symbol);
 long sim_own_calls(const char* symbol);
 // With -1, pinned bytes.
 std::size_t sim_used(int device);
+// The calling thread gets the signal as it next enters that function.
+void sim_raise_in(const char* symbol, int signal);
 // Says whether the failure has been injected.
 bool sim_arm(bool armed);
 }

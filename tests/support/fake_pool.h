@@ -16,7 +16,7 @@ inline void require(bool holds, const char* otherwise) {
   if (!holds) throw std::logic_error(otherwise);
 }
 
-class FakeSource : public SegmentSource, public Waiter {
+class FakeSource : public SegmentSource, public Waiter, public Cleaner {
  public:
   explicit FakeSource(Bytes capacity) : capacity_(capacity) {}
 
@@ -63,6 +63,8 @@ class FakeSource : public SegmentSource, public Waiter {
 
   bool await_oldest_frees(Nanoseconds /*deadline*/) override { return on_await && on_await(); }
 
+  bool clear_for(Bytes bytes, Otherwise /*otherwise*/) override { return on_clear && on_clear(bytes); }
+
   Bytes held() {
     const std::scoped_lock lock(mutex_);
     return held_;
@@ -80,6 +82,7 @@ class FakeSource : public SegmentSource, public Waiter {
 
   std::function<void(Effort)> on_settle;
   std::function<bool()> on_await;
+  std::function<bool(Bytes)> on_clear;
   std::function<bool()> on_ask;
   std::function<void(Range)> on_release;
   std::function<bool(Urgency)> may_release;
@@ -128,7 +131,7 @@ struct FakePool {
   Reclaimer reclaimer;
   Budget& budget = reclaimer.budget();
   Pool pool;
-  Allocator allocator{{pool, source, source}, reclaimer};
+  Allocator allocator{{pool, source, source, nullptr, &source}, reclaimer};
 };
 
 }  // namespace cupool

@@ -23,9 +23,18 @@ class PoolModel {
     };
     fake_.source.on_release = [this](Range range) {
       require_unoccupied(range, {});
-      std::erase_if(exported_, [&](Range block) { return overlap(block, range); });
+      for (std::vector<Range>* ranges : {&exported_, &sealed_, &soiled_, &being_cleared_})
+        std::erase_if(*ranges, [&](Range block) { return overlap(block, range); });
       for (const auto& [address, size] : live_)
         require(!overlap({address, size}, range), "released a live block");
+    };
+    fake_.source.on_clear = [this](Bytes bytes) {
+      const Pool::Dirty dirty = fake_.pool.dirty_for(bytes);
+      if (!dirty.waiting && !dirty.shared && !dirty.clearing) return false;
+      begin_clearing(dirty.shared);
+      if (choose_(4) == 0) return false;
+      finish_clearing();
+      return true;
     };
     fake_.source.may_release = [this](Urgency urgency) { return urgency == Urgency::now || choose_(8) != 0; };
     if (choose_(4) == 0)
@@ -82,6 +91,8 @@ class PoolModel {
       default:
         rare_step(stream);
     }
+    if (fake_.pool.batch_is_due() || choose_(16) == 0) begin_clearing(false);
+    if (choose_(4) == 0) finish_clearing();
     check_figures();
     require(fake_.source.held() == fake_.budget.held() && fake_.source.peak() <= fake_.budget.limit(),
             "the budget is off");
@@ -104,14 +115,26 @@ class PoolModel {
     return left.base < right.base + right.size && right.base < left.base + left.size;
   }
 
+  static void cut_out(std::vector<Range>& ranges, Range hole) {
+    const Address hole_end = hole.base + hole.size;
+    for (const Range old : std::exchange(ranges, {})) {
+      const Address end = old.base + old.size;
+      if (old.base < hole.base) ranges.push_back({old.base, std::min(end, hole.base) - old.base});
+      if (end > hole_end)
+        ranges.push_back({std::max(old.base, hole_end), end - std::max(old.base, hole_end)});
+    }
+  }
+
   FakeSetup random_setup() {
     FakeSetup setup{choose_(2) == 0 ? 300 * kMiB : 20 * kGiB};
     if (choose_(3) == 0) setup.limit = Quota{200 * kMiB, {}};
     if (choose_(3) == 0) setup.cache_limit = Quota{choose_(64) * kMiB, {}};
     setup.config = {.segment_size = kPage << choose_(7),
                     .carve = choose_(8) != 0,
+                    .isolates = choose_(3) == 0,
                     .frees_wait = choose_(2) != 0,
-                    .idle_release = std::chrono::milliseconds(5)};
+                    .idle_release = std::chrono::milliseconds(5),
+                    .clears = choose_(2) == 0};
     if (leasing_) setup.config.lease_threshold = 0;
     return setup;
   }
@@ -138,6 +161,37 @@ class PoolModel {
     }
   }
 
+  void begin_clearing(bool shared_too) {
+    std::vector<Range> runs;
+    runs.reserve(1 + choose_(DirtyRuns::kBatchRuns));
+    batch_ = fake_.pool.begin_clearing(shared_too, runs);
+    for (const Range run : runs) {
+      require_unoccupied(run, {});
+      for (const auto& [address, size] : live_)
+        require(!overlap(run, {address, size}), "cleared a live block");
+      for (const Range kept : sealed_) require(!overlap(run, kept), "cleared a sealed block");
+      being_cleared_.push_back(run);
+    }
+  }
+
+  void finish_clearing() {
+    for (const Range run : std::exchange(being_cleared_, {})) cut_out(soiled_, run);
+    fake_.pool.finish_clearing(batch_);
+  }
+
+  // A block that comes straight from a free on a stream is cleared by whoever takes it. Such a block is never
+  // pinned, so no child shares it.
+  void require_fresh(const Allocation& got, Range range) {
+    for (const Range kept : sealed_)
+      require(got.freed_at.tick != 0 || !overlap(range, kept), "a sealed block was reused");
+    for (const Range run : being_cleared_) require(!overlap(range, run), "a block is still being cleared");
+    if (!fake_.pool.config().clears) return;
+    for (const Range old : soiled_)
+      require(got.freed_at.tick != 0 || !overlap(range, old), "a block has old bytes");
+    cut_out(soiled_, range);
+    if (!fake_.source.is_direct(range.base)) soiled_.push_back(range);
+  }
+
   void allocate(const Stream* stream) {
     const Bytes bytes = random_size();
     const Allocation got = fake_.allocator.allocate(
@@ -150,6 +204,7 @@ class PoolModel {
       require(!overlap(range, {address, size}), "two live blocks overlap");
     for (const Range block : exported_) require(!overlap(range, block), "an exported block was reused");
     require_unoccupied(range, stream != nullptr ? stream->after : Frees());
+    require_fresh(got, range);
     live_[newest_ = got.address] = bytes;
     serials_.insert(got.serial);
     Bytes allocated = 0;
@@ -210,15 +265,10 @@ class PoolModel {
   }
 
   void forget_part(std::uint64_t number, Range part) {
-    const Address part_end = part.base + block_size_for(part.size);
     std::vector<Range> rest;
     const auto [first, last] = occupied_.equal_range(number);
-    for (auto piece = first; piece != last; ++piece) {
-      const auto [base, size] = piece->second;
-      if (base < part.base) rest.push_back({base, std::min(size, part.base - base)});
-      if (base + size > part_end)
-        rest.push_back({std::max(base, part_end), base + size - std::max(base, part_end)});
-    }
+    for (auto piece = first; piece != last; ++piece) rest.push_back(piece->second);
+    cut_out(rest, {part.base, block_size_for(part.size)});
     occupied_.erase(number);
     for (const Range piece : rest) occupied_.emplace(number, piece);
   }
@@ -247,11 +297,17 @@ class PoolModel {
     if (choice >= 10 && choice < 14) synchronize_all();
     if (choice == 14) fake_.reclaimer.evict(Budget::kUnlimited, Urgency::now, nullptr);
     if (choice == 16) fake_.reclaimer.evict(choose_(64) * kMiB, Urgency::quietly, nullptr);
+    if (choice == 17) {
+      fake_.pool.seal_segments();
+      for (const auto& [address, size] : live_) {
+        if (!fake_.source.is_direct(address)) sealed_.push_back({address, size});
+      }
+    }
     if (choice == 15) {
       fake_.allocator.forget();
       live_.clear();
       allocated_on_.clear();
-      exported_.clear();
+      for (std::vector<Range>* ranges : {&exported_, &sealed_, &soiled_, &being_cleared_}) ranges->clear();
       occupied_.clear();
     }
     fake_.pool.advance_time(time_ += choose_(4'000'000));
@@ -269,6 +325,10 @@ class PoolModel {
   std::map<Address, Frees> allocated_on_;
   std::multimap<std::uint64_t, Range> occupied_;
   std::vector<Range> exported_;
+  std::vector<Range> sealed_;
+  std::vector<Range> soiled_;  // Handed out, and not cleared since.
+  std::vector<Range> being_cleared_;
+  std::uint64_t batch_ = 0;
   std::array<Stream, 4> streams_;
   std::array<Event, 3> events_;
   Lane next_lane_ = 0;
