@@ -6,6 +6,9 @@
 namespace cupool {
 namespace {
 
+// One fork retires a few segments, and should not end the sharing of the next ones.
+constexpr Bytes kMostRetiredSegments = 2;
+
 // A small block takes only a page.
 Bytes largest_ghost_for(Bytes size, Bytes segment_size) {
   return size < kPage ? kPage : std::max(segment_size, size * Placement::kLoosestFit);
@@ -46,7 +49,12 @@ Growth Pool::plan_growth(Bytes bytes, bool exact) {
                 generation_};
   growth.outgrew_a_segment = outgrew;
   growth.risk = size < kPage ? kPage : growth.segment - size;
-  if (exact || !placement_.carves(size) || growth.risk > risk_allowance().for_block(size)) {
+  // Each fork retires what is free in the pinned segments. Blocks that share no segment leave it nothing to
+  // retire.
+  const bool retires_too_much =
+      config_.release_waits && state_.arena.totals().retired > kMostRetiredSegments * config_.segment_size;
+  if (exact || retires_too_much || !placement_.carves(size) ||
+      growth.risk > risk_allowance().for_block(size)) {
     // The driver packs small blocks itself.
     if (size < kPage) growth.kind = SegmentKind::direct;
     growth.segment = size < kPage ? bytes : size;

@@ -126,6 +126,15 @@ struct Candidate {
   bool fresh_pages = false;
 };
 
+// Call while the copy is still under way, so that the report at exit has all three figures or none.
+Nanoseconds count_as_staged(const Copy& copy, Nanoseconds time) {
+  Counts& counts = counts_by_direction.at(static_cast<std::size_t>(copy.direction));
+  ++counts.staged_calls;
+  counts.staged_bytes += copy.extent.bytes();
+  counts.staged_ns += time;
+  return time;
+}
+
 // One attempt at a staged copy, with all that it holds.
 class Attempt {
  public:
@@ -156,7 +165,7 @@ class Attempt {
       return std::nullopt;
     const Nanoseconds start = monotonic_now();
     if (transfer(copy, order, {use_, crew, *work_, ring_->address(), fresh_pages, maps_first}))
-      return monotonic_now() - start;
+      return count_as_staged(copy, monotonic_now() - start);
     if (use_ && !fetch_a_byte(copy, order)) ring_->abandon();
     return std::nullopt;
   }
@@ -197,7 +206,7 @@ std::optional<Nanoseconds> stage(const Candidate& candidate) {
   }
 }
 
-CUresult run_race(const Candidate& candidate, Counts& counts, const std::function<CUresult()>& by_driver) {
+CUresult run_race(const Candidate& candidate, const std::function<CUresult()>& by_driver) {
   const Bytes bytes = candidate.copy.extent.bytes();
   const std::size_t race = Races::class_of(candidate.copy, candidate.fresh_pages);
   const Race::Choice choice = races.choose(race, bytes, candidate.fresh_pages);
@@ -205,9 +214,7 @@ CUresult run_race(const Candidate& candidate, Counts& counts, const std::functio
   const std::optional<Nanoseconds> time = choice.route == Route::staged ? stage(candidate) : std::nullopt;
   if (time) {
     races.note(race, Route::staged, bytes, *time);
-    ++counts.staged_calls;
-    counts.staged_bytes += bytes;
-    counts.staged_ns += *time;
+
     return CUDA_SUCCESS;
   }
   const bool can_time_driver = choice.route == Route::driver &&
@@ -245,7 +252,7 @@ CUresult copy_the_faster_way(Context& context, const PageableCall& call, CopyOrd
   const bool fresh_pages = !is_in_memory(copy->host.at(copy->extent.width / 2, copy->extent.height / 2, 0));
   // A number from the user is taken at its word.
   const unsigned helpers = settings().copy_threads ? room : std::min(room, helpers_for(bytes, fresh_pages));
-  return run_race({context, *copy, order, ring_pool, crew, helpers, fresh_pages}, counts, by_driver);
+  return run_race({context, *copy, order, ring_pool, crew, helpers, fresh_pages}, by_driver);
 }
 
 void stop_staging() {

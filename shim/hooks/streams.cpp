@@ -105,6 +105,7 @@ CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, 
   }
   if (result == CUDA_SUCCESS && (open.claim.flags & kStreamOrdered) == 0) result = driver_verdict();
   if (result == CUDA_SUCCESS && open.pool->traits().migrates) result = CUDA_ERROR_NOT_SUPPORTED;
+  if (StreamHold::any()) StreamHold::wait_out(destination_of(handle));
   const auto stream = stream_in(open.pool->context(), handle);
   const bool by_event = result == CUDA_SUCCESS && stream && (open.claim.flags & kExported) == 0 &&
                         open.pool->pending().free_on_stream(open.claim, *stream);
@@ -152,7 +153,7 @@ template <typename Function, typename... Flags>
 CUresult event_record(Function next, CUevent event, CUstream stream, Flags... flags) {
   note_order(next.explicit_stream(stream),
              [&](PendingFrees& pending, Lane lane) { pending.note_record(event, lane); });
-  return retry(next, event, stream, flags...);
+  return submit(next, event, stream, flags...);
 }
 
 CUresult stream_wait_event(Next<driver::cuStreamWaitEvent> next, CUstream stream, CUevent event,
@@ -167,6 +168,11 @@ CUresult stream_wait_event(Next<driver::cuStreamWaitEvent> next, CUstream stream
 
 template <typename Function, typename... Args>
 CUresult then_poll(Function next, Args... args) {
+  // It must not return between two parts of another thread's copy.
+  if constexpr (!(... || std::is_same_v<Args, CUevent>)) {
+    if (StreamHold::any())
+      StreamHold::wait_out(destination_of(sizeof...(args) != 0 ? stream_of(next, args...) : nullptr));
+  }
   const CUresult result = retry(next, args...);
   if (result != CUDA_SUCCESS) return result;
   for_each_pool([](CudaPool& pool) {

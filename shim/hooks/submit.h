@@ -10,7 +10,7 @@ namespace cupool {
 template <typename Function, typename... Args>
 CUstream stream_of(Function next, Args... args) {
   CUstream named = nullptr;
-  const auto look_at = [&]<typename Arg>([[maybe_unused]] Arg argument) {
+  [[maybe_unused]] const auto look_at = [&]<typename Arg>([[maybe_unused]] Arg argument) {
     if constexpr (std::is_same_v<Arg, CUstream>) named = argument;
     if constexpr (std::is_same_v<Arg, const CUlaunchConfig*>)
       named = argument != nullptr ? argument->hStream : nullptr;

@@ -10,7 +10,6 @@
   X(cuCtxGetFlags, CUPOOL_AS(cuCtxGetFlags), 1, none) \
   X(cuCtxPushCurrent_v2, CUPOOL_AS(cuCtxPushCurrent_v2), 1, none) \
   X(cuCtxPopCurrent_v2, CUPOOL_AS(cuCtxPopCurrent_v2), 1, none) \
-  X(cuCtxRecordEvent, CUPOOL_AS(cuCtxRecordEvent), 2, none) \
   X(cuDeviceGetCount, CUPOOL_AS(cuDeviceGetCount), 1, none) \
   X(cuDeviceGetAttribute, CUPOOL_AS(cuDeviceGetAttribute), 3, none) \
   X(cuDeviceTotalMem_v2, CUPOOL_AS(cuDeviceTotalMem_v2), 2, none) \

@@ -179,6 +179,12 @@
   X(cuWaitExternalSemaphoresAsync_ptsz, CUPOOL_AS(cuWaitExternalSemaphoresAsync), 4, submit) \
   X(cuGraphicsMapResources, CUPOOL_AS(cuGraphicsMapResources), 3, submit) \
   X(cuGraphicsMapResources_ptsz, CUPOOL_AS(cuGraphicsMapResources), 3, submit) \
+  X(cuGraphicsUnmapResources, CUPOOL_AS(cuGraphicsUnmapResources), 3, submit) \
+  X(cuGraphicsUnmapResources_ptsz, CUPOOL_AS(cuGraphicsUnmapResources), 3, submit) \
+  X(cuSignalExternalSemaphoresAsync, CUPOOL_AS(cuSignalExternalSemaphoresAsync), 4, submit) \
+  X(cuSignalExternalSemaphoresAsync_ptsz, CUPOOL_AS(cuSignalExternalSemaphoresAsync), 4, submit) \
+  X(cuCtxRecordEvent, CUPOOL_AS(cuCtxRecordEvent), 2, submit) \
+  X(cuGreenCtxRecordEvent, CUPOOL_AS(cuGreenCtxRecordEvent), 2, submit) \
   X(cuCtxWaitEvent, CUPOOL_AS(cuCtxWaitEvent), 2, submit) \
   X(cuGreenCtxWaitEvent, CUPOOL_AS(cuGreenCtxWaitEvent), 2, submit)
 

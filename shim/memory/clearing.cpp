@@ -1,6 +1,7 @@
 #include "shim/memory/clearing.h"
 
 #include "pool/allocator/waiter.h"
+#include "shim/base/process.h"
 #include "shim/memory/forks.h"
 #include "shim/sync/own_work.h"
 
@@ -22,16 +23,19 @@ void Clearing::start_due_batch() {
   if (const OwnWork work(context_); work) start_batch(false);
 }
 
-void Clearing::start_batch(bool shared_too) {
+void Clearing::start_batch(bool shared_too, Bytes largest_piece) {
   const std::scoped_lock lock(source_.clearing_mutex());
   if (traits_.on_host) notice_silent_forks();
   runs_.clear();
   const std::uint64_t batch = pool_.begin_clearing(shared_too, runs_);
   bool any_queued = finished_ < queued_;
   for (const Range run : runs_) {
-    const Cleared cleared = source_.clear(run);
-    if (cleared == Cleared::not_at_all) pool_.seal_segment_at(run.base);
-    any_queued = any_queued || cleared == Cleared::queued;
+    for (Bytes done = 0, piece = 0; done < run.size; done += piece) {
+      piece = std::min(run.size - done, largest_piece);
+      const Cleared cleared = source_.clear({run.base + done, piece});
+      if (cleared == Cleared::not_at_all) pool_.seal_segment_at(run.base);
+      any_queued = any_queued || cleared == Cleared::queued;
+    }
   }
   queued_ = batch;
   if (!any_queued) finish_in_pool(batch);
@@ -69,7 +73,19 @@ bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   if (!starts && !dirty.clearing) return false;
   const OwnWork work(context_);
   if (!work) return false;
-  if (!dirty.clearing) start_batch(dirty.shared);
+  if (dirty.clearing) return await_batches(bytes, otherwise);
+  // A clear waits for a kernel that fills the GPU, and releases would wait behind it. The opt-in modes accept
+  // that, since their GPU is seldom idle.
+  const bool must_not_stall =
+      !traits_.host_visible && context_.free_mode() == FreeMode::wait && !settings().async;
+  if (!must_not_stall || context_.barrier().is_idle()) {
+    start_batch(dirty.shared);
+  } else if (otherwise == Otherwise::fail) {
+    // A memset of this size needs no room among the kernels.
+    start_batch(dirty.shared, 4 * kKiB);
+  } else {
+    return false;
+  }
   return await_batches(bytes, otherwise);
 }
 

@@ -32,9 +32,11 @@ class Clearing final : public Cleaner {
   bool clear_for(Bytes bytes, Otherwise otherwise) override;
 
  private:
+  static constexpr Bytes kWholeRuns = ~Bytes{0};
+
   [[gnu::noinline]] void finish_in_pool(std::uint64_t batch);
   [[gnu::noinline]] void start_due_batch();
-  void start_batch(bool shared_too);
+  void start_batch(bool shared_too, Bytes largest_piece = kWholeRuns);
   bool await_batches(Bytes bytes, Otherwise otherwise);
 
   Pool& pool_;

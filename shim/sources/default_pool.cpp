@@ -81,8 +81,9 @@ void DefaultPool::clear_or_empty() {
   take_note_of_synchronizations();
   if (raised() && latest_ == Latest::synchronization) trim_to_allowance();
   if (!holds_old_bytes_) return;
-  // Memory that was freed since the synchronization may still be in use.
-  const bool can_clear = raised() && work && *work && latest_ != Latest::free;
+  // Memory that was freed since the synchronization may still be in use. A clear that had to wait for a
+  // kernel would keep the pool's memory from everyone.
+  const bool can_clear = raised() && work && *work && latest_ != Latest::free && context->barrier().is_idle();
   const bool cleared = can_clear && scrubber_.scrub(*context, handle_);
   if (can_clear && !cleared) synchronizations_to_sit_out_ = kSynchronizationsAfterFailure;
   if (!cleared) release_all(false);

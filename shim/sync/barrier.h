@@ -43,6 +43,8 @@ class Barrier {
   // False at once while the work that defeated the last attempt is still running.
   bool worth_waiting_for_idle();
   bool becomes_idle(Nanoseconds deadline);
+  // An idle GPU answers within the time that this waits.
+  bool is_idle() { return becomes_idle(deadline_in(std::chrono::microseconds(10))); }
   // Call after counting a capture and before beginning it.
   void let_capture_begin();
 

@@ -67,6 +67,31 @@ CASE(a_copy_is_whole_for_streams_that_synchronize_with_its_own) {
   copy_beside_fills(create_blocking_stream(), nullptr);
 }
 
+// The other thread sees the first bytes arrive, so what it orders after the stream comes after the whole
+// copy.
+CASE(a_copy_is_whole_for_events_and_synchronizations) {
+  constexpr std::size_t kLonger = 4 * kBytes;
+  const CUdeviceptr block = allocate(kLonger);
+  std::vector<unsigned char> bytes(kLonger);
+  CUstream side = create_stream();
+  CUevent event = create_event();
+  for (int copy = 0; copy < 12; ++copy) {
+    OK(cuMemsetD8(block, 1, kLonger));
+    OK(cuCtxSynchronize());
+    std::memset(bytes.data(), 0, kLonger);
+    std::thread writer = in_thread([&] {
+      while (*static_cast<volatile unsigned char*>(&bytes[kMiB]) == 0) std::this_thread::yield();
+      OK(copy % 2 == 0 ? cuEventRecord(event, nullptr) : cuStreamSynchronize(nullptr));
+      OK(cuStreamWaitEvent(side, event, 0));
+      OK(cuMemsetD8Async(block, 2, kLonger, side));
+      OK(cuStreamSynchronize(side));
+    });
+    OK(cuMemcpyDtoH(bytes.data(), block, kLonger));
+    writer.join();
+    EXPECT(all_are(bytes.data(), kLonger, 1));
+  }
+}
+
 CASE(two_threads_uploads_do_not_mix) {
   const CUdeviceptr block = allocate(kBytes);
   const auto upload_and_check = [block](unsigned char value) {

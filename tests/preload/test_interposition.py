@@ -212,3 +212,22 @@ def test_a_free_from_a_later_destructor_is_counted(run):
     preload = [LIBRARY, WRAPPER]
     report = run.scenario("ten_pairs_and_a_leak", preload=preload, FORWARD_BY="handle", FREE_LAST_BLOCK=1)
     assert device_pool(report)["live_blocks"] == []
+
+
+@pytest.mark.parametrize("first", ["cuMemAlloc_v2", "cuInit(0)"])
+def test_a_deeply_bound_library_that_comes_before_the_driver(run, first):
+    """Once the driver is initialized, such a library may hold its functions already."""
+    script = f"""if True:
+        import ctypes as c, os
+        c.CDLL("libm.so.6", os.RTLD_DEEPBIND)
+        cuda, context, blocks = c.CDLL("libcuda.so.1"), c.c_void_p(), [c.c_uint64(), c.c_uint64()]
+        cuda.{first}
+        assert not cuda.cuInit(0) + cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0) + cuda.cuCtxSetCurrent(context)
+        assert not sum(cuda.cuMemAlloc_v2(c.byref(block), c.c_size_t(100)) for block in blocks)
+        deep = c.CDLL("{program("libdeeply_bound.so")}", os.RTLD_DEEPBIND)
+        assert not deep.free_by_name(blocks[0]) + cuda.cuMemFree_v2(blocks[1])"""
+    warning = run(sys.executable, "-c", script, report="report.json").stderr
+    if first == "cuInit(0)":
+        assert "not pooling" in warning
+    else:
+        assert (warning, allocations_and_frees(run)) == ("", (2, 2))

@@ -66,6 +66,8 @@ def fields(pool, *names):
         ("threads_share_one_eviction", {"check": "report"}),
         ("allocation_waits_for_a_free_under_way", {}),
         ("free_waits_for_a_peer", {}),
+        ("a_full_device_beside_a_kernel_that_fills_the_gpu", {"SIM_CAPACITY_MIB": 256}),
+        ("forks_strand_little_pinned_memory", {}),
         ("free_waits_for_a_peer_that_an_import_made", {}),
         ("a_synchronization_ends_pending_frees", {"async_": "on"}),
         ("fence_orders_the_device_only", {"free": "fence", "fill": "none"}),

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "tests/scenarios/scenario.h"
+#include "tests/scenarios/staging.h"
 #include "tests/support/unhooked.h"
 
 namespace {
@@ -157,4 +158,15 @@ SCENARIO(freed_pinned_memory_is_not_registered) {
   OK(release(blocks[1], Memory::pinned));
   EXPECT_EQ(cuMemHostUnregister(pointer_to(blocks[0])), CUDA_ERROR_INVALID_VALUE);
   EXPECT_EQ(cuMemHostUnregister(pointer_to(blocks[1])), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+}
+
+SCENARIO(forks_strand_little_pinned_memory) {
+  std::size_t live = 0;
+  for (const std::size_t bytes : {4 * kKiB, 2 * kMiB}) {
+    for (int round = 0; round < 40; ++round, live += bytes) {
+      allocate(bytes, Memory::pinned);
+      OK(status_of_child([] { return true; }));
+    }
+    EXPECT(sim_used(-1) < live + 32 * kMiB);
+  }
 }

@@ -226,3 +226,32 @@ SCENARIO(allocation_waits_for_a_free_under_way) {
   freeing.join();
   ending.join();
 }
+
+// On a device of 256 MiB. Memory that waits to be cleared must serve without a clear that waits for the
+// kernel.
+SCENARIO(a_full_device_beside_a_kernel_that_fills_the_gpu) {
+  const HeldStream held;
+  CUstream stream = create_stream();
+  const auto beside_the_kernel = [&](std::size_t count, std::size_t bytes) {
+    held.flag.set(0);
+    held.kernels.hog(held.stream, held.flag.address());
+    CUdeviceptr ordered = 0;
+    OK(cuMemAllocAsync(&ordered, 4 * kKiB, stream));
+    std::vector<CUdeviceptr> blocks(count);
+    for (CUdeviceptr& block : blocks) EXPECT_EQ(*pointer_to(block = allocate(bytes)), 0);
+    EXPECT(held.busy());
+    held.let_go();
+    for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+    OK(cuMemFreeAsync(ordered, stream));
+    OK(cuCtxSynchronize());
+  };
+  for (int round = 0; round < 4; ++round) allocate_free_and_synchronize(150 * kMiB, stream);
+  beside_the_kernel(1, 150 * kMiB);
+  OK(cuMemFreeAsync(allocate(150 * kMiB), stream));
+  OK(cuStreamSynchronize(stream));
+  beside_the_kernel(1, 150 * kMiB);
+  std::array<CUdeviceptr, 12> halves{};
+  for (CUdeviceptr& block : halves) OK(cuMemsetD8(block = allocate(kMiB), 7, kMiB));
+  for (std::size_t at = 0; at < halves.size(); at += 2) OK(cuMemFree(halves.at(at)));
+  beside_the_kernel(216, kMiB);
+}

@@ -70,6 +70,7 @@ CUresult cuDriverGetVersion(int* version) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
+  if (world().process != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
   *count = static_cast<int>(world().devices.size());
   return CUDA_SUCCESS;
 }
