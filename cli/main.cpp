@@ -15,8 +15,8 @@ namespace {
 
 constexpr const char* kFastHelp =
     "Same as --free defer --async on --fill none. Gives up: zeros in new blocks, hiding other blocks from an "
-"IPC importer, a free as a barrier for the host or between streams, kernel faults reported by a free, "
-"the default pool's attributes, and stream-ordered memory surviving a reset";
+    "IPC importer, a free as a barrier for the host or between streams, kernel faults reported by a free, "
+    "the default pool's attributes, and stream-ordered memory surviving a reset";
 
 struct Arguments {
   std::map<std::string, std::string> settings;
