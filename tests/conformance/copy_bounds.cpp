@@ -17,7 +17,7 @@ void observe_directed_overruns(CUdeviceptr whole) {
   }
 }
 
-void observe_small_overruns(Memory kind, CUdeviceptr whole, char* pageable) {
+void observe_small_overruns_of(Memory kind, CUdeviceptr whole, char* pageable) {
   constexpr std::size_t kBytes = 1000;
   allocate(kBytes, kind);
   const CUdeviceptr block = allocate(kBytes, kind);
@@ -75,9 +75,14 @@ void observe_copy_bounds() {
   const CUdeviceptr whole = allocate(pageable.size());
   OK(cuMemcpyHtoD(whole, pageable.data(), pageable.size()));
   observe_directed_overruns(whole);
-  begin_managed_pooling();
-  for (const Memory kind : {Memory::device, Memory::pinned, Memory::managed})
-    observe_small_overruns(kind, whole, pageable.data());
   observe_offsets(pageable.data());
   OK(cuMemHostUnregister(pageable.data()));
+}
+
+void observe_small_overruns() {
+  std::vector<char> pageable(kMiB);
+  const CUdeviceptr whole = allocate(pageable.size());
+  begin_managed_pooling();
+  for (const Memory kind : {Memory::device, Memory::pinned, Memory::managed})
+    observe_small_overruns_of(kind, whole, pageable.data());
 }

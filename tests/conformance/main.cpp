@@ -11,6 +11,12 @@ int main(int count, char** arguments) {
     use_primary_context();
     return import_blocks(count - 2, arguments + 2);
   }
+  // The recording has no lines for this part, so it is compared with a bare run on the same driver.
+  if (count > 1 && std::string_view(arguments[1]) == "small-overruns") {
+    use_primary_context();
+    observe_small_overruns();
+    return 0;
+  }
   const std::array parts{observe_errors,
                          observe_waits,
                          observe_queries,

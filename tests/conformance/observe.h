@@ -45,4 +45,5 @@ void observe_fault_in_large_free();
 void observe_copies();
 void observe_copy_from_bad_pointer();
 void observe_copy_bounds();
+void observe_small_overruns();
 int import_blocks(int count, char** handles);

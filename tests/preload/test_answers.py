@@ -10,7 +10,10 @@ ZEROS = answer_cases("zeros")
 # It also reports the thread that watches a copy arrive.
 CASES = [
     *ZEROS,
-    *(pytest.param(name, marks=[unsanitized] * ("collector" in name or "events" in name)) for name in answer_cases("copies")),
+    *(
+        pytest.param(name, marks=[unsanitized] * ("collector" in name or "events" in name))
+        for name in answer_cases("copies")
+    ),
     *(pytest.param(name, marks=unsanitized) for name in answer_cases("pages", "sharing")),
 ]
 
