@@ -43,6 +43,9 @@ add_library(deeply_bound MODULE guests/deeply_bound.cpp)
 target_link_libraries(deeply_bound PRIVATE sim cuda_headers)
 set_target_properties(deeply_bound PROPERTIES SKIP_BUILD_RPATH ON)
 add_dependencies(answers deeply_bound)
+driver_program(interpreter
+  differential/interpreter/copies.cpp differential/interpreter/main.cpp differential/interpreter/memory.cpp
+  differential/interpreter/operation.cpp differential/interpreter/processes.cpp differential/interpreter/work.cpp)
 driver_program(stress gpu/stress.cpp)
 driver_program(bench_hooks bench/hooks.cpp)
 driver_program(bench_copies bench/copies.cpp)

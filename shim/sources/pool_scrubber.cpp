@@ -1,6 +1,7 @@
 #include "shim/sources/pool_scrubber.h"
 
 #include <utility>
+
 #include "pool/heap/block.h"
 #include "shim/interpose/scopes.h"
 

@@ -16,7 +16,7 @@ thread_local bool armed = false;
 long armed_calls = 0;
 
 bool forbidden_by(const Queue& queue) {
-  const Capture& capture = queue.capture.value_or(Capture());
+  const Capture& capture = *queue.capture;
   if (this_thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
       capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED)
     return false;

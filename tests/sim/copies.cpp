@@ -51,7 +51,13 @@ CUresult copy(const Box& box, CUstream stream, bool synchronous) {
         is_known(end) ? is_allocated(end.pointer, end.base - end.pointer + box.span_of(end)) : end.named_host;
     if (!valid || end.pitch < box.width) return CUDA_ERROR_INVALID_VALUE;
   }
-  if (queue->capture) return CUDA_SUCCESS;
+  if (queue->capture) {
+    enqueue(queue, [box] {
+      box.move();
+      return true;
+    });
+    return CUDA_SUCCESS;
+  }
   // A small blocking upload goes the way of kernels, and waits for a connection that has none queued.
   if (synchronous && !is_known(box.from) && box.span_of(box.from) <= 64 << 10) {
     call.wait_until([&] {
@@ -133,6 +139,29 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t size, CUstrea
 CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
   return copy(flat(to, false, from, false, size), nullptr, true);
 }
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t size, CUstream stream) {
+  return copy(flat(to, false, from, false, size), stream, false);
+}
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr from, CUcontext /*from_context*/,
+                           std::size_t size, CUstream stream) {
+  return cuMemcpyDtoDAsync(to, from, size, stream);
+}
+// NOLINTBEGIN(readability-non-const-parameter): the driver's signature.
+CUresult cuMemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, std::size_t* sizes, std::size_t count,
+                            CUmemcpyAttributes* /*attributes*/, std::size_t* /*firsts*/,
+                            std::size_t /*attribute_count*/, CUstream stream) {
+  CUresult result = CUDA_SUCCESS;
+  for (std::size_t at = 0; at < count && result == CUDA_SUCCESS; ++at)
+    result = cuMemcpyAsync(to[at], from[at], sizes[at], stream);
+  return result;
+}
+// NOLINTEND(readability-non-const-parameter)
+// NOLINTNEXTLINE(readability-identifier-naming): the driver's name.
+SIM_EXPORT CUresult cuMemcpy_ptds(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
+  return copy(flat(to, true, from, true, size), CU_STREAM_PER_THREAD, true);
+}
+CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D* given) { return cuMemcpy2D(given); }
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* given, CUstream stream) { return copy(box_of(*given), stream, false); }
 CUresult cuMemcpy2D(const CUDA_MEMCPY2D* given) {
   if (given->srcMemoryType == CU_MEMORYTYPE_ARRAY || given->dstMemoryType == CU_MEMORYTYPE_ARRAY)
     return Call(__func__, kContext).refusal();

@@ -7,8 +7,6 @@ using namespace sim;
 
 namespace {
 
-constexpr std::size_t kHostPage = 4096;
-
 // Empty unless the range lies in one managed allocation.
 std::vector<PageHints*> pages_of(CUdeviceptr address, std::size_t size) {
   std::vector<PageHints*> pages;

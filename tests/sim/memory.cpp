@@ -37,8 +37,12 @@ CUresult remove_after_wait(Call& call, Allocations::iterator found) {
   }
   --world().frees_waiting;
   if (result == CUDA_SUCCESS) world().allocations.erase(address);
-  if (result == CUDA_SUCCESS && allocation.mapping != nullptr)
+  if (result == CUDA_SUCCESS && allocation.mapping != nullptr) {
     allocation.mapping->holes.emplace(round_up(allocation.size, 512), address);
+    auto& hints = allocation.mapping->hints;
+    hints.erase(hints.lower_bound(address / kHostPage),
+                hints.lower_bound((address + allocation.size) / kHostPage));
+  }
   if (allocation.mapping.use_count() == 1) take_time(*allocation.mapping, allocation.kind);
   return result;
 }
@@ -193,6 +197,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   const auto found = world().allocations.find(address);
   if (found == world().allocations.end() || found->second.on_host()) return CUDA_ERROR_INVALID_VALUE;
   if (found->second.kind == Kind::managed) return CUDA_ERROR_NOT_SUPPORTED;
+  follow_blocking_streams(queue_of(stream));
   enqueue(queue_of(stream), [address] {
     const auto freed = world().allocations.extract(address);
     // A pool can use its own block again at once.

@@ -28,6 +28,7 @@
 namespace sim {
 
 inline constexpr std::size_t kPage = 2 << 20;
+inline constexpr std::size_t kHostPage = 4096;
 
 struct Queue;
 // A place in a stream's work.
@@ -56,6 +57,7 @@ struct Capture {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   std::thread::id thread;
   bool invalidated = false;
+  std::vector<Work> graph;
 };
 
 struct Queue {
@@ -157,6 +159,8 @@ struct World {
   std::map<std::pair<Context*, std::thread::id>, std::shared_ptr<Queue>> default_streams;
   std::vector<std::shared_ptr<Queue>> capturing;
   std::map<CUevent, std::pair<Context*, Points>> events;
+  std::map<unsigned long long, std::vector<Work>> graphs;  // An executable one has its source's number.
+  std::map<CUmemGenericAllocationHandle, std::shared_ptr<Mapping>> physical_memory;
   std::map<std::string, long> calls;
   std::map<std::pair<std::thread::id, std::string>, long> calls_by_thread;
   unsigned long long next_id = 1;

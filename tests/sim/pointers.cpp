@@ -204,7 +204,6 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
 CUresult cuMemGetHandleForAddressRange(void* out, CUdeviceptr address, std::size_t size,
                                        CUmemRangeHandleType /*type*/, unsigned long long /*flags*/) {
   SIM_ENTER(kContext | kHealth);
-  constexpr std::size_t kHostPage = 4096;
   if (size == 0 || address % kHostPage != 0 || size % kHostPage != 0) return CUDA_ERROR_INVALID_VALUE;
   // The range must meet an allocation in each of the driver's pages.
   for (CUdeviceptr at = address; at < address + size; at = at / kPage * kPage + kPage) {

@@ -1,7 +1,8 @@
 // The default pools, arrays and virtual-memory allocations. The last two follow cuda.h, not a recording.
+#include <sys/mman.h>
+
 #include <cstring>
 
-#include <sys/mman.h>
 #include "tests/sim/model.h"
 
 using namespace sim;
@@ -107,7 +108,7 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, std::size_t keep) {
   return CUDA_SUCCESS;
 }
 
-// These take no memory.
+// Arrays take no memory.
 CUresult cuArrayCreate(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* /*shape*/) {
   *array = handle_for<CUarray>(1);
   return Call(__func__, kContext).refusal();
@@ -118,9 +119,18 @@ CUresult cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESC
   return Call(__func__, kContext).refusal();
 }
 CUresult cuArrayDestroy(CUarray /*array*/) { return Call(__func__, kContext).refusal(); }
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t /*size*/,
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t size,
                      const CUmemAllocationProp* /*properties*/, unsigned long long /*flags*/) {
-  *handle = 1;
-  return Call(__func__, kNothing).refusal();
+  SIM_ENTER(kNothing);
+  Device& device = world().devices.front();
+  if (size > device.free_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
+  const auto memory = std::make_shared<Mapping>(size, device.used(), false);
+  world().physical_memory[*handle = memory->id] = memory;
+  return CUDA_SUCCESS;
 }
-CUresult cuMemRelease(CUmemGenericAllocationHandle /*handle*/) { return Call(__func__, kNothing).refusal(); }
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  SIM_ENTER(kNothing);
+  return world().physical_memory.erase(handle) != 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}

@@ -36,7 +36,7 @@ std::shared_ptr<Queue> sim::queue_of(CUstream stream) {
 }
 
 void sim::enqueue(const std::shared_ptr<Queue>& queue, Work work) {
-  if (queue->capture) return;
+  if (queue->capture) return queue->capture->graph.push_back(std::move(work));
   if (queue->work.empty()) world().busy.push_back(queue);
   if (std::exchange(queue->fences_seen, queue->context->fences) != queue->context->fences) {
     queue->work.emplace_back([fence = queue->context->fence] { return reached(fence); });
@@ -45,7 +45,9 @@ void sim::enqueue(const std::shared_ptr<Queue>& queue, Work work) {
 }
 
 void sim::follow_blocking_streams(const std::shared_ptr<Queue>& queue) {
-  const std::shared_ptr<Queue> legacy = queue_of(CU_STREAM_LEGACY);
+  const auto found = world().default_streams.find({queue->context, std::thread::id()});
+  if (found == world().default_streams.end() || queue->capture) return;
+  const std::shared_ptr<Queue> legacy = found->second;
   Points points = end_of(queue->context);
   std::erase_if(points, [&](const Point& point) {
     return point.first == queue ||
@@ -176,6 +178,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   SIM_ENTER(kHealth);
   SIM_QUEUE(stream);
   SIM_EVENT(event);
+  follow_blocking_streams(queue);
   enqueue(queue, [points = known->second.second] { return reached(points); });
   return CUDA_SUCCESS;
 }
@@ -226,7 +229,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   SIM_ENTER(kHealth | kNoFreeWaiting);
   SIM_QUEUE(stream);
   if (queue->capture) return CUDA_ERROR_ILLEGAL_STATE;
-  queue->capture = {mode, std::this_thread::get_id()};
+  queue->capture = {.mode = mode, .thread = std::this_thread::get_id()};
   world().capturing.push_back(queue);
   return CUDA_SUCCESS;
 }
@@ -242,7 +245,10 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   if (capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture.thread != std::this_thread::get_id()) {
     return CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
   }
-  return capture.invalidated ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+  if (capture.invalidated) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  world().graphs[world().next_id] = capture.graph;
+  *graph = handle_for<CUgraph>(world().next_id++);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
@@ -254,6 +260,20 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   if (stream == CU_STREAM_LEGACY && std::ranges::any_of(world().capturing, holds_legacy))
     return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   *status = queue->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
+  SIM_ENTER(kContext | kHealth);
+  *executable = reinterpret_cast<CUgraphExec>(graph);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  SIM_ENTER(kHealth | kNoFreeWaiting);
+  SIM_QUEUE(stream);
+  follow_blocking_streams(queue);
+  for (const Work& work : world().graphs.at(reinterpret_cast<std::uintptr_t>(executable))) enqueue(queue, work);
   return CUDA_SUCCESS;
 }
 

@@ -1,8 +1,9 @@
 // Kernels, copies and callbacks. The kernels are host versions of those in tests/support/kernels.h.
+#include <sys/mman.h>
+
 #include <atomic>
 #include <cstring>
 
-#include <sys/mman.h>
 #include "tests/sim/control.h"
 #include "tests/sim/model.h"
 
@@ -12,12 +13,19 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::array<std::string_view, 5> kKernels{"spin", "delay", "fault", "verify", "hog"};
+constexpr std::array<std::string_view, 6> kKernels{"spin", "delay", "fault", "verify", "hog", "toggle"};
 // What a module needs on the device while it loads.
 constexpr std::size_t kModuleBytes = 8 << 20;
 
 std::atomic_ref<std::uint32_t> word_at(CUdeviceptr address) {
   return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(pointer_to(address)));
+}
+
+void toggle_bytes(char* data, std::size_t size, unsigned char bits) {
+  // Blocks are aligned, and whole words are faster.
+  auto* words = reinterpret_cast<std::uint64_t*>(data);
+  for (std::size_t at = 0; at < size / 8; ++at) words[at] ^= bits * 0x0101'0101'0101'0101U;
+  for (std::size_t at = size / 8 * 8; at < size; ++at) data[at] = static_cast<char>(data[at] ^ bits);
 }
 
 Work kernel_work(std::string_view name, Context* context, void** arguments) {
@@ -39,6 +47,11 @@ Work kernel_work(std::string_view name, Context* context, void** arguments) {
   }
   if (name == "fault")
     return [context] { return (context->fault = CUDA_ERROR_LAUNCH_FAILED) != CUDA_SUCCESS; };
+  if (name == "toggle") {
+    return touching(context, argument(0), argument(1), [data = argument(0), size = argument(1), bits = argument(2)] {
+      toggle_bytes(pointer_to(data), size, static_cast<unsigned char>(bits));
+    });
+  }
   return touching(context, argument(0), argument(1) * 4,
                   [data = argument(0), words = argument(1), value = argument(2), errors = argument(3)] {
                     const auto* first = reinterpret_cast<const std::uint32_t*>(pointer_to(data));
@@ -124,6 +137,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned height, un
   const std::size_t used = world().devices.at(static_cast<std::size_t>(queue->context->device)).used();
   if (used + (std::size_t{width - 1} << 20) > world().capacity)
     return height > 1 ? static_cast<CUresult>(height) : CUDA_ERROR_OUT_OF_MEMORY;
+  follow_blocking_streams(queue);
   enqueue(queue, kernel_work(*reinterpret_cast<std::string_view*>(function), queue->context, arguments));
   return CUDA_SUCCESS;
 }
@@ -131,6 +145,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned height, un
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
   SIM_ENTER(kHealth);
   SIM_QUEUE(stream);
+  follow_blocking_streams(queue);
   enqueue(queue, [=] {
     std::thread([=] {
       this_thread.in_callback = true;
@@ -154,9 +169,14 @@ CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, std::size_t words
   return queue_access(__func__, stream, address, words * 4, fill);
 }
 
-CUresult cuMemsetD2D8(CUdeviceptr address, std::size_t pitch, unsigned char value, std::size_t width,
-                      std::size_t rows) {
-  return queue_access(__func__, nullptr, address, (rows - 1) * pitch + width, [=] {
+CUresult cuMemsetD2D8Async(CUdeviceptr address, std::size_t pitch, unsigned char value, std::size_t width,
+                           std::size_t rows, CUstream stream) {
+  return queue_access(__func__, stream, address, (rows - 1) * pitch + width, [=] {
     for (std::size_t row = 0; row < rows; ++row) std::memset(pointer_to(address + row * pitch), value, width);
   });
+}
+
+CUresult cuMemsetD2D8(CUdeviceptr address, std::size_t pitch, unsigned char value, std::size_t width,
+                      std::size_t rows) {
+  return cuMemsetD2D8Async(address, pitch, value, width, rows, nullptr);
 }

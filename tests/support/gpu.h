@@ -147,6 +147,7 @@ class Kernels {
     OK(cuModuleGetFunction(&hog_, module, "hog"));
     OK(cuModuleGetFunction(&delay_, module, "delay"));
     OK(cuModuleGetFunction(&fault_, module, "fault"));
+    OK(cuModuleGetFunction(&toggle_, module, "toggle"));
     OK(cuModuleGetFunction(&verify_, module, "verify"));
   }
 
@@ -171,6 +172,10 @@ class Kernels {
                       arguments.data(), nullptr));
   }
   void fault(CUstream stream) const { launch(fault_, 1, stream, {}); }
+  [[nodiscard]] CUresult toggle(CUstream stream, CUdeviceptr data, std::size_t size, std::uint64_t bits) const {
+    std::array<void*, 3> arguments{&data, &size, &bits};
+    return cuLaunchKernel(toggle_, 1, 1, 256, 256, 1, 1, 0, stream, arguments.data(), nullptr);
+  }
   void verify(CUstream stream, CUdeviceptr data, std::size_t words, std::uint32_t value,
               CUdeviceptr errors) const {
     launch(verify_, 256, stream, {data, words, value, errors});
@@ -187,6 +192,7 @@ class Kernels {
   CUfunction hog_ = nullptr;
   CUfunction delay_ = nullptr;
   CUfunction fault_ = nullptr;
+  CUfunction toggle_ = nullptr;
   CUfunction verify_ = nullptr;
 };
 

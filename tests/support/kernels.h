@@ -54,6 +54,32 @@ again:
 
 .visible .entry fault() { trap; }
 
+// Flips `bits` in each byte. The grid's depth shares the work.
+.visible .entry toggle(.param .u64 data, .param .u64 size, .param .u64 bits) {
+  .reg .u64 %data, %size, %wide, %index, %step, %at; .reg .u32 %bits, %byte, %block, %blocks, %thread, %threads;
+  .reg .pred %done;
+  ld.param.u64 %data, [data];
+  ld.param.u64 %size, [size];
+  ld.param.u64 %wide, [bits];
+  cvt.u32.u64 %bits, %wide;
+  mov.u32 %block, %ctaid.z;
+  mov.u32 %blocks, %nctaid.z;
+  mov.u32 %thread, %tid.x;
+  mov.u32 %threads, %ntid.x;
+  mad.lo.u32 %thread, %block, %threads, %thread;
+  cvt.u64.u32 %index, %thread;
+  mul.wide.u32 %step, %blocks, %threads;
+again:
+  setp.ge.u64 %done, %index, %size;
+  @%done ret;
+  add.u64 %at, %data, %index;
+  ld.u8 %byte, [%at];
+  xor.b32 %byte, %byte, %bits;
+  st.u8 [%at], %byte;
+  add.u64 %index, %index, %step;
+  bra again;
+}
+
 // Adds the number of words that differ from `value` to *errors. Runs as one block.
 .visible .entry verify(.param .u64 data, .param .u64 words, .param .u64 value, .param .u64 errors) {
   .reg .u64 %data, %words, %wide, %errors, %index, %step, %at; .reg .u32 %value, %seen, %part; .reg .pred %test;
