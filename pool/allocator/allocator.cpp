@@ -73,10 +73,12 @@ Allocation Allocator::take_once_cleared(const Request& request, Otherwise otherw
 }
 
 Growth Allocator::plan_growth(const Request& request, bool exact) {
-  return unpoolable() ? Growth{{block_size_for(request.bytes), request.bytes},
-                               SegmentKind::direct,
-                               member_.pool.generation()}
-                      : member_.pool.plan_growth(request.bytes, exact);
+  const bool stays_dirty =
+      request.bytes >= kPage && member_.cleaner != nullptr && member_.cleaner->is_paused();
+  return unpoolable() || stays_dirty ? Growth{{block_size_for(request.bytes), request.bytes},
+                                              SegmentKind::direct,
+                                              member_.pool.generation()}
+                                     : member_.pool.plan_growth(request.bytes, exact);
 }
 
 Allocation Allocator::allocate_on_miss(const Request& request) {

@@ -19,6 +19,8 @@ class Cleaner {
 
   // Clears memory that could serve the request, where that is the cheaper way. True if some became free.
   virtual bool clear_for(Bytes bytes, Otherwise otherwise) = 0;
+  // While it is, a freed block would not come back, so large blocks are left to the driver.
+  [[nodiscard]] virtual bool is_paused() const { return false; }
 };
 
 }  // namespace cupool

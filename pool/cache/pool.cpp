@@ -283,9 +283,8 @@ void Pool::finish_clearing(std::uint64_t batch) {
 Pool::Dirty Pool::dirty_for(Bytes bytes) const {
   const Bytes size = block_size_for(bytes);
   const Locked locked(lock_);
-  const Arena& arena = state_.arena;
-  const auto has = [&](DirtyRuns::List list) {
-    return arena.could_serve(list, size, placement_.carves(size));
+  const auto has = [size, &arena = state_.arena, carves = placement_.carves(size)](DirtyRuns::List list) {
+    return arena.could_serve(list, size, carves);
   };
   return {has(DirtyRuns::kDirty), size < kPage && has(DirtyRuns::kShared), has(DirtyRuns::kClearing)};
 }

@@ -64,23 +64,28 @@ class Chunks {
   }
 
   [[nodiscard]] std::uint64_t count() const { return counts_.bytes(); }
-  // The last two change places, so that the last is a full one. The driver would send a small blocking upload
-  // by a way that waits for other streams' kernels.
   [[nodiscard]] Copy at(std::uint64_t number) const {
-    if (count() >= 2 && number >= count() - 2) number = 2 * count() - 3 - number;
-    const Bytes x = number % counts_.width * step_.width;
-    const Bytes y = number / counts_.width % counts_.height * step_.height;
-    const Bytes z = number / counts_.width / counts_.height * step_.depth;
+    const Range x = part_of(copy_.extent.width, step_.width, number % counts_.width);
+    const Range y = part_of(copy_.extent.height, step_.height, number / counts_.width % counts_.height);
+    const Range z = part_of(copy_.extent.depth, step_.depth, number / counts_.width / counts_.height);
     Copy chunk = copy_;
-    chunk.host.base = copy_.host.at(x, y, z);
-    chunk.device.base = copy_.device.at(x, y, z);
-    chunk.extent = {std::min(step_.width, copy_.extent.width - x),
-                    std::min(step_.height, copy_.extent.height - y),
-                    std::min(step_.depth, copy_.extent.depth - z)};
+    chunk.host.base = copy_.host.at(x.base, y.base, z.base);
+    chunk.device.base = copy_.device.at(x.base, y.base, z.base);
+    chunk.extent = {x.size, y.size, z.size};
     return chunk;
   }
 
  private:
+  // A short last part takes half of the one before it. The driver sends a small upload the way of kernels,
+  // where it can wait for other streams and other processes.
+  static Range part_of(Bytes length, Bytes step, Bytes number) {
+    const auto start_of = [&](Bytes part) {
+      const Bytes start = std::min(part * step, length);
+      return start != length && length - start < step / 2 ? start - step / 2 : start;
+    };
+    return {start_of(number), start_of(number + 1) - start_of(number)};
+  }
+
   Copy copy_;
   Extent step_;
   Extent counts_;

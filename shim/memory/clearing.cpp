@@ -20,6 +20,7 @@ void Clearing::finish_in_pool(std::uint64_t batch) {
 }
 
 void Clearing::start_due_batch() {
+  if (is_paused()) return;
   if (const OwnWork work(context_); work) start_batch(false);
 }
 
@@ -28,15 +29,17 @@ void Clearing::start_batch(bool shared_too, Bytes largest_piece) {
   if (traits_.on_host) notice_silent_forks();
   runs_.clear();
   const std::uint64_t batch = pool_.begin_clearing(shared_too, runs_);
-  bool any_queued = finished_ < queued_;
+  Bytes bytes_queued = 0;
   for (const Range run : runs_) {
     for (Bytes done = 0, piece = 0; done < run.size; done += piece) {
       piece = std::min(run.size - done, largest_piece);
       const Cleared cleared = source_.clear({run.base + done, piece});
       if (cleared == Cleared::not_at_all) pool_.seal_segment_at(run.base);
-      any_queued = any_queued || cleared == Cleared::queued;
+      if (cleared == Cleared::queued) bytes_queued += piece;
     }
   }
+  if (bytes_queued != 0) context_.clear_pause().note_clears(source_.cost_of_a_miss(bytes_queued));
+  const bool any_queued = bytes_queued != 0 || finished_ < queued_;
   queued_ = batch;
   if (!any_queued) finish_in_pool(batch);
 }
@@ -65,6 +68,10 @@ bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
 }
 
 bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
+  if (otherwise != Otherwise::fail && is_paused()) {
+    // Only pages that live blocks keep in use could make the pool outgrow its bound.
+    if (otherwise == Otherwise::grow || bytes >= kPage || pool_.empty_since(false)) return false;
+  }
   const Pool::Dirty dirty = pool_.dirty_for(bytes);
   // A few more pages let small device blocks be cleared in whole batches.
   const bool lets_batch_grow = otherwise == Otherwise::grow && bytes <= kLargestSmall &&

@@ -30,6 +30,8 @@ class Clearing final : public Cleaner {
   }
 
   bool clear_for(Bytes bytes, Otherwise otherwise) override;
+  // The CPU can clear pinned memory instead.
+  [[nodiscard]] bool is_paused() const override { return !traits_.on_host && context_.clear_pause().is_on(); }
 
  private:
   static constexpr Bytes kWholeRuns = ~Bytes{0};

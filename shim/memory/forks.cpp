@@ -20,7 +20,8 @@ constinit std::mutex noticing;
 constinit std::atomic<volatile char*> witness = nullptr;
 
 // A sanitizer's own page faults would count too.
-[[gnu::noinline, gnu::no_sanitize("address", "thread", "undefined")]] bool write_faults(volatile char* page) {
+__attribute__((noinline, no_sanitize("address", "thread", "undefined"))) bool write_faults(
+    volatile char* page) {
   rusage before{};
   rusage after{};
   syscall(SYS_getrusage, RUSAGE_THREAD, &before);

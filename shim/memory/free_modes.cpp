@@ -16,11 +16,13 @@ CUresult refuse(CudaPool& pool, const Claim& claim, CUresult error) {
 
 CUresult free_after_wait(CudaPool& pool, const Claim& claim) {
   const std::uint64_t clears = pool.clearing().queued();
+  const std::uint64_t work_before = Submission::generation();
   const Waited waited = wait_for_users(pool);
   if (waited.result != CUDA_SUCCESS) {
     const CUresult verdict = driver_verdict();
     return refuse(pool, claim, verdict != CUDA_SUCCESS ? verdict : waited.result);
   }
+  pool.context().clear_pause().note_barrier(work_before, Submission::generation(), waited.time);
   pool.clearing().finish(clears);
   if ((claim.flags & kHinted) != 0) undo_hints(claim);
   if (pool.pool().finish_free(claim, waited.time)) pool.allocator().trim(Urgency::in_free);

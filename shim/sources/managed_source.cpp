@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <cstring>
+
 #include "pool/policy/fault_balance.h"
 #include "shim/base/host_memory.h"
 #include "shim/base/pages.h"

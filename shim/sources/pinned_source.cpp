@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cstring>
+
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/base/signals_held.h"
@@ -41,7 +42,7 @@ bool PinnedSource::has_one_address(Address base) {
 }
 
 // Null sends the caller to the driver.
-void* PinnedSource::map_and_register(Bytes size) {
+void* PinnedSource::map_and_register(Bytes size) const {
   void* pointer = map_host_pages(size, settings().pinned_backing, identity_.numa_node);
   if (pointer == nullptr) return nullptr;
   // The driver's own pinned memory is mapped in every context, whatever its flags.
@@ -102,7 +103,7 @@ Cleared PinnedSource::clear(Range range) {
   // The device writes five times as fast as one core, but only this much is worth the wait for it.
   constexpr Bytes kSmallestForDevice = 4 * kMiB;
   if (!restore_pinned_pages(range)) return Cleared::not_at_all;
-  if (range.size >= kSmallestForDevice) return queue_clear(range);
+  if (range.size >= kSmallestForDevice && !context().clear_pause().is_on()) return queue_clear(range);
   std::memset(as_pointer(range.base), 0, range.size);
   return Cleared::at_once;
 }

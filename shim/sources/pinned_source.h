@@ -26,7 +26,7 @@ class PinnedSource final : public DriverSource {
   CUresult free_to_driver(Range range) override;
 
   bool has_one_address(Address base) override;
-  void* map_and_register(Bytes size);
+  [[nodiscard]] void* map_and_register(Bytes size) const;
   CUresult unpin(Range range, bool own);
 
   const PoolIdentity identity_;

@@ -23,7 +23,7 @@ Bytes figure_of(CUmemoryPool pool, CUmemPool_attribute attribute) {
 }
 
 void PoolScrubber::save_marks(CUmemoryPool pool) {
-  for (Mark& mark : marks_) mark.highest = std::max(mark.highest, figure_of(pool, mark.attribute));
+  for (Mark& mark : marks_) mark.highest = as_bare(mark.attribute, figure_of(pool, mark.attribute));
 }
 
 bool PoolScrubber::scrub(Context& context, CUmemoryPool pool) {
@@ -45,29 +45,40 @@ bool PoolScrubber::scrub(Context& context, CUmemoryPool pool) {
   const bool cleared = stream_->queue_zeros(block_) == CUDA_SUCCESS;
   // Mapping the memory anew would take the driver longer than this.
   if (cleared) stream_->finishes_clears_by(deadline_in(context.device().time_to_replace(unused)));
-  let_go(pool, false);
-  if (block_.size != 0) return false;
-  if (cleared && !has_grown) return true;
-  // What the pool has grown by must not stay in its mark.
-  driver::cuMemPoolTrimTo(pool, 0);
-  reset_mark(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
-  return false;
+  if (is_busy()) return false;
+  free_block(pool, cleared && !has_grown);
+  return cleared && !has_grown;
 }
 
-void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
+bool PoolScrubber::is_busy() {
   CUstream stream = nullptr;
-  if (block_.size == 0 || stream_->get(stream) != CUDA_SUCCESS) return;
-  const CurrentContext current(context_->handle());
-  if (!regardless && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) return;
+  return stream_->get(stream) == CUDA_SUCCESS && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;
+}
+
+void PoolScrubber::free_block(CUmemoryPool pool, bool keeps_memory) {
+  CUstream stream = nullptr;
+  stream_->get(stream);
   driver::cuMemFreeAsync(std::exchange(block_, {}).base, stream);
   reset_mark(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
   // Only a synchronization lets a trim have the memory. A free that takes longer than this is behind a fence.
   constexpr std::chrono::microseconds kLongestFree(50);
   const Nanoseconds deadline = deadline_in(kLongestFree);
-  while (driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) {
-    if (monotonic_now() > deadline) return;
-  }
-  driver::cuStreamSynchronize(stream);
+  bool busy = is_busy();
+  while (busy && monotonic_now() < deadline) busy = is_busy();
+  if (!busy) driver::cuStreamSynchronize(stream);
+  if (keeps_memory) return;
+  // What the pool has grown by must not stay in its mark.
+  driver::cuMemPoolTrimTo(pool, 0);
+  reset_mark(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
+}
+
+void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
+  if (block_.size == 0) return;
+  const CurrentContext current(context_->handle());
+  if (!regardless && is_busy()) return;
+  // The program has gone on beside the block, and may have made the pool grow.
+  save_marks(pool);
+  free_block(pool, false);
 }
 
 void PoolScrubber::close(CUmemoryPool pool) {
@@ -77,8 +88,7 @@ void PoolScrubber::close(CUmemoryPool pool) {
 }
 
 Bytes PoolScrubber::as_bare(CUmemPool_attribute attribute, Bytes value) const {
-  if (attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT || attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH)
-    value -= std::min(value, block_.size);
+  if (attribute != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) value -= std::min(value, block_.size);
   for (const Mark& mark : marks_) value = mark.attribute == attribute ? std::max(value, mark.highest) : value;
   return value;
 }

@@ -38,6 +38,9 @@ class PoolScrubber {
   };
 
   void save_marks(CUmemoryPool pool);
+  bool is_busy();
+  // Without `keeps_memory`, the pool is emptied too.
+  void free_block(CUmemoryPool pool, bool keeps_memory);
 
   Context* context_ = nullptr;
   std::optional<PrivateStream> stream_;

@@ -9,6 +9,7 @@
 #include "config/settings.h"
 #include "shim/base/board.h"
 #include "shim/sync/barrier.h"
+#include "shim/sync/clear_pause.h"
 
 namespace cupool {
 
@@ -70,6 +71,7 @@ class Context {
   [[nodiscard]] Context* next() const { return next_; }
   [[nodiscard]] const Device& device() const { return device_; }
   Barrier& barrier() { return barrier_; }
+  ClearPause& clear_pause() { return clear_pause_; }
 
   // CUPOOL_FREE, unless a fence no longer covers everyone who can reach the memory.
   [[nodiscard]] FreeMode free_mode() const { return free_mode_.load(); }
@@ -112,6 +114,7 @@ class Context {
   std::vector<Context*> peers_;
   std::atomic<unsigned> users_ = 0;
   std::atomic<unsigned> life_ = 0;
+  ClearPause clear_pause_;
   Barrier barrier_;
 };
 

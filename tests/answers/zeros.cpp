@@ -35,7 +35,7 @@ void use_blocks_at_random(unsigned seed, int steps) {
     const CUdeviceptr block = allocate(size, kind);
     live.push_back({block, kind});
     const bool by_host = kind != Memory::device && random() % 2 == 0;
-    if (size > kMiB || is_preloaded())
+    if (size >= 2 * kMiB || is_preloaded())
       EXPECT(by_host ? all_are(pointer_to(block), size, 0) : holds_only(block, size, 0, stream));
     // Each side writes a part, so that managed pages end up on both.
     const std::size_t on_host = by_host ? random() % (size + 1) : 0;

@@ -11,12 +11,6 @@ int main(int count, char** arguments) {
     use_primary_context();
     return import_blocks(count - 2, arguments + 2);
   }
-  // The recording has no lines for this part, so it is compared with a bare run on the same driver.
-  if (count > 1 && std::string_view(arguments[1]) == "small-overruns") {
-    use_primary_context();
-    observe_small_overruns();
-    return 0;
-  }
   const std::array parts{observe_errors,
                          observe_waits,
                          observe_queries,
@@ -34,7 +28,8 @@ int main(int count, char** arguments) {
                          observe_managed_errors,
                          observe_managed_waits,
                          observe_managed_ends,
-                         observe_default_pool};
+                         observe_default_pool,
+                         observe_small_overruns};
   // Each part has a process of its own, so that a crash or a hang costs only that part.
   for (const auto part : parts) {
     if (fork() == 0) {

@@ -113,7 +113,9 @@ class Comparison:
     def compare(self, steps: list[Step], subject_runs: int = 1) -> Outcome:
         """A race may show only in some of the subject's runs."""
         if not self.compares_new_blocks:
-            steps = [Step(step.operation, Contents.UNKNOWN) if step.contents is Contents.NEW else step for step in steps]
+            steps = [
+                Step(step.operation, Contents.UNKNOWN) if step.contents is Contents.NEW else step for step in steps
+            ]
         references: list[Run] = []
         counts: Counter[str] = Counter()
 

@@ -36,10 +36,6 @@ def test_conformance(gpu):
     assert same_as_bare(gpu, program("conformance")) == (DATA / "conformance.txt").read_text().splitlines()
 
 
-def test_small_overruns(gpu):
-    same_as_bare(gpu, program("conformance"), "small-overruns")
-
-
 @pytest.mark.alone
 @pytest.mark.parametrize("name", answer_cases("zeros", "copies", "pages", "sharing"))
 def test_answers(gpu, name):

@@ -71,5 +71,9 @@ def test_pages_of_the_drivers_own(run, name):
     passes(run, name, pinned_backing="driver")
 
 
+def test_the_default_pools_marks_survive_a_late_clear(run):
+    passes(run, "the_default_pools_marks_are_the_programs_own", SIM_TIME_SLICE_US=3000)
+
+
 def test_one_connection(run):
     passes(run, "an_upload_waits_for_no_other_streams_kernels", CUDA_DEVICE_MAX_CONNECTIONS=1, **STAGING)

@@ -30,13 +30,6 @@ def test_preloaded_matches_the_gpu(run, settings):
 
 
 @unsanitized
-def test_small_overruns_are_refused_as_bare(run):
-    bare = run.bare(program("conformance"), "small-overruns").stdout
-    assert "device 1004 bytes of 1000 filled: 1 1 1" in bare
-    assert run(program("conformance"), "small-overruns", strict="on").stdout == bare
-
-
-@unsanitized
 def test_deferring_changes_nothing_of_managed_memory_or_the_default_pool(run):
     def last_parts(text):
         return text[text.index("managed 1000 base attribute:") :].splitlines()

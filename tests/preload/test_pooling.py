@@ -67,6 +67,7 @@ def fields(pool, *names):
         ("allocation_waits_for_a_free_under_way", {}),
         ("free_waits_for_a_peer", {}),
         ("a_full_device_beside_a_kernel_that_fills_the_gpu", {"SIM_CAPACITY_MIB": 256}),
+        ("clearing_pauses_on_a_shared_card", {"SIM_TIME_SLICE_US": 50_000}),
         ("forks_strand_little_pinned_memory", {}),
         ("free_waits_for_a_peer_that_an_import_made", {}),
         ("a_synchronization_ends_pending_frees", {"async_": "on"}),

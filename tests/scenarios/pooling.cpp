@@ -1,6 +1,7 @@
 // Reuse, misuse, contents and the C API.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "tests/scenarios/scenario.h"
 
@@ -169,4 +170,19 @@ SCENARIO(memory_registered_for_rdma_is_never_reused) {
 SCENARIO(many_small_misaligned_blocks_fit) {
   for (int count = 0; count < 10'000; ++count) allocate(4 * kKiB);
   EXPECT(sim_used(0) <= 44 * kMiB);
+}
+
+// With SIM_TIME_SLICE_US. Each clear would hold up the next free for a whole slice.
+SCENARIO(clearing_pauses_on_a_shared_card) {
+  for (const Memory kind : {Memory::device, Memory::managed, Memory::pinned}) {
+    for (const std::size_t size : {8 * kMiB, kMiB}) {
+      for (int round = 0; round < 40; ++round) {
+        const CUdeviceptr block = allocate(size, kind);
+        // The simulated GPU's memory is the host's, so this writes it without queueing work.
+        EXPECT_EQ(std::exchange(pointer_to(block)[size - 1], 1), 0);
+        OK(release(block, kind));
+      }
+    }
+  }
+  EXPECT(sim_calls("cuMemsetD8Async") <= 10);
 }

@@ -38,13 +38,21 @@ struct Box {
   }
 };
 
+// A small upload goes the way of kernels. If every connection has work queued, it comes behind that of one.
+void wait_for_a_connection(const std::shared_ptr<Queue>& queue) {
+  Points backlogs = end_of(queue->context);
+  std::erase_if(backlogs, [](const Point& point) { return point.first->work.size() <= 1; });
+  if (std::ssize(backlogs) >= setting("CUDA_DEVICE_MAX_CONNECTIONS", 8))
+    enqueue(queue, [first = backlogs.front()] { return reached({first}); });
+}
+
 CUresult copy(const Box& box, CUstream stream, bool synchronous) {
   const auto is_known = [](const End& end) {
     return allocation_at(end.pointer) != world().allocations.end();
   };
   Call call("copy", kContext | kHealth);
   if (call.refusal() != CUDA_SUCCESS) return call.refusal();
-  SIM_QUEUE(stream);
+  SIM_WORK_QUEUE(stream);
   const bool pageable = !is_known(box.to) || !is_known(box.from);
   for (const End& end : {box.to, box.from}) {
     const bool valid =
@@ -58,14 +66,9 @@ CUresult copy(const Box& box, CUstream stream, bool synchronous) {
     });
     return CUDA_SUCCESS;
   }
-  // A small blocking upload goes the way of kernels, and waits for a connection that has none queued.
-  if (synchronous && !is_known(box.from) && box.span_of(box.from) <= 64 << 10) {
-    call.wait_until([&] {
-      const auto blocked =
-          std::ranges::count_if(world().busy, [](const auto& other) { return other->work.size() > 1; });
-      return blocked < setting("CUDA_DEVICE_MAX_CONNECTIONS", 8);
-    });
-  }
+  const bool from_host = !is_known(box.from) || allocation_at(box.from.pointer)->second.on_host();
+  if (from_host && (synchronous || !pageable) && box.span_of(box.from) < 64 << 10)
+    wait_for_a_connection(queue);
   follow_blocking_streams(queue);
   if (!synchronous && !is_known(box.from) && box.span_of(box.from) <= kBufferBytes) {
     const auto* bytes = static_cast<const char*>(pointer_to(box.from.base));
@@ -142,8 +145,8 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t size, CUstream stream) {
   return copy(flat(to, false, from, false, size), stream, false);
 }
-CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr from, CUcontext /*from_context*/,
-                           std::size_t size, CUstream stream) {
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr from,
+                           CUcontext /*from_context*/, std::size_t size, CUstream stream) {
   return cuMemcpyDtoDAsync(to, from, size, stream);
 }
 // NOLINTBEGIN(readability-non-const-parameter): the driver's signature.
@@ -161,7 +164,9 @@ SIM_EXPORT CUresult cuMemcpy_ptds(CUdeviceptr to, CUdeviceptr from, std::size_t 
   return copy(flat(to, true, from, true, size), CU_STREAM_PER_THREAD, true);
 }
 CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D* given) { return cuMemcpy2D(given); }
-CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* given, CUstream stream) { return copy(box_of(*given), stream, false); }
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* given, CUstream stream) {
+  return copy(box_of(*given), stream, false);
+}
 CUresult cuMemcpy2D(const CUDA_MEMCPY2D* given) {
   if (given->srcMemoryType == CU_MEMORYTYPE_ARRAY || given->dstMemoryType == CU_MEMORYTYPE_ARRAY)
     return Call(__func__, kContext).refusal();

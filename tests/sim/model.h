@@ -218,6 +218,11 @@ class Call {
   const auto queue = queue_of(stream); \
   if (queue == nullptr) return CUDA_ERROR_INVALID_HANDLE
 
+// For a call that queues work.
+#define SIM_WORK_QUEUE(stream) \
+  SIM_QUEUE(stream);           \
+  if (queue->capture && queue->capture->invalidated) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+
 inline Context* current_owner() { return this_thread.current()->owner(); }
 inline Device& current_device() {
   return world().devices.at(static_cast<std::size_t>(current_owner()->device));

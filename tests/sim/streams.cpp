@@ -133,7 +133,10 @@ CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* gree
 CUresult cuStreamQuery(CUstream stream) {
   SIM_ENTER(kHealth);
   SIM_QUEUE(stream);
-  return queue->work.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  const bool covers_others = stream == nullptr || stream == CU_STREAM_LEGACY;
+  const bool others_busy = std::ranges::any_of(
+      world().busy, [&](const auto& other) { return other->blocking && other->context == queue->context; });
+  return queue->work.empty() && !(covers_others && others_busy) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
@@ -273,7 +276,8 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   SIM_ENTER(kHealth | kNoFreeWaiting);
   SIM_QUEUE(stream);
   follow_blocking_streams(queue);
-  for (const Work& work : world().graphs.at(reinterpret_cast<std::uintptr_t>(executable))) enqueue(queue, work);
+  for (const Work& work : world().graphs.at(reinterpret_cast<std::uintptr_t>(executable)))
+    enqueue(queue, work);
   return CUDA_SUCCESS;
 }
 

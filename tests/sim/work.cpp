@@ -21,6 +21,13 @@ std::atomic_ref<std::uint32_t> word_at(CUdeviceptr address) {
   return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(pointer_to(address)));
 }
 
+Work lasting(std::chrono::nanoseconds length) {
+  return [length, end = std::optional<Clock::time_point>()]() mutable {
+    if (!end) end = Clock::now() + length;
+    return Clock::now() >= *end;
+  };
+}
+
 void toggle_bytes(char* data, std::size_t size, unsigned char bits) {
   // Blocks are aligned, and whole words are faster.
   auto* words = reinterpret_cast<std::uint64_t*>(data);
@@ -38,19 +45,14 @@ Work kernel_work(std::string_view name, Context* context, void** arguments) {
       return done;
     };
   }
-  if (name == "delay") {
-    return
-        [length = std::chrono::nanoseconds(argument(0)), end = std::optional<Clock::time_point>()]() mutable {
-          if (!end) end = Clock::now() + length;
-          return Clock::now() >= *end;
-        };
-  }
+  if (name == "delay") return lasting(std::chrono::nanoseconds(argument(0)));
   if (name == "fault")
     return [context] { return (context->fault = CUDA_ERROR_LAUNCH_FAILED) != CUDA_SUCCESS; };
   if (name == "toggle") {
-    return touching(context, argument(0), argument(1), [data = argument(0), size = argument(1), bits = argument(2)] {
-      toggle_bytes(pointer_to(data), size, static_cast<unsigned char>(bits));
-    });
+    return touching(context, argument(0), argument(1),
+                    [data = argument(0), size = argument(1), bits = argument(2)] {
+                      toggle_bytes(pointer_to(data), size, static_cast<unsigned char>(bits));
+                    });
   }
   return touching(context, argument(0), argument(1) * 4,
                   [data = argument(0), words = argument(1), value = argument(2), errors = argument(3)] {
@@ -86,10 +88,12 @@ CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, st
   const bool makes_stream = stream == CU_STREAM_PER_THREAD &&
                             !world().default_streams.contains({current_owner(), std::this_thread::get_id()});
   if (makes_stream && current_device().used() == world().capacity) return CUDA_ERROR_OUT_OF_MEMORY;
-  SIM_QUEUE(stream);
+  SIM_WORK_QUEUE(stream);
   if (size == 0) return CUDA_SUCCESS;
   if (!is_allocated(address, size)) return CUDA_ERROR_INVALID_VALUE;
   follow_blocking_streams(queue);
+  static const std::chrono::microseconds time_slice(setting("SIM_TIME_SLICE_US", 0));
+  if (time_slice.count() != 0) enqueue(queue, lasting(time_slice));
   // A fill of this size is a kernel, and needs room on the GPU.
   if (size >= 16 << 10) enqueue(queue, [context = queue->context] { return context->hogs == 0; });
   enqueue(queue, touching(queue->context, address, size, std::move(action)));
@@ -133,7 +137,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned height, un
   if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   if (reinterpret_cast<std::uintptr_t>(function) == kSimInstantKernel) return CUDA_SUCCESS;
   SIM_ENTER(kHealth | kNoFreeWaiting);
-  SIM_QUEUE(stream);
+  SIM_WORK_QUEUE(stream);
   const std::size_t used = world().devices.at(static_cast<std::size_t>(queue->context->device)).used();
   if (used + (std::size_t{width - 1} << 20) > world().capacity)
     return height > 1 ? static_cast<CUresult>(height) : CUDA_ERROR_OUT_OF_MEMORY;

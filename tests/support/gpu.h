@@ -172,7 +172,8 @@ class Kernels {
                       arguments.data(), nullptr));
   }
   void fault(CUstream stream) const { launch(fault_, 1, stream, {}); }
-  [[nodiscard]] CUresult toggle(CUstream stream, CUdeviceptr data, std::size_t size, std::uint64_t bits) const {
+  [[nodiscard]] CUresult toggle(CUstream stream, CUdeviceptr data, std::size_t size,
+                                std::uint64_t bits) const {
     std::array<void*, 3> arguments{&data, &size, &bits};
     return cuLaunchKernel(toggle_, 1, 1, 256, 256, 1, 1, 0, stream, arguments.data(), nullptr);
   }

@@ -94,3 +94,13 @@ TEST_CASE("chunks cover each byte of a box once") {
     }
   }
 }
+
+TEST_CASE("no chunk is small enough to go the way of kernels") {
+  for (const Extent extent :
+       {Extent{16 * kMiB + 1}, Extent{4 * kKiB, 1025}, Extent{2 * kMiB + 4, 3}, Extent{kKiB, 16, 257}}) {
+    const Side side{0, extent.width + 8, extent.height + 1};
+    const Chunks chunks({Direction::to_device, side, side, extent}, kMiB);
+    for (std::uint64_t number = 0; number < chunks.count(); ++number)
+      REQUIRE(chunks.at(number).extent.bytes() >= kMiB / 2);
+  }
+}

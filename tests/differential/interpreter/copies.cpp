@@ -84,10 +84,13 @@ CUresult copy_in_form(const Copy& copy, const std::string& form, CUcontext conte
   if (form == "slices") return copy_slices(copy);
   if (form == "batch") return copy_as_batch(copy);
   if (form == "peer")
-    return cuMemcpyPeerAsync(copy.to.address, context, copy.from.address, context, copy.shape.size, copy.stream);
+    return cuMemcpyPeerAsync(copy.to.address, context, copy.from.address, context, copy.shape.size,
+                             copy.stream);
   return copy_unified(copy);
 }
 
 }  // namespace
 
-VERB(copy) { return words(copy_in_form(Copy(operation), operation.word("form"), context_of(operation).handle)); }
+VERB(copy) {
+  return words(copy_in_form(Copy(operation), operation.word("form"), context_of(operation).handle));
+}

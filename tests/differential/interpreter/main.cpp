@@ -1,8 +1,8 @@
 // interpreter SECONDS < PROGRAM
 //
-// Performs a generated program, and prints one line for each operation: what the program sees. Operations run one
-// at a time, each on the thread that it names, except for those that repeat in the background. One that takes
-// more than SECONDS prints "stuck" and ends the program.
+// Performs a generated program, and prints one line for each operation: what the program sees. Operations run
+// one at a time, each on the thread that it names, except for those that repeat in the background. One that
+// takes more than SECONDS prints "stuck" and ends the program.
 #include <semaphore.h>
 #include <unistd.h>
 
@@ -53,8 +53,9 @@ class Thread {
 
   std::future<std::string> start(const Operation& operation) {
     stopping_ = false;
-    task_ = std::packaged_task<std::string()>(
-        [this, operation] { return operation.has("background") ? repeat(operation) : perform_times(operation); });
+    task_ = std::packaged_task<std::string()>([this, operation] {
+      return operation.has("background") ? repeat(operation) : perform_times(operation);
+    });
     std::future<std::string> seen = task_.get_future();
     has_task_.release();
     return seen;
@@ -173,5 +174,6 @@ int main(int count, char** arguments) {
     serve_operations(STDIN_FILENO);
   }
   Interpreter interpreter{std::chrono::seconds(std::stoi(arguments[1]))};
-  for (std::string line; std::getline(std::cin, line);) std::cout << interpreter.interpret(Operation(line)) << std::endl;
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << interpreter.interpret(Operation(line)) << std::endl;
 }

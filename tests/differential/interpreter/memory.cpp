@@ -28,7 +28,8 @@ CUresult allocate_block(const Operation& operation, Block& block) {
   if (kind == "ordered") return cuMemAllocAsync(&block.address, block.size, stream_of(operation));
   if (kind == "from-pool")
     return cuMemAllocFromPoolAsync(&block.address, block.size, default_pool(), stream_of(operation));
-  if (std::size_t pitch = 0; kind == "pitched") return cuMemAllocPitch(&block.address, &pitch, block.size, 1, 4);
+  if (std::size_t pitch = 0; kind == "pitched")
+    return cuMemAllocPitch(&block.address, &pitch, block.size, 1, 4);
   void* pointer = kind == "pageable" ? map_pages(block.size) : nullptr;
   const CUresult result =
       pointer != nullptr ? CUDA_SUCCESS : cuMemHostAlloc(&pointer, block.size, CU_MEMHOSTALLOC_PORTABLE);
@@ -37,7 +38,8 @@ CUresult allocate_block(const Operation& operation, Block& block) {
 }
 
 CUresult free_block(const Block& block) {
-  if (block.place != Place::pageable) return release(block.address, block.on_host() ? Memory::pinned : Memory::device);
+  if (block.place != Place::pageable)
+    return release(block.address, block.on_host() ? Memory::pinned : Memory::device);
   OK(munmap(pointer_to(block.address), block.size));
   return CUDA_SUCCESS;
 }
@@ -62,7 +64,8 @@ std::string describe_pointer(const Block& block, std::size_t offset, CUcontext e
                         CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                         CU_POINTER_ATTRIBUTE_IS_MANAGED};
   std::array<void*, attributes.size()> answers{&start, &size, &context, &type, &managed};
-  const CUresult asked = cuPointerGetAttributes(attributes.size(), attributes.data(), answers.data(), address);
+  const CUresult asked =
+      cuPointerGetAttributes(attributes.size(), attributes.data(), answers.data(), address);
   const CUresult flagged = cuMemHostGetFlags(&flags, pointer_to(address));
   CUdeviceptr base = 0;
   std::size_t length = 0;
@@ -137,9 +140,13 @@ VERB(write) {
   return "done";
 }
 
-VERB(query) { return describe_pointer(block_of(operation), operation.number("at"), context_of(operation).handle); }
+VERB(query) {
+  return describe_pointer(block_of(operation), operation.number("at"), context_of(operation).handle);
+}
 
-VERB(register) { return words(cuMemHostRegister(pointer_to(block_of(operation).address), block_of(operation).size, 0)); }
+VERB(register) {
+  return words(cuMemHostRegister(pointer_to(block_of(operation).address), block_of(operation).size, 0));
+}
 
 VERB(unregister) { return words(cuMemHostUnregister(pointer_to(block_of(operation).address))); }
 
@@ -154,17 +161,20 @@ VERB(advise) {
 
 VERB(prefetch) {
   const Block& block = block_of(operation);
-  return words(cuMemPrefetchAsync(block.address, block.size, location_of(operation.has("host") ? CU_DEVICE_CPU : 0),
-                                  0, stream_of(operation)));
+  return words(cuMemPrefetchAsync(block.address, block.size,
+                                  location_of(operation.has("host") ? CU_DEVICE_CPU : 0), 0,
+                                  stream_of(operation)));
 }
 
 VERB(hints) {
   const Block& block = block_of(operation);
   std::string seen = "hints";
-  for (const auto attribute : {CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION,
-                               CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION}) {
+  for (const auto attribute :
+       {CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION,
+        CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION}) {
     int answer = 0;
-    const CUresult result = cuMemRangeGetAttribute(&answer, sizeof(answer), attribute, block.address, block.size);
+    const CUresult result =
+        cuMemRangeGetAttribute(&answer, sizeof(answer), attribute, block.address, block.size);
     seen = words(seen, result, answer);
   }
   return seen;

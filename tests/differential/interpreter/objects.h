@@ -1,5 +1,5 @@
-// What a program has made so far, by the number in its name. The tables never move, so threads need no lock for
-// objects that the model gives to one of them.
+// What a program has made so far, by the number in its name. The tables never move, so threads need no lock
+// for objects that the model gives to one of them.
 #pragma once
 
 #include <optional>
@@ -41,7 +41,9 @@ inline std::array<CUstream, kNames> streams;
 inline Block& block_of(const Operation& operation, const std::string& key = "block") {
   return blocks.at(operation.number(key));
 }
-inline Context& context_of(const Operation& operation) { return contexts.at(operation.number("context")).value(); }
+inline Context& context_of(const Operation& operation) {
+  return contexts.at(operation.number("context")).value();
+}
 
 inline CUstream stream_of(const Operation& operation) {
   if (operation.word("stream") == "per-thread") return CU_STREAM_PER_THREAD;

@@ -31,8 +31,8 @@ class Operation {
 using Verb = std::string (*)(const Operation&);
 bool define_verb(const std::string& name, Verb verb);
 
-#define VERB(name)                                                      \
-  static std::string verb_##name(const Operation& operation);           \
+#define VERB(name)                                                     \
+  static std::string verb_##name(const Operation& operation);          \
   static const bool name##_defined = define_verb(#name, &verb_##name); \
   static std::string verb_##name([[maybe_unused]] const Operation& operation)
 

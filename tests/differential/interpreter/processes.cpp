@@ -93,8 +93,8 @@ VERB(import) {
   for (std::size_t at = 0; at < handle.size(); ++at) handle.at(at) = operation.number(words(at));
   Block& block = block_of(operation);
   CUdeviceptr base = 0;
-  CUresult result =
-      cuIpcOpenMemHandle(&block.address, std::bit_cast<CUipcMemHandle>(handle), CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  CUresult result = cuIpcOpenMemHandle(&block.address, std::bit_cast<CUipcMemHandle>(handle),
+                                       CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
   if (result == CUDA_SUCCESS) result = cuMemGetAddressRange(&base, &block.size, block.address);
   return words(result, base == block.address, block.size);
 }

@@ -19,7 +19,8 @@ VERB(fill) {
   const unsigned char value = operation.value();
   CUstream stream = stream_of(operation);
   const std::string form = operation.word("form");
-  if (form == "rows") return words(cuMemsetD2D8Async(start, shape.pitch, value, shape.width, shape.rows, stream));
+  if (form == "rows")
+    return words(cuMemsetD2D8Async(start, shape.pitch, value, shape.width, shape.rows, stream));
   if (form == "words") return words(cuMemsetD32Async(start, value * 0x0101'0101U, shape.size / 4, stream));
   return words(operation.has("blocking") ? cuMemsetD8(start, value, shape.size)
                                          : cuMemsetD8Async(start, value, shape.size, stream));
@@ -27,7 +28,8 @@ VERB(fill) {
 
 VERB(toggle) {
   const Block& block = block_of(operation);
-  return words(context_of(operation).kernels.toggle(stream_of(operation), block.address, block.size, operation.value()));
+  return words(context_of(operation).kernels.toggle(stream_of(operation), block.address, block.size,
+                                                    operation.value()));
 }
 
 VERB(callback) {
@@ -36,11 +38,13 @@ VERB(callback) {
     const std::unique_ptr<Job> job(static_cast<Job*>(given));
     write_bytes(job->first, job->second, true);
   };
-  return words(cuLaunchHostFunc(stream_of(operation), write, new Job(block_of(operation), operation.value())));
+  return words(
+      cuLaunchHostFunc(stream_of(operation), write, new Job(block_of(operation), operation.value())));
 }
 
 VERB(delay) {
-  context_of(operation).kernels.delay(stream_of(operation), std::chrono::microseconds(operation.number("us")));
+  context_of(operation).kernels.delay(stream_of(operation),
+                                      std::chrono::microseconds(operation.number("us")));
   return "done";
 }
 
