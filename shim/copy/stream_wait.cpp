@@ -4,47 +4,37 @@
 
 #include "pool/base/spin_lock.h"
 #include "shim/copy/copy_use.h"
-#include "shim/sync/capture_search.h"
-#include "shim/sync/submission_gate.h"
 
 namespace cupool {
 namespace {
 
-// A query of the legacy stream covers the blocking streams, but a query of one of those does not cover the
-// legacy stream. So a blocking stream passes only while the others are idle too.
-bool follows_no_work(CUstream stream) {
-  return stream == CU_STREAM_LEGACY || is_non_blocking(stream) ||
-         driver::cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
-}
-
-// Queries queue nothing. An event, or a byte to the device, could land behind other streams' kernels on a
-// shared connection. A byte from the device would queue behind other downloads. A synchronization would
-// print, and empty the program's memory pools, which an Async copy does not.
+// A synchronization would print and empty the program's memory pools, which an Async copy does not. A
+// byte from the device would queue behind other downloads, and one to it behind other kernels.
 bool poll_stream(Context& context, CUstream stream) {
   // About what the driver takes to wake a thread that sleeps.
   constexpr std::chrono::microseconds kNap(50);
-  unsigned flags = 0;
-  if (driver::cuCtxGetFlags(&flags) != CUDA_SUCCESS) return false;
   const unsigned life = context.life();
-  const Destination ours = destination_of(stream);
-  const std::uint64_t calls_before = Submission::finished_by_others();
-  for (;;) {
-    {
-      // Nothing is held between queries, where a signal handler may exit or jump away.
-      const CopyUse use(context, true);
-      if (!use || context.life() != life) return false;
-      if (const CUresult result = driver::cuStreamQuery(stream); result != CUDA_ERROR_NOT_READY)
-        return result == CUDA_SUCCESS && follows_no_work(stream);
-    }
-    // Another thread could keep the stream from ever being idle.
-    if (Submission::finished_by_others() != calls_before && Submission::another_thread_last_used(ours))
-      return false;
+  // The event dies with its context. Nothing is held between calls, where a handler may exit or jump away.
+  const auto call = [&](const auto& function, auto... arguments) {
+    const CopyUse use(context, true);
+    return use && context.life() == life ? function(arguments...) : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  };
+  unsigned flags = 0;
+  CUevent event = nullptr;
+  if (driver::cuCtxGetFlags(&flags) != CUDA_SUCCESS ||
+      call(driver::cuEventCreate, &event, unsigned{CU_EVENT_DISABLE_TIMING}) != CUDA_SUCCESS)
+    return false;
+  CUresult result = call(driver::cuEventRecord, event, stream);
+  while (result == CUDA_SUCCESS && (result = call(driver::cuEventQuery, event)) == CUDA_ERROR_NOT_READY) {
+    result = CUDA_SUCCESS;
     if (sleeps_while_waiting(flags)) {
       nap(kNap);
     } else {
       sched_yield();
     }
   }
+  call(driver::cuEventDestroy_v2, event);
+  return result == CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -55,7 +45,18 @@ bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order) 
 }
 
 bool is_idle(CUstream stream) {
-  return driver::cuStreamQuery(stream) == CUDA_SUCCESS && follows_no_work(stream);
+  // An idle stream passes an event within this time.
+  const Nanoseconds deadline = deadline_in(std::chrono::microseconds(30));
+  CUevent event = nullptr;
+  if (driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return false;
+  CUresult result = driver::cuEventRecord(event, stream);
+  if (result == CUDA_SUCCESS) {
+    do {
+      result = driver::cuEventQuery(event);
+    } while (result == CUDA_ERROR_NOT_READY && monotonic_now() < deadline);
+  }
+  driver::cuEventDestroy_v2(event);
+  return result == CUDA_SUCCESS;
 }
 
 bool fetch_a_byte(const Copy& copy, CopyOrder order) {

@@ -19,7 +19,7 @@ struct CopyOrder {
 // would.
 bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order);
 
-// Whether the stream, and those that it follows, have no work.
+// Whether the stream, and those that it follows, have no work. It takes microseconds.
 bool is_idle(CUstream stream);
 // The same by downloading a byte, which needs nothing of the context but queues behind other downloads.
 bool fetch_a_byte(const Copy& copy, CopyOrder order);

@@ -59,14 +59,18 @@ void ManagedSource::look_around() {
 
 // Each side clears the pages that it has, so that none moves.
 Cleared ManagedSource::clear(Range range) {
+  if (!restore_access(range)) return Cleared::not_at_all;
+  // Looking at every page takes longer than the GPU's clear. The host seldom uses a large block without
+  // touching either end, and a wrong guess only moves some pages to the GPU.
+  if (range.size > kPage && !is_in_memory(range.base) && !is_in_memory(range.base + range.size - 1))
+    return queue_clear(range);
   Cleared cleared = Cleared::at_once;
   const auto clear_part = [&](Range part, bool on_host) {
     if (!on_host) return (cleared = queue_clear(part)) == Cleared::queued;
     std::memset(as_pointer(part.base), 0, part.size);
     return true;
   };
-  return restore_access(range) && for_each_run_of_pages(range, std::cref(clear_part)) ? cleared
-                                                                                      : Cleared::not_at_all;
+  return for_each_run_of_pages(range, std::cref(clear_part)) ? cleared : Cleared::not_at_all;
 }
 
 // That is the time of a new block's page faults.

@@ -31,8 +31,7 @@ constinit std::atomic<unsigned> threads_held_up = 0;
 // Its signal handlers cannot wait for it.
 constinit thread_local bool holds_a_stream = false;
 
-}  // namespace
-
+// The two come from different threads, so their per-thread streams differ.
 bool are_ordered(Destination one, Destination other) {
   if (one.stream == nullptr || other.stream == nullptr) return true;
   if (one.context != nullptr && other.context != nullptr && one.context != other.context) return false;
@@ -40,6 +39,8 @@ bool are_ordered(Destination one, Destination other) {
   if (one.stream == CU_STREAM_LEGACY) return !is_non_blocking(other.stream);
   return other.stream == CU_STREAM_LEGACY && !is_non_blocking(one.stream);
 }
+
+}  // namespace
 
 Destination destination_of(CUstream stream) {
   CUcontext context = nullptr;

@@ -19,10 +19,6 @@ struct Destination {
 // Asks the driver for the context only in a process that has several.
 Destination destination_of(CUstream stream);
 
-// Whether work at one follows earlier work at the other. They come from different threads, so their
-// per-thread streams differ.
-bool are_ordered(Destination one, Destination other);
-
 class StreamHold {
  public:
   StreamHold() = default;

@@ -64,14 +64,6 @@ std::uint64_t Submission::finished_by_others() {
   return sum;
 }
 
-bool Submission::another_thread_last_used(Destination destination) {
-  for (unsigned number = 0; number < slots_in_use(); ++number) {
-    const Slot& slot = slots.at(number);
-    if (!is_own(number) && are_ordered(destination, {slot.stream, slot.context})) return true;
-  }
-  return false;
-}
-
 bool Submission::await_others(const std::function<bool(Destination)>& in_the_way, Nanoseconds deadline) {
   // A thread that takes its slot after this has passed a fence of its own.
   const unsigned used = slots_in_use();

@@ -42,8 +42,6 @@ class Submission {
   static bool any_so_far();
   // A number that has changed if another thread has finished a call in between.
   static std::uint64_t finished_by_others();
-  // Whether some other thread's latest call went to this stream, or to one that synchronizes with it.
-  static bool another_thread_last_used(Destination destination);
   // Call after closing the gate or taking a hold. Waits for the calls under way that are `in_the_way`.
   static bool await_others(const std::function<bool(Destination)>& in_the_way, Nanoseconds deadline);
   // Whether no other thread has queued work lately. It sees only as finely as it is called.

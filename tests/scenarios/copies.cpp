@@ -99,12 +99,12 @@ SCENARIO(reset_beside_copies) {
 SCENARIO(a_waiting_upload_holds_up_no_release_of_its_context) {
   const HeldStream held;
   held.hold();
-  const long polls = sim_calls("cuStreamQuery");
+  const long polls = sim_calls("cuEventQuery");
   std::thread uploader = in_thread([&] {
     const std::vector<char> bytes(kCopyBytes);
     OK(cuMemcpyHtoDAsync(allocate(kCopyBytes), bytes.data(), kCopyBytes, held.stream));
   });
-  eventually([&] { return sim_calls("cuStreamQuery") > polls + 100; });
+  eventually([&] { return sim_calls("cuEventQuery") > polls + 100; });
   CUcontext again = nullptr;
   OK(cuDevicePrimaryCtxRetain(&again, 0));
   OK(cuDevicePrimaryCtxRelease(0));
