@@ -73,8 +73,9 @@ Allocation Allocator::take_once_cleared(const Request& request, Otherwise otherw
 }
 
 Growth Allocator::plan_growth(const Request& request, bool exact) {
-  const bool stays_dirty =
-      request.bytes >= kPage && member_.cleaner != nullptr && member_.cleaner->is_paused();
+  // A block that is reused in stream order is cleared on that stream.
+  const bool stays_dirty = request.bytes >= kPage && request.lane == kContextLane &&
+                           member_.cleaner != nullptr && member_.cleaner->is_paused();
   return unpoolable() || stays_dirty ? Growth{{block_size_for(request.bytes), request.bytes},
                                               SegmentKind::direct,
                                               member_.pool.generation()}

@@ -19,6 +19,11 @@ void Clearing::finish_in_pool(std::uint64_t batch) {
   }
 }
 
+// The CPU can clear pinned memory instead. Preallocated memory that stayed dirty would be evicted for good.
+bool Clearing::is_paused() const {
+  return context_.clear_pause().is_on() && !traits_.on_host && pool_.sums().totals.preallocated == 0;
+}
+
 void Clearing::start_due_batch() {
   if (is_paused()) return;
   if (const OwnWork work(context_); work) start_batch(false);
@@ -70,7 +75,8 @@ bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
 bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   if (otherwise != Otherwise::fail && is_paused()) {
     // Only pages that live blocks keep in use could make the pool outgrow its bound.
-    if (otherwise == Otherwise::grow || bytes >= kPage || pool_.empty_since(false)) return false;
+    if (otherwise == Otherwise::grow || bytes >= kPage || !pool_.batch_is_due() || pool_.empty_since(false))
+      return false;
   }
   const Pool::Dirty dirty = pool_.dirty_for(bytes);
   // A few more pages let small device blocks be cleared in whole batches.

@@ -30,8 +30,7 @@ class Clearing final : public Cleaner {
   }
 
   bool clear_for(Bytes bytes, Otherwise otherwise) override;
-  // The CPU can clear pinned memory instead.
-  [[nodiscard]] bool is_paused() const override { return !traits_.on_host && context_.clear_pause().is_on(); }
+  [[nodiscard]] bool is_paused() const override;
 
  private:
   static constexpr Bytes kWholeRuns = ~Bytes{0};

@@ -61,14 +61,12 @@ bool DefaultPool::try_to_trim() {
 
 // All that is kept has to be cleared, so it is no more than the program has used since the last clear.
 Bytes DefaultPool::worth_clearing(Bytes held, Bytes used) {
-  // The driver gives a pool's memory back in pieces of this size, and keeps a smaller rest itself.
-  constexpr Bytes kPiece = 32 * kMiB;
   if (synchronizations_to_sit_out_ != 0) {
     --synchronizations_to_sit_out_;
     return 0;
   }
-  const Bytes wanted = std::min(held, round_up(figure(CU_MEMPOOL_ATTR_USED_MEM_HIGH), kPiece));
-  return wanted >= used + kPiece ? wanted - used : 0;
+  const Bytes wanted = std::min(held, round_up(figure(CU_MEMPOOL_ATTR_USED_MEM_HIGH), kPoolPiece));
+  return wanted >= used + kPoolPiece ? wanted - used : 0;
 }
 
 void DefaultPool::clear_or_empty() {
@@ -129,19 +127,19 @@ void DefaultPool::trim_to_allowance() {
                                     clears_ ? worth_clearing(held, used) : held});
   const Bytes left = held > used + allowance ? trim(held, used + allowance) : held;
   policy_.note_trimmed_to(left);
-  kept_ = left - std::min(left, used);
-  holds_old_bytes_ = clears_ && allowance != 0 && kept_ != 0;
+  kept_ = left - std::min(left, used) + scrubber_.bytes_held();
+  holds_old_bytes_ = clears_ && allowance != 0 && left > used;
 }
 
 Bytes DefaultPool::release_all(bool urgent) {
   if (!raised()) return 0;
   const RelaxedCapture relaxed;
+  const Bytes held = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   scrubber_.let_go(handle_, urgent);
-  kept_ = 0;
+  kept_ = scrubber_.bytes_held();
   take_note_of_synchronizations();
   Latest synchronization = Latest::synchronization;
   latest_.compare_exchange_strong(synchronization, Latest::trim);
-  const Bytes held = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   const Bytes left = held != 0 ? trim(held, 0) : 0;
   policy_.note_held(left);
   holds_old_bytes_ = false;

@@ -4,6 +4,7 @@
 
 #include "pool/heap/block.h"
 #include "shim/interpose/scopes.h"
+#include "shim/sources/driver_source.h"
 
 namespace cupool {
 
@@ -69,12 +70,18 @@ void PoolScrubber::free_block(CUmemoryPool pool, bool keeps_memory) {
   if (keeps_memory) return;
   // What the pool has grown by must not stay in its mark.
   driver::cuMemPoolTrimTo(pool, 0);
+  DriverSource::note_return();
   reset_mark(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
 }
 
 void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
   if (block_.size == 0) return;
+  const NoCancellation uncancelled;
   const CurrentContext current(context_->handle());
+  // Many other processes' time slices fit into this. A clear that takes longer is behind one of the program's
+  // kernels.
+  constexpr std::chrono::milliseconds kLongestClear(200);
+  if (regardless) stream_->finishes_clears_by(deadline_in(kLongestClear));
   if (!regardless && is_busy()) return;
   // The program has gone on beside the block, and may have made the pool grow.
   save_marks(pool);
@@ -89,6 +96,9 @@ void PoolScrubber::close(CUmemoryPool pool) {
 
 Bytes PoolScrubber::as_bare(CUmemPool_attribute attribute, Bytes value) const {
   if (attribute != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) value -= std::min(value, block_.size);
+  const bool is_reserved =
+      attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT || attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH;
+  if (is_reserved && block_.size != 0) value = round_up(value, kPoolPiece);
   for (const Mark& mark : marks_) value = mark.attribute == attribute ? std::max(value, mark.highest) : value;
   return value;
 }

@@ -11,6 +11,9 @@
 
 namespace cupool {
 
+// The driver gives a pool's memory back in pieces of this size, and keeps a smaller rest itself.
+inline constexpr Bytes kPoolPiece = 32 * kMiB;
+
 // 0 if the driver will not say.
 Bytes figure_of(CUmemoryPool pool, CUmemPool_attribute attribute);
 
@@ -20,9 +23,10 @@ class PoolScrubber {
   bool scrub(Context& context, CUmemoryPool pool);
 
   // A clear that outlasts the wait for it keeps its block, so that the program cannot get that memory. This
-  // frees it if the clear has finished. With `regardless` it does anyway, and the pool then reuses it in
-  // stream order.
+  // frees it if the clear has finished. With `regardless` it waits a while and then frees it anyway, and the
+  // pool reuses it in stream order.
   void let_go(CUmemoryPool pool, bool regardless);
+  [[nodiscard]] Bytes bytes_held() const { return block_.size; }
   // Call before the context may die.
   void close(CUmemoryPool pool);
 

@@ -32,7 +32,7 @@ class Submission {
   }
   ~Submission() {
     leave();
-    if (!submitted.load(std::memory_order_relaxed)) submitted.store(true, std::memory_order_relaxed);
+    if (generations.load(std::memory_order_relaxed) % 2 == 0) generations |= 1;
   }
   Submission(const Submission&) = delete;
   Submission& operator=(const Submission&) = delete;
@@ -48,11 +48,10 @@ class Submission {
   static bool others_are_quiet();
   // A number that has changed since the last call if work was submitted in between.
   static std::uint64_t generation() {
-    if (submitted.load(std::memory_order_relaxed)) {
-      submitted = false;
-      ++generations;
-    }
-    return generations.load();
+    std::uint64_t seen = generations.load();
+    const std::uint64_t even = seen + seen % 2;
+    if (seen != even) generations.compare_exchange_strong(seen, even);
+    return even;
   }
 
  private:
@@ -92,7 +91,7 @@ class Submission {
   static inline constinit std::atomic<bool> closed = false;
   static inline constinit std::atomic<unsigned> waiting = 0;
   static inline constinit std::atomic<bool> closer_fences = false;
-  static inline constinit std::atomic<bool> submitted = false;
+  // Odd if work has been submitted since generation() last looked.
   static inline constinit std::atomic<std::uint64_t> generations = 0;
   static inline constinit thread_local unsigned own_slot = kNoSlot;
 };

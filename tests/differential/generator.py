@@ -16,11 +16,11 @@ from program import KIB, MIB, Field, Operation, operation
 THRESHOLDS = [4, 512, 4 * KIB, 16 * KIB, 64 * KIB, MIB, 2 * MIB, 4 * MIB, 8 * MIB, 16 * MIB, 32 * MIB, 64 * MIB]
 # The weight of each verb, by feature. Every program has the first.
 FEATURES: dict[str, dict[str, int]] = {
-    "basics": {"alloc": 10, "free": 8, "read": 10, "write": 4, "fill": 5, "sync": 3},
+    "basics": {"alloc": 8, "free": 6, "read": 7, "write": 4, "fill": 5, "sync": 3},
     "copies": {"copy": 20},
     "kernels": {"toggle": 5, "delay": 5},
     "streams": {"create_stream": 3, "destroy_stream": 1, "record": 3, "follow": 3, "poll": 1},
-    "waiting kernels": {"create_stream": 3, "hold": 6, "open": 2},
+    "waiting kernels": {"create_stream": 5, "hold": 8, "open": 6},
     "callbacks": {"callback": 4},
     "races": {"background": 8, "stop": 1},
     "temporaries": {"churn": 5, "pause": 1},
@@ -29,14 +29,18 @@ FEATURES: dict[str, dict[str, int]] = {
     "queries": {"query": 4, "free_memory": 2, "pool_use": 1, "trim": 1},
     "hints": {"advise": 3, "prefetch": 3, "hints": 4},
     "registration": {"register": 3, "unregister": 2},
-    "forks": {"fork": 2, "elsewhere": 8},
+    "forks": {"fork": 3, "elsewhere": 10},
     "exports": {"export": 3, "elsewhere": 6, "close": 3},
     "other users of memory": {"borrow": 3},
     "signals": {"signals": 2},
 }
 # These keep a program under about a second on the simulated driver.
 MOST_OPERATIONS = 150
-MOST_BYTES = 1000 * MIB
+MOST_BYTES = 600 * MIB
+# With one try, the verbs that are easiest to get right would crowd out the rest.
+PROPOSALS_PER_VERB = 8
+# Uploads and downloads of pageable memory are what cupool stages.
+DIRECTIONS = [(ON_DEVICE, ("pageable",)), (("pageable",), ON_DEVICE), (KINDS, KINDS)]
 BLOCK_NAMES = [f"b{number}" for number in range(8)]
 
 
@@ -47,13 +51,14 @@ class Generator:
         self.operations: list[Operation] = []
         self.bytes_moved = 0
         self.weights = dict(FEATURES["basics"])
-        for verbs in self.random.sample(list(FEATURES.values())[1:], self.random.randint(2, 6)):
+        for verbs in self.random.sample(list(FEATURES.values())[1:], self.random.randint(2, 7)):
             self.weights |= verbs
         if self.chance(0.5):
             self.weights |= FEATURES["copies"]
-        self.sizes = [self.near(self.random.choice(THRESHOLDS[self.random.choice([0, 5]) :])) for _ in range(4)]
-        self.sizes = self.sizes[: self.random.randint(1, 4)]
-        self.kinds = self.random.sample(KINDS, self.random.randint(1, 3)) + ["device", "pageable"] * self.chance(0.6)
+        thresholds = THRESHOLDS if self.chance(0.5) else [size for size in THRESHOLDS if size >= MIB]
+        self.sizes = [self.near(self.random.choice(thresholds)) for _ in range(self.random.randint(1, 4))]
+        self.kinds = self.random.sample(KINDS, self.random.randint(1, 3))
+        self.kinds += ["device", "pageable"] * self.random.randint(0, 1 + 2 * ("copy" in self.weights))
         self.kinds += ["managed"] * ("hints" in self.weights) + ["pinned"] * ("fork" in self.weights)
         self.threads = self.random.randint(1, THREADS)
         # How often an operation has a field that it does not need.
@@ -90,8 +95,9 @@ class Generator:
         return {"form": form, "rows": rows * has_rows, "gap": gap * has_rows}
 
     def propose_copy(self) -> Operation:
-        name, to = self.block()
-        source_name, source = self.block(lambda other: other is not to and (other.size >= to.size or self.odd()))
+        to_kinds, source_kinds = self.random.choice(DIRECTIONS)
+        name, to = self.block(lambda block: block.kind in to_kinds)
+        source_name, source = self.block(lambda block: block.kind in source_kinds)
         size = min(to.size, source.size)
         part = self.part_of(size) if self.odd() else {"size": size * (size != to.size)}
         form = self.random.choice(["rows", "slices", "batch", "peer"] if self.odd() else ["", "directed"])
@@ -145,6 +151,7 @@ class Generator:
             case "delay" | "pause":
                 return operation(verb, us=pick([50, 1000, 8000]), stream=stream * (verb == "delay"))
             case "hold":
+                stream = stream if self.odd() else pick([*self.model.streams] or ["none"])
                 return operation(verb, stream=stream, everywhere=self.odd())
             case "record" | "follow":
                 return operation(verb, event=event, stream=stream)
@@ -167,15 +174,23 @@ class Generator:
                 return operation(verb, size=self.random.randint(2, 200) * MIB)
         return operation(verb)
 
-    def offer(self, step: Operation) -> None:
+    def offer(self, step: Operation) -> bool:
         block = self.model.blocks.get(step.word("block"), Block())
         try:
             self.model.accept(step)
         except Undefined:
-            return
+            return False
         self.operations.append(step)
         if step.verb in ("read", "write", "fill", "toggle", "callback", "copy", "churn"):
             self.bytes_moved += step.number("size", block.size) * step.number("times", 1)
+        return True
+
+    def placed(self, step: Operation) -> Operation:
+        """On a thread, in a context, and now and then several times over."""
+        if "thread" not in step:
+            step = step.changed(thread=self.random.randrange(self.threads))
+        step = step.changed(context=self.random.choice(sorted(self.model.contexts)) * ("process" not in step))
+        return step.changed(times=self.random.choice([2, 4, 12])) if self.chance(0.15) else step
 
     def repeat_last_operations(self) -> None:
         """A loop, with new values, so that a stale byte shows."""
@@ -184,23 +199,22 @@ class Generator:
             self.offer(step.changed(value=self.random.randint(1, 255) * ("value" in step)))
 
     def generate(self) -> list[Operation]:
-        if "hold" in self.weights and self.chance(0.4):
+        if "hold" in self.weights and self.chance(0.5):
             self.offer(operation("one_connection"))
         if self.chance(0.1):
             self.offer(operation("crowd", size=self.random.choice([256, 512, 1024]) * MIB))
             self.weights |= FEATURES["other users of memory"] | {"alloc": 30, "free": 30}
             self.sizes += [self.near(self.random.randint(8, 120) * MIB) for _ in range(12)]
-        # Most proposals are refused, and in some states nearly all.
-        for _ in range(20 * MOST_OPERATIONS):
+        for name, kind in zip(BLOCK_NAMES, sorted(set(self.kinds)), strict=False):
+            self.offer(self.propose("alloc").changed(block=name, kind=kind, size=max(self.sizes)))
+        # In some states nearly every verb is refused.
+        for _ in range(4 * MOST_OPERATIONS):
             if len(self.operations) >= MOST_OPERATIONS or self.bytes_moved >= MOST_BYTES:
                 break
-            if self.chance(0.02):
+            if self.chance(0.04):
                 self.repeat_last_operations()
-            step = self.propose(self.random.choices(list(self.weights), list(self.weights.values()))[0])
-            if "thread" not in step:
-                step = step.changed(thread=self.random.randrange(self.threads))
-            step = step.changed(context=self.random.choice(sorted(self.model.contexts)) * ("process" not in step))
-            self.offer(step.changed(times=self.random.choice([2, 4, 12])) if self.chance(0.15) else step)
+            verb = self.random.choices(list(self.weights), list(self.weights.values()))[0]
+            any(self.offer(self.placed(self.propose(verb))) for _ in range(PROPOSALS_PER_VERB))
         return self.operations
 
 

@@ -1,6 +1,8 @@
 import pytest
 from conftest import LIBRARY, MIB, device_pool, program, unsanitized
 
+SMALL_SHARED_CARD = {"SIM_TIME_SLICE_US": 5000, "SIM_CAPACITY_MIB": 256}
+
 
 def fields(pool, *names):
     return tuple(pool[name] for name in names)
@@ -68,6 +70,8 @@ def fields(pool, *names):
         ("free_waits_for_a_peer", {}),
         ("a_full_device_beside_a_kernel_that_fills_the_gpu", {"SIM_CAPACITY_MIB": 256}),
         ("clearing_pauses_on_a_shared_card", {"SIM_TIME_SLICE_US": 50_000}),
+        ("preallocated_memory_is_cleared_on_a_shared_card", {"SIM_TIME_SLICE_US": 20_000, "preallocate": "2x8M"}),
+        ("a_pause_in_clearing_leaves_stream_order_alone", {**SMALL_SHARED_CARD, "async_": "on"}),
         ("forks_strand_little_pinned_memory", {}),
         ("free_waits_for_a_peer_that_an_import_made", {}),
         ("a_synchronization_ends_pending_frees", {"async_": "on"}),
@@ -88,6 +92,10 @@ def fields(pool, *names):
 )
 def test_scenario(run, name, settings):
     assert run.scenario(name, **{"check": "always", **settings})["pools"]
+
+
+def test_a_late_clear_of_the_default_pool_hides_no_memory(run):
+    assert run.scenario("a_late_clear_of_the_default_pool_hides_no_memory", **SMALL_SHARED_CARD)["stderr"] == ""
 
 
 @unsanitized

@@ -116,3 +116,26 @@ SCENARIO(a_stream_ordered_allocation_waits_for_no_fence) {
   OK(cuStreamSynchronize(stream));
   EXPECT_EQ(*pointer_to(blocks[0]), 0);
 }
+
+// With SIM_TIME_SLICE_US and a device of 256 MiB.
+SCENARIO(a_late_clear_of_the_default_pool_hides_no_memory) {
+  CUstream stream = create_stream();
+  for (const int pause_ms : {0, 20}) {
+    for (const bool asks_first : {false, true}) {
+      // After a late clear, cupool keeps nothing at the next 64 synchronizations. The last round made one.
+      for (int step = 0; step < 63; ++step) allocate_free_and_synchronize(kMiB, stream);
+      allocate_free_and_synchronize(100 * kMiB, stream);
+      CUdeviceptr small = 0;
+      OK(cuMemAllocAsync(&small, kMiB, stream));
+      sleep_ms(pause_ms);
+      std::size_t free_bytes = 224 * kMiB;
+      if (asks_first) OK(cuMemGetInfo(&free_bytes, nullptr));
+      EXPECT_EQ(free_bytes, 224 * kMiB);
+      CUmemGenericAllocationHandle handle = 0;
+      OK(cuMemCreate(&handle, 200 * kMiB, nullptr, 0));
+      OK(cuMemRelease(handle));
+      OK(cuMemFreeAsync(small, stream));
+      OK(cuStreamSynchronize(stream));
+    }
+  }
+}

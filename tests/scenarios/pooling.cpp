@@ -186,3 +186,24 @@ SCENARIO(clearing_pauses_on_a_shared_card) {
   }
   EXPECT(sim_calls("cuMemsetD8Async") <= 10);
 }
+
+// With SIM_TIME_SLICE_US, CUPOOL_ASYNC=on and a device of 256 MiB.
+SCENARIO(a_pause_in_clearing_leaves_stream_order_alone) {
+  for (int round = 0; round < 4; ++round) cache(8 * kMiB);
+  CUstream stream = create_stream();
+  for (int round = 0; round < 8; ++round) {
+    CUdeviceptr block = 0;
+    OK(cuMemAllocAsync(&block, 64 * kMiB, stream));
+    OK(cuMemFreeAsync(block, stream));
+  }
+}
+
+// With SIM_TIME_SLICE_US and two blocks of 8 MiB preallocated.
+SCENARIO(preallocated_memory_is_cleared_on_a_shared_card) {
+  for (int round = 0; round < 6; ++round) {
+    cache(8 * kMiB);
+    OK(cuCtxSynchronize());
+    cache(8 * kMiB);
+  }
+  EXPECT(sim_calls("cuMemsetD8Async") >= 10);
+}
