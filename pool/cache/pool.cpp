@@ -267,9 +267,9 @@ void Pool::mark_exported(Address address) {
   adapt_policy();
 }
 
-std::uint64_t Pool::begin_clearing(bool shared_too, std::vector<Range>& runs) {
+std::uint64_t Pool::begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs) {
   const Locked locked(lock_);
-  state_.arena.begin_clearing(shared_too, runs);
+  state_.arena.begin_clearing(shared_too, most_runs, runs);
   operation_done();
   return state_.arena.dirty().batches();
 }

@@ -91,9 +91,10 @@ class Pool {
   // Dirty blocks; see DirtyRuns.
 
   [[nodiscard]] bool batch_is_due() const { return batch_due_.load(std::memory_order_relaxed); }
-  // Adds as many dirty runs to `runs` as it has the capacity for, and gives the number of their batch. Their
-  // segments can still be removed, so the caller must keep releases from passing it while it clears.
-  std::uint64_t begin_clearing(bool shared_too, std::vector<Range>& runs);
+  // Adds up to `most_runs` dirty runs to `runs`, which must have the capacity, and gives the number of their
+  // batch. Their segments can still be removed, so the caller must keep releases from passing it while it
+  // clears.
+  std::uint64_t begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs);
   void finish_clearing(std::uint64_t batch);
   // On which lists there is memory that could serve a request.
   struct Dirty {

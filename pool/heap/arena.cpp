@@ -233,11 +233,13 @@ void Arena::vacate(BlockId id, bool dirty) {
   }
 }
 
-void Arena::begin_clearing(bool shared_too, std::vector<Range>& runs) {
+void Arena::begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs) {
   dirty_.begin_batch();
   for (const DirtyRuns::List list : {DirtyRuns::kDirty, DirtyRuns::kShared}) {
     if (list == DirtyRuns::kShared && !shared_too) return;
-    for (BlockId id = kNone; runs.size() < runs.capacity() && (id = dirty_.first(list)) != kNone;) {
+    while (runs.size() < most_runs && dirty_.first(list) != kNone) {
+      // The newest run comes first, since a large block should not wait behind small ones.
+      const BlockId id = runs.empty() ? dirty_.last(list) : dirty_.first(list);
       runs.push_back({blocks_[id].address, blocks_[id].size});
       dirty_.remove(blocks_, id, list);
       dirty_.add(blocks_, id, DirtyRuns::kClearing);

@@ -72,8 +72,9 @@ class Arena {
   // no leased block.
   void seal(SegmentId id);
 
-  // Moves the dirty runs into a new batch, and adds them to `runs`. Those that do not fit there stay dirty.
-  void begin_clearing(bool shared_too, std::vector<Range>& runs);
+  // Moves up to `most_runs` dirty runs into a new batch, and adds them to `runs`, which must have the
+  // capacity.
+  void begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs);
   // The batches up to this one are clear.
   void finish_clearing(std::uint64_t batch);
   // Whether a run on the list could serve a block of this size once it is clear.

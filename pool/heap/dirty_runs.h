@@ -61,6 +61,7 @@ class DirtyRuns {
   [[nodiscard]] std::uint64_t batches() const { return batches_; }
 
   [[nodiscard]] BlockId first(List list) const { return lists_[list].order.head; }
+  [[nodiscard]] BlockId last(List list) const { return lists_[list].order.tail; }
   [[nodiscard]] Bytes bytes(List list) const { return lists_[list].bytes; }
   [[nodiscard]] Bytes bytes() const { return bytes(kDirty) + bytes(kShared) + bytes(kClearing); }
   [[nodiscard]] bool fills_a_batch() const {

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "config/settings.h"
 
@@ -29,6 +30,9 @@ class FaultBalance {
     return true;
   }
 
+  // For a cost of reuse that the process's major faults do not show.
+  void charge(double faults) { charged_ += faults; }
+
  private:
   // Amounts are in faults, each of which takes about 100 microseconds. A window is long enough that reading a
   // scalar result now and then leaves it a gain.
@@ -48,13 +52,14 @@ class FaultBalance {
   }
 
   void settle(std::uint64_t faults) {
-    const double gain = earned_ - static_cast<double>(faults - faults_before_);
+    const double gain = earned_ - static_cast<double>(faults - faults_before_) - std::exchange(charged_, 0);
     balance_ = std::min(balance_ + std::max(gain, -kMostLost), kMostSaved);
     earned_ = 0;
   }
 
   double balance_ = kFirstBalance;
   double earned_ = 0;
+  double charged_ = 0;
   std::uint64_t faults_before_ = 0;
 };
 

@@ -9,8 +9,7 @@ namespace cupool {
 
 Clearing::Clearing(Pool& pool, Context& context, DriverSource& source, const KindTraits& traits)
     : pool_(pool), context_(context), source_(source), traits_(traits) {
-  // Ending a lease or passing a lane can add many runs at once. The rest go in the next batch.
-  if (pool.config().clears) runs_.reserve(std::size_t{2} * DirtyRuns::kBatchRuns);
+  if (pool.config().clears) runs_.reserve(kRunsPerStep);
 }
 
 void Clearing::finish_in_pool(std::uint64_t batch) {
@@ -24,29 +23,45 @@ bool Clearing::is_paused() const {
   return context_.clear_pause().is_on() && !traits_.on_host && pool_.sums().totals.preallocated == 0;
 }
 
+// The opt-in modes accept a clear that waits for kernels, since their GPU is seldom idle.
+bool Clearing::avoids_kernels() const { return context_.free_mode() == FreeMode::wait && !settings().async; }
+
 void Clearing::start_due_batch() {
   if (is_paused()) return;
-  if (const OwnWork work(context_); work) start_batch(false);
+  const OwnWork work(context_);
+  if (work) start_batch({.idle_since = context_.clear_pause().work_finished()});
 }
 
-void Clearing::start_batch(bool shared_too, Bytes largest_piece) {
+// Beside kernels that fill the GPU, each run waits for a kernel of its own, and the next free waits for them
+// all. So a batch ends early once the program has queued new work.
+void Clearing::start_batch(const Batch& wanted) {
   const std::scoped_lock lock(source_.clearing_mutex());
   if (traits_.on_host) notice_silent_forks();
-  runs_.clear();
-  const std::uint64_t batch = pool_.begin_clearing(shared_too, runs_);
+  const bool yields_to_kernels = avoids_kernels() && !traits_.on_host && wanted.largest_piece == kWholeRuns;
   Bytes bytes_queued = 0;
-  for (const Range run : runs_) {
-    for (Bytes done = 0, piece = 0; done < run.size; done += piece) {
-      piece = std::min(run.size - done, largest_piece);
-      const Cleared cleared = source_.clear({run.base + done, piece});
-      if (cleared == Cleared::not_at_all) pool_.seal_segment_at(run.base);
-      if (cleared == Cleared::queued) bytes_queued += piece;
-    }
+  std::uint64_t batch = 0;
+  for (std::size_t runs_so_far = 0; runs_so_far < kMostRuns; runs_so_far += kRunsPerStep) {
+    runs_.clear();
+    batch = pool_.begin_clearing(wanted.shared_too, kRunsPerStep, runs_);
+    for (const Range run : runs_) bytes_queued += clear_run(run, wanted.largest_piece);
+    if (runs_.size() < kRunsPerStep || (yields_to_kernels && Submission::generation() != wanted.idle_since))
+      break;
   }
   if (bytes_queued != 0) context_.clear_pause().note_clears(source_.cost_of_a_miss(bytes_queued));
   const bool any_queued = bytes_queued != 0 || finished_ < queued_;
   queued_ = batch;
   if (!any_queued) finish_in_pool(batch);
+}
+
+Bytes Clearing::clear_run(Range run, Bytes largest_piece) {
+  Bytes bytes_queued = 0;
+  for (Bytes done = 0, piece = 0; done < run.size; done += piece) {
+    piece = std::min(run.size - done, largest_piece);
+    const Cleared cleared = source_.clear({run.base + done, piece});
+    if (cleared == Cleared::not_at_all) pool_.seal_segment_at(run.base);
+    if (cleared == Cleared::queued) bytes_queued += piece;
+  }
+  return bytes_queued;
 }
 
 bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
@@ -87,15 +102,15 @@ bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   const OwnWork work(context_);
   if (!work) return false;
   if (dirty.clearing) return await_batches(bytes, otherwise);
-  // A clear waits for a kernel that fills the GPU, and releases would wait behind it. The opt-in modes accept
-  // that, since their GPU is seldom idle.
-  const bool must_not_stall =
-      !traits_.host_visible && context_.free_mode() == FreeMode::wait && !settings().async;
-  if (!must_not_stall || context_.barrier().is_idle()) {
-    start_batch(dirty.shared);
+  // A clear waits for a kernel that fills the GPU, and releases would wait behind it.
+  const std::uint64_t work_so_far = Submission::generation();
+  if (traits_.host_visible || !avoids_kernels()) {
+    start_batch({.shared_too = dirty.shared, .idle_since = context_.clear_pause().work_finished()});
+  } else if (context_.barrier().is_idle()) {
+    start_batch({.shared_too = dirty.shared, .idle_since = work_so_far});
   } else if (otherwise == Otherwise::fail) {
     // A memset of this size needs no room among the kernels.
-    start_batch(dirty.shared, 4 * kKiB);
+    start_batch({.shared_too = dirty.shared, .largest_piece = 4 * kKiB});
   } else {
     return false;
   }

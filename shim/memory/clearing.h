@@ -34,10 +34,23 @@ class Clearing final : public Cleaner {
 
  private:
   static constexpr Bytes kWholeRuns = ~Bytes{0};
+  // A free adds one run, so clearing two at each keeps ahead.
+  static constexpr std::size_t kRunsPerStep = 2;
+  // Ending a lease or passing a lane can add many runs at once. The rest go in the next batch.
+  static constexpr std::size_t kMostRuns = std::size_t{2} * DirtyRuns::kBatchRuns;
+
+  struct Batch {
+    bool shared_too = false;
+    std::uint64_t idle_since = 0;  // Submission::generation() when the GPU was last seen idle.
+    Bytes largest_piece = kWholeRuns;
+  };
 
   [[gnu::noinline]] void finish_in_pool(std::uint64_t batch);
   [[gnu::noinline]] void start_due_batch();
-  void start_batch(bool shared_too, Bytes largest_piece = kWholeRuns);
+  [[nodiscard]] bool avoids_kernels() const;
+  void start_batch(const Batch& wanted);
+  // Gives the bytes that it has left to the GPU.
+  Bytes clear_run(Range run, Bytes largest_piece);
   bool await_batches(Bytes bytes, Otherwise otherwise);
 
   Pool& pool_;

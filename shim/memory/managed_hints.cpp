@@ -4,6 +4,8 @@
 #include <set>
 
 #include "pool/base/range_set.h"
+#include "shim/base/process.h"
+#include "shim/sources/managed_source.h"
 
 namespace cupool {
 namespace {
@@ -105,7 +107,11 @@ bool was_prefetched(const BlockInfo& block, Range range) {
 
 void undo_hints(const Claim& claim) {
   const Hints hints = take_hints(claim);
-  if (hints.undoings.empty() || hints.block.size == 0) return;
+  if (hints.block.size == 0) return;
+  if (settings().fill == Fill::zero)
+    charge_for_hinted_block(hints.block,
+                            hints.undoings.contains(*undoing_of(CU_MEM_ADVISE_SET_READ_MOSTLY, {})));
+  if (hints.undoings.empty()) return;
   const NoCancellation uncancelled;
   const RelaxedCapture relaxed;
   const CurrentContext current(hints.pool->context().handle());

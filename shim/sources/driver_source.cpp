@@ -66,9 +66,7 @@ bool DriverSource::prepare(Run& run) {
   if (!run.use || !run.current.emplace(context_.handle())) return false;
   if (release_waits()) return allow_real_free(run);
   // A release would queue behind a clear, and that may be waiting for one of the program's kernels.
-  constexpr auto kLongestSmallClear = 100us;
-  if (run.urgency != Urgency::now && !stream_.finishes_clears_by(deadline_in(kLongestSmallClear)))
-    return false;
+  if (run.urgency != Urgency::now && !stream_.finishes_clears_by(stream_.clears_are_due())) return false;
   // More behind what is held up could keep the stream from ever being seen empty.
   if (queued() != 0) run.returned = finish_queued_releases(run.urgency == Urgency::now);
   if (queued() != 0) return false;

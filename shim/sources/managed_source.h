@@ -12,6 +12,9 @@ namespace cupool {
 bool can_pool_managed_memory(const Context& context);
 // Call once for each allocation that could be pooled. See FaultBalance.
 bool reuse_of_managed_memory_pays(Bytes bytes);
+// Call at the free of a block with advice or prefetches, if it will be cleared. Those bring pages to the host
+// without the faults that would show what reuse costs.
+void charge_for_hinted_block(Range block, bool read_mostly);
 
 class ManagedSource final : public DriverSource {
  public:

@@ -27,6 +27,8 @@ class ClearPause {
       until_ = monotonic_now() + std::min(waited * kPausePerDelay, in_nanoseconds(kLongestPause));
   }
 
+  // The value of Submission::generation() up to which the program's work is known to have finished.
+  [[nodiscard]] std::uint64_t work_finished() const { return work_finished_.load(); }
   [[nodiscard]] bool is_on() const { return monotonic_now() < until_.load(std::memory_order_relaxed); }
 
  private:

@@ -20,7 +20,9 @@ CUresult PrivateStream::queue_zeros(Range range) {
   CUstream stream = nullptr;
   CUresult result = get(stream);
   if (result == CUDA_SUCCESS) result = driver::cuMemsetD8Async(range.base, 0, range.size, stream);
-  if (result == CUDA_SUCCESS) ++queued_;
+  if (result != CUDA_SUCCESS) return result;
+  ++queued_;
+  due_ = std::max(due_.load(), deadline_in(context_.device().time_to_replace(range.size)));
   return result;
 }
 

@@ -20,6 +20,8 @@ class PrivateStream {
   // Whether the zeros that were queued before the call have been written by then. It polls, since a
   // synchronization has no deadline and would empty the program's memory pools.
   bool finishes_clears_by(Nanoseconds deadline);
+  // By this time the clears have finished, unless they wait for a kernel or for another process.
+  [[nodiscard]] Nanoseconds clears_are_due() const { return due_; }
   // The context lives on.
   void destroy();
   // The context has died.
@@ -29,6 +31,7 @@ class PrivateStream {
   Context& context_;
   std::mutex making_;
   std::atomic<CUstream> stream_ = nullptr;
+  std::atomic<Nanoseconds> due_ = 0;
   // Each counts clears.
   std::atomic<std::uint64_t> queued_ = 0;
   std::atomic<std::uint64_t> finished_ = 0;

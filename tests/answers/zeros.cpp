@@ -15,7 +15,9 @@ void check_and_soil(CUdeviceptr block, std::size_t size, CUstream stream = nullp
   OK(cuMemsetD8Async(block, 0xA5, size, stream));
 }
 
-void use_blocks_at_random(unsigned seed, int steps) {
+// Managed blocks that the host uses too can make cupool step aside. Small ones are then the driver's, old
+// bytes and all.
+void use_blocks_at_random(unsigned seed, int steps, bool host_uses_managed) {
   struct Live {
     CUdeviceptr address;
     Memory kind;
@@ -34,9 +36,15 @@ void use_blocks_at_random(unsigned seed, int steps) {
     const std::size_t size = 1 + random() % (std::size_t{2} << random() % 23);
     const CUdeviceptr block = allocate(size, kind);
     live.push_back({block, kind});
-    const bool by_host = kind != Memory::device && random() % 2 == 0;
-    if (size >= 2 * kMiB || is_preloaded())
-      EXPECT(by_host ? all_are(pointer_to(block), size, 0) : holds_only(block, size, 0, stream));
+    const bool by_host =
+        (kind == Memory::pinned || (kind == Memory::managed && host_uses_managed)) && random() % 2 == 0;
+    const bool pooled = is_preloaded() && !(kind == Memory::managed && host_uses_managed);
+    const bool zero = by_host ? all_are(pointer_to(block), size, 0) : holds_only(block, size, 0, stream);
+    if (!zero && (size >= 2 * kMiB || pooled)) {
+      std::fprintf(stderr, "step %d: old bytes in %zu bytes of kind %d\n", step, size,
+                   static_cast<int>(kind));
+      std::_Exit(1);
+    }
     // Each side writes a part, so that managed pages end up on both.
     const std::size_t on_host = by_host ? random() % (size + 1) : 0;
     if (by_host) std::memset(pointer_to(block), 0x5A, on_host);
@@ -76,12 +84,14 @@ CASE(small_temporaries_stay_zero_through_many_batches) {
   }
 }
 
-CASE(random_blocks_are_zero) { use_blocks_at_random(23, 3000); }
+CASE(random_blocks_are_zero) {
+  for (const bool host_uses_managed : {false, true}) use_blocks_at_random(23, 1500, host_uses_managed);
+}
 
 CASE(random_blocks_of_several_threads_are_zero) {
   std::vector<std::thread> threads;
   for (unsigned seed = 0; seed < 4; ++seed)
-    threads.push_back(in_thread([seed] { use_blocks_at_random(seed, 500); }));
+    threads.push_back(in_thread([seed] { use_blocks_at_random(seed, 500, false); }));
   for (std::thread& thread : threads) thread.join();
 }
 

@@ -115,13 +115,13 @@ def main() -> None:
     card = subprocess.run(query, check=True, capture_output=True, text=True).stdout.splitlines()[0]
     print(card)
     figures: Figures = {}
-    pools = {
-        name: run_group(group, arguments, figures)
-        for name, group in GROUPS.items()
-        if name in (arguments.group or GROUPS) and (not arguments.loads or group.loads.keys() & set(arguments.loads))
-    }
+    pools: dict[str, Any] = {}
     results = {"card": card, "fill": arguments.fill, "unit": "microseconds", "figures": figures, "pools": pools}
-    arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+    for name, group in GROUPS.items():
+        if name in (arguments.group or GROUPS) and (not arguments.loads or group.loads.keys() & set(arguments.loads)):
+            pools[name] = run_group(group, arguments, figures)
+            # After each group, so that a run which is cut short keeps its figures.
+            arguments.json.write_text(json.dumps(results, indent=1) + "\n")
     print_targets(figures, arguments.fill)
     print_against_released(figures)
 

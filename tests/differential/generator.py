@@ -7,7 +7,8 @@ real ones do, so they reach states that an even mix of everything would hardly e
 import random
 from collections.abc import Callable, Sequence
 
-from model import IMPORTER, KINDS, ON_DEVICE, ORDERED, THREADS, Block, Model
+from model import Model
+from objects import IMPORTER, KINDS, ON_DEVICE, ORDERED, THREADS, Block
 from ordering import Undefined
 from program import KIB, MIB, Field, Operation, operation
 

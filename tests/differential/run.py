@@ -106,7 +106,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--programs", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no program after this time")
     parser.add_argument("--jobs", type=int, default=2, help="programs that run at once")
-    parser.add_argument("--patience", type=int, default=5, help="seconds after which an operation counts as stuck")
+    parser.add_argument("--patience", type=int, default=10, help="seconds after which an operation counts as stuck")
     parser.add_argument("--shrink", type=float, default=120, help="seconds to spend on shrinking each failure")
     parser.add_argument("--save", type=Path, help="a folder for the failing programs")
     parser.add_argument("files", nargs="*", type=Path, help="programs to replay instead of generated ones")

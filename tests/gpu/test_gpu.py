@@ -65,7 +65,8 @@ def test_runtime_on_huge_pages(gpu):
 
 
 def test_a_static_and_a_shared_runtime_share_blocks(gpu):
-    same_as_bare(gpu, program("two_runtimes"), report="r.json")
+    # An allocation that meets a slow clear misses, so the count would vary.
+    same_as_bare(gpu, program("two_runtimes"), fill="none", report="r.json")
     assert [device_pool(gpu.read("r.json"))[name] for name in ("allocations", "frees", "hits")] == [6, 6, 5]
 
 
@@ -80,7 +81,7 @@ def test_cuda_12_runtime(gpu):
             print(cuda.cudaMalloc(c.byref(block), c.c_size_t(5 << 20)), cuda.cudaMemset(block, step, c.c_size_t(4)))
             print(cuda.cudaMemcpy(c.byref(value), block, c.c_size_t(4), 2), value.value, cuda.cudaFree(block))
             print(cuda.cudaFree(block), cuda.cudaDeviceReset() if step == 1 else "")"""
-    same_as_bare(gpu, sys.executable, "-c", script, report="r.json")
+    same_as_bare(gpu, sys.executable, "-c", script, fill="none", report="r.json")
     assert device_pool(gpu.read("r.json"))["hits"] == 2
 
 

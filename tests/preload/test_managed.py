@@ -104,3 +104,8 @@ def test_a_program_that_uses_no_pool_gets_a_report(run):
     figures = report["activity"]["stream_ordered"]
     assert (figures["calls"], figures["bytes"]) == (2000, 4096_000)
     assert 0 < figures["ns"] < report["process"]["elapsed_ns"]
+
+
+@pytest.mark.parametrize("hint", [{}, {"READ_MOSTLY": 1}])
+def test_hinted_blocks_on_the_host_end_pooling(run, hint):
+    assert run.scenario("hinted_managed_blocks_on_the_host_end_pooling", **hint)["managed_pools"]

@@ -72,6 +72,8 @@ def fields(pool, *names):
         ("clearing_pauses_on_a_shared_card", {"SIM_TIME_SLICE_US": 50_000}),
         ("preallocated_memory_is_cleared_on_a_shared_card", {"SIM_TIME_SLICE_US": 20_000, "preallocate": "2x8M"}),
         ("a_pause_in_clearing_leaves_stream_order_alone", {**SMALL_SHARED_CARD, "async_": "on"}),
+        ("a_free_starts_few_clears_beside_another_threads_kernels", {}),
+        ("a_growing_buffer_keeps_no_segment_that_is_being_cleared", {"SIM_TIME_SLICE_US": 500}),
         ("forks_strand_little_pinned_memory", {}),
         ("free_waits_for_a_peer_that_an_import_made", {}),
         ("a_synchronization_ends_pending_frees", {"async_": "on"}),

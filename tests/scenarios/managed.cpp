@@ -258,3 +258,17 @@ SCENARIO(every_way_to_get_memory) {
   OK(cuMemcpyHtoD(block, pageable.data(), 4 * kMiB));
   OK(cuMemHostUnregister(pageable.data()));
 }
+
+// The host would have to clear these blocks, which takes longer than the driver's new ones do.
+SCENARIO(hinted_managed_blocks_on_the_host_end_pooling) {
+  constexpr std::size_t kBytes = 4 * kMiB;
+  const bool read_mostly = std::getenv("READ_MOSTLY") != nullptr;
+  for (int round = 0; round < 100; ++round) {
+    const CUdeviceptr block = allocate(kBytes, Memory::managed);
+    *pointer_to(block) = 1;
+    OK(read_mostly ? cuMemAdvise(block, kBytes, CU_MEM_ADVISE_SET_READ_MOSTLY, location_of(0))
+                   : cuMemPrefetchAsync(block, kBytes, location_of(CU_DEVICE_CPU), 0, nullptr));
+    OK(cuMemFree(block));
+  }
+  EXPECT(sim_calls("cuMemAllocManaged") > 75);
+}

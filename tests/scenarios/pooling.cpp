@@ -207,3 +207,34 @@ SCENARIO(preallocated_memory_is_cleared_on_a_shared_card) {
   }
   EXPECT(sim_calls("cuMemsetD8Async") >= 10);
 }
+
+// Each clear may wait for a kernel of its own, and the next free for all of them.
+SCENARIO(a_free_starts_few_clears_beside_another_threads_kernels) {
+  const HeldStream held;
+  std::vector<CUdeviceptr> blocks(200);
+  for (CUdeviceptr& block : blocks) block = allocate(128 * kKiB);
+  // No two are neighbours, and the next one fills a batch.
+  for (std::size_t run = 0; run < 63; ++run) OK(cuMemFree(blocks.at(2 * run)));
+  EXPECT_EQ(sim_calls("cuMemsetD8Async"), 0);
+  held.hold();
+  const long waits = sim_calls("cuEventSynchronize");
+  std::thread launcher = in_thread([&] {
+    eventually([&] { return sim_calls("cuEventSynchronize") > waits; });
+    held.kernels.delay(held.stream, 1ms);
+    held.let_go();
+  });
+  OK(cuMemFree(blocks.at(150)));
+  launcher.join();
+  EXPECT_EQ(sim_calls("cuMemsetD8Async"), 2);
+  for (const std::size_t last : {160U, 170U}) OK(cuMemFree(blocks.at(last)));
+  EXPECT_EQ(sim_calls("cuMemsetD8Async"), 66);
+}
+
+// With SIM_TIME_SLICE_US, which stands for the time of a large clear here.
+SCENARIO(a_growing_buffer_keeps_no_segment_that_is_being_cleared) {
+  for (std::size_t size = 1000 * kMiB; size < 1200 * kMiB; size += 20 * kMiB) {
+    const CUdeviceptr block = allocate(size);
+    EXPECT(sim_used(0) < size + size / 4);
+    OK(cuMemFree(block));
+  }
+}

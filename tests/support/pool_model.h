@@ -164,7 +164,7 @@ class PoolModel {
   void begin_clearing(bool shared_too) {
     std::vector<Range> runs;
     runs.reserve(1 + choose_(DirtyRuns::kBatchRuns));
-    batch_ = fake_.pool.begin_clearing(shared_too, runs);
+    batch_ = fake_.pool.begin_clearing(shared_too, runs.capacity(), runs);
     for (const Range run : runs) {
       require_unoccupied(run, {});
       for (const auto& [address, size] : live_)
