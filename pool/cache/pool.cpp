@@ -283,10 +283,11 @@ void Pool::finish_clearing(std::uint64_t batch) {
 Pool::Dirty Pool::dirty_for(Bytes bytes) const {
   const Bytes size = block_size_for(bytes);
   const Locked locked(lock_);
-  const auto has = [size, &arena = state_.arena, carves = placement_.carves(size)](DirtyRuns::List list) {
-    return arena.could_serve(list, size, carves);
-  };
-  return {has(DirtyRuns::kDirty), size < kPage && has(DirtyRuns::kShared), has(DirtyRuns::kClearing)};
+  const Arena& arena = state_.arena;
+  const bool carves = placement_.carves(size);
+  return {arena.could_serve(DirtyRuns::kDirty, size, carves),
+          size < kPage && arena.could_serve(DirtyRuns::kShared, size, carves),
+          arena.could_serve(DirtyRuns::kClearing, size, carves)};
 }
 
 void Pool::pass(LanePoint point) {

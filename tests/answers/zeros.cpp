@@ -38,7 +38,7 @@ void use_blocks_at_random(unsigned seed, int steps, bool host_uses_managed) {
     live.push_back({block, kind});
     const bool by_host =
         (kind == Memory::pinned || (kind == Memory::managed && host_uses_managed)) && random() % 2 == 0;
-    const bool pooled = is_preloaded() && !(kind == Memory::managed && host_uses_managed);
+    const bool pooled = is_preloaded() && (kind != Memory::managed || !host_uses_managed);
     const bool zero = by_host ? all_are(pointer_to(block), size, 0) : holds_only(block, size, 0, stream);
     if (!zero && (size >= 2 * kMiB || pooled)) {
       std::fprintf(stderr, "step %d: old bytes in %zu bytes of kind %d\n", step, size,
