@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstring>
+#include <mutex>
 
 #include "shim/base/log.h"
 #include "shim/base/no_cancellation.h"
@@ -78,12 +79,16 @@ constinit std::atomic<IpcLayout> layout = IpcLayout::unchecked;
 IpcLayout check_ipc_layout(Context& context) {
   if (layout != IpcLayout::unchecked) return layout;
   const NoCancellation uncancelled;
+  // Threads that probed at once would keep each other from freeing their probes.
+  static constinit std::mutex probing;
+  const std::scoped_lock lock(probing);
+  if (layout != IpcLayout::unchecked) return layout;
   const RelaxedCapture relaxed;
   Probes probes{};
   const IpcLayout found = probe_layout(probes);
   if (probes.front() != 0) free_if_idle(context, probes);
-  IpcLayout first = IpcLayout::unchecked;
-  if (layout.compare_exchange_strong(first, found) && found == IpcLayout::unknown)
+  layout = found;
+  if (found == IpcLayout::unknown)
     log(LogLevel::info,
         "this driver's IPC handles have an unknown layout; caching only device blocks of whole pages");
   return layout;
