@@ -10,6 +10,7 @@
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/copy/staged_copy.h"
+#include "shim/interpose/driver.h"
 #include "shim/interpose/loader.h"
 #include "shim/life/control_server.h"
 #include "shim/life/neighbours.h"
@@ -77,6 +78,9 @@ void after_all_destructors(void* /*unused*/) {
   note_load();
   try {
     if (std::getenv("CUPOOL_SIGNAL") != nullptr && !another_copy_comes_first()) take_named_signal_at_load();
+    // With another dlsym in front, a first hook after cuInit would be too late to cover the look-ups that
+    // pass it.
+    if (another_dlsym_comes_first() && !another_copy_comes_first()) driver_bound();
   } catch (const std::exception&) {
     return;  // The signal is then taken at the first allocation.
   }
