@@ -1,5 +1,7 @@
 #include "shim/memory/direct_blocks.h"
 
+#include <pthread.h>
+
 #include <map>
 #include <mutex>
 
@@ -15,6 +17,14 @@ constinit std::atomic<bool> driver_bytes_kept = false;
 constinit std::mutex mutex;
 // By page. One that died with its context keeps its count, which costs only needless clears.
 constinit std::map<Address, unsigned>* blocks_in_page = nullptr;
+constinit pthread_t first_thread{};
+constinit bool several_threads = false;
+
+// Call under the mutex.
+void note_thread() {
+  if (first_thread == pthread_t{}) first_thread = pthread_self();
+  several_threads = several_threads || first_thread != pthread_self();
+}
 
 bool is_small_and_filled(Range block) {
   return block.size <= kLargestSmall && settings().pool == PoolMode::on && settings().fill == Fill::zero;
@@ -30,14 +40,15 @@ bool placement_differs(CudaPool& pool) {
   return (pool.pool().config().carve && pool.source().has_had_a_segment()) || has_own_bytes_in_driver(pool);
 }
 
-// The driver gives a page back with its last block.
-bool leaves_page_in_use(Range block) {
+// The driver gives a page back with its last block, unless another thread gets a block there first.
+bool may_leave_page_in_use(Range block) {
   const std::scoped_lock lock(mutex);
+  note_thread();
   if (blocks_in_page == nullptr) return true;
   const auto page = blocks_in_page->find(block.base / kPage);
   if (page == blocks_in_page->end() || --page->second != 0) return true;
   blocks_in_page->erase(page);
-  return false;
+  return several_threads;
 }
 
 }  // namespace
@@ -53,6 +64,7 @@ void note_direct_block(CudaPool& pool, Range block) {
   }
   try {
     const std::scoped_lock lock(mutex);
+    note_thread();
     if (blocks_in_page == nullptr) blocks_in_page = new std::map<Address, unsigned>;
     ++(*blocks_in_page)[block.base / kPage];
   } catch (const std::bad_alloc&) {
@@ -62,7 +74,7 @@ void note_direct_block(CudaPool& pool, Range block) {
 
 CUresult prepare_direct_free(CudaPool& pool, Range block, CUstream stream) {
   if (!is_small_and_filled(block) || pool.traits().on_host) return CUDA_SUCCESS;
-  if (!(leaves_page_in_use(block) || has_own_bytes_in_driver(pool)) || !placement_differs(pool))
+  if (!(may_leave_page_in_use(block) || has_own_bytes_in_driver(pool)) || !placement_differs(pool))
     return CUDA_SUCCESS;
   if (stream != nullptr) {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;

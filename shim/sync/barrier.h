@@ -1,7 +1,7 @@
 // Waits for all of a context's work, as the driver's free does, without ever invalidating a graph capture.
 //
-// A barrier is an event recorded on the whole context. `turn_` is held only to record and query it, never to
-// wait, and a capture that begins passes through `turn_`, so the two cannot overlap.
+// A barrier is an event recorded on the whole context. `turn_` is never held to wait for work that is known to
+// be there, and a capture that begins passes through `turn_`, so the two cannot overlap.
 #pragma once
 
 #include <atomic>
@@ -64,6 +64,7 @@ class Barrier {
   bool may_touch_context();
   [[gnu::noinline]] bool follow_scheduling_flags() CUPOOL_REQUIRES(turn_);
   CUresult record_own() CUPOOL_REQUIRES(turn_);
+  [[gnu::noinline]] CUresult synchronize_idle_context() CUPOOL_REQUIRES(turn_);
   [[gnu::noinline]] Waited wait_for_event(CUevent event, std::uint64_t attachment, bool blocking);
   [[gnu::noinline]] Waited wait_without_event();
   CUresult wait_through_real_free();
@@ -77,6 +78,7 @@ class Barrier {
   std::atomic<unsigned> synchronizing_ = 0;
   std::uint64_t attachment_ CUPOOL_GUARDED_BY(turn_) = 0;
   std::uint64_t generation_seen_ CUPOOL_GUARDED_BY(turn_) = 0;
+  unsigned idle_waits_in_a_row_ CUPOOL_GUARDED_BY(turn_) = 0;
   std::vector<CUevent> events_ CUPOOL_GUARDED_BY(turn_);
   std::size_t events_created_ CUPOOL_GUARDED_BY(turn_) = 0;
   bool blocking_ CUPOOL_GUARDED_BY(turn_) = false;  // Whether the events put a waiting thread to sleep.

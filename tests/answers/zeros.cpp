@@ -15,8 +15,7 @@ void check_and_soil(CUdeviceptr block, std::size_t size, CUstream stream = nullp
   OK(cuMemsetD8Async(block, 0xA5, size, stream));
 }
 
-// Managed blocks that the host uses too can make cupool step aside. Small ones are then the driver's, old
-// bytes and all.
+// Managed blocks that the host uses too make cupool step aside now and then.
 void use_blocks_at_random(unsigned seed, int steps, bool host_uses_managed) {
   struct Live {
     CUdeviceptr address;
@@ -38,11 +37,10 @@ void use_blocks_at_random(unsigned seed, int steps, bool host_uses_managed) {
     live.push_back({block, kind});
     const bool by_host =
         (kind == Memory::pinned || (kind == Memory::managed && host_uses_managed)) && random() % 2 == 0;
-    const bool pooled = is_preloaded() && (kind != Memory::managed || !host_uses_managed);
     const bool zero = by_host ? all_are(pointer_to(block), size, 0) : holds_only(block, size, 0, stream);
-    if (!zero && (size >= 2 * kMiB || pooled)) {
-      std::fprintf(stderr, "step %d: old bytes in %zu bytes of kind %d\n", step, size,
-                   static_cast<int>(kind));
+    if (!zero && (size >= 2 * kMiB || is_preloaded())) {
+      std::fprintf(stderr, "seed %u, step %d: old bytes in %zu bytes of kind %d at %llx\n", seed, step, size,
+                   static_cast<int>(kind), block);
       std::_Exit(1);
     }
     // Each side writes a part, so that managed pages end up on both.
@@ -73,6 +71,20 @@ CASE(a_functions_only_temporary_is_zero) {
   }
 }
 
+// The blocks that stay fill their pages, so the temporary's page goes back at each free.
+CASE(a_temporary_beside_full_pages_is_zero) {
+  for (const Memory kind : kEveryKind) {
+    for (int stays = 0; stays < 4; ++stays) allocate(kMiB, kind);
+    for (int call = 0; call < 50; ++call) {
+      const CUdeviceptr block = allocate(kMiB, kind);
+      check_and_soil(block, kMiB);
+      OK(cuCtxSynchronize());
+      if (kind == Memory::managed) EXPECT(all_are(pointer_to(block), kMiB, 0xA5));
+      OK(release(block, kind));
+    }
+  }
+}
+
 CASE(small_temporaries_stay_zero_through_many_batches) {
   for (const Memory kind : kEveryKind) {
     for (int call = 0; call < 300; ++call) {
@@ -91,7 +103,7 @@ CASE(random_blocks_are_zero) {
 CASE(random_blocks_of_several_threads_are_zero) {
   std::vector<std::thread> threads;
   for (unsigned seed = 0; seed < 4; ++seed)
-    threads.push_back(in_thread([seed] { use_blocks_at_random(seed, 500, false); }));
+    threads.push_back(in_thread([seed] { use_blocks_at_random(seed, 500, true); }));
   for (std::thread& thread : threads) thread.join();
 }
 

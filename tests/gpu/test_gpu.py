@@ -64,13 +64,21 @@ def test_runtime_on_huge_pages(gpu):
     same_as_bare(gpu, program("runtime_static"), "endings", pinned_backing="huge", fill="poison")
 
 
-def test_a_static_and_a_shared_runtime_share_blocks(gpu):
-    # An allocation that meets a slow clear misses, so the count would vary.
-    same_as_bare(gpu, program("two_runtimes"), fill="none", report="r.json")
-    assert [device_pool(gpu.read("r.json"))[name] for name in ("allocations", "frees", "hits")] == [6, 6, 5]
+def assert_hits(pool, most, fill):
+    """An allocation that meets a slow clear misses, so the count is exact only without clearing."""
+    assert pool["hits"] == most if fill == "none" else pool["hits"] <= most
 
 
-def test_cuda_12_runtime(gpu):
+@pytest.mark.parametrize("fill", ["zero", "none"])
+def test_a_static_and_a_shared_runtime_share_blocks(gpu, fill):
+    same_as_bare(gpu, program("two_runtimes"), fill=fill, report="r.json")
+    pool = device_pool(gpu.read("r.json"))
+    assert pool["allocations"] == pool["frees"] == 6
+    assert_hits(pool, 5, fill)
+
+
+@pytest.mark.parametrize("fill", ["zero", "none"])
+def test_cuda_12_runtime(gpu, fill):
     runtime = ROOT / ".deps/cuda12/nvidia/cuda_runtime/lib/libcudart.so.12"
     if not runtime.exists():
         pytest.skip("nvidia-cuda-runtime-cu12 is not installed")
@@ -81,8 +89,8 @@ def test_cuda_12_runtime(gpu):
             print(cuda.cudaMalloc(c.byref(block), c.c_size_t(5 << 20)), cuda.cudaMemset(block, step, c.c_size_t(4)))
             print(cuda.cudaMemcpy(c.byref(value), block, c.c_size_t(4), 2), value.value, cuda.cudaFree(block))
             print(cuda.cudaFree(block), cuda.cudaDeviceReset() if step == 1 else "")"""
-    same_as_bare(gpu, sys.executable, "-c", script, fill="none", report="r.json")
-    assert device_pool(gpu.read("r.json"))["hits"] == 2
+    same_as_bare(gpu, sys.executable, "-c", script, fill=fill, report="r.json")
+    assert_hits(device_pool(gpu.read("r.json")), 2, fill)
 
 
 @pytest.mark.parametrize("free", ["wait", "defer"])
