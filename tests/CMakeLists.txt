@@ -51,7 +51,7 @@ driver_program(bench_hooks bench/hooks.cpp)
 driver_program(bench_copies bench/copies.cpp)
 driver_program(bench_pairs bench/pairs.cpp)
 driver_program(bench_managed bench/managed.cpp)
-driver_program(footprint gpu/footprint.cpp)
+driver_program(footprint bench/footprint.cpp)
 driver_program(demo_driver demo/driver_loop.cpp)
 # The first file supplies the inline functions, which the tests of call sites need with their line numbers.
 driver_program(scenarios

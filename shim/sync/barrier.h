@@ -1,7 +1,7 @@
 // Waits for all of a context's work, as the driver's free does, without ever invalidating a graph capture.
 //
-// A barrier is an event recorded on the whole context. `turn_` is never held to wait for work that is known to
-// be there, and a capture that begins passes through `turn_`, so the two cannot overlap.
+// A barrier is an event recorded on the whole context. `turn_` is never held to wait for work that is known
+// to be there, and a capture that begins passes through `turn_`, so the two cannot overlap.
 #pragma once
 
 #include <atomic>

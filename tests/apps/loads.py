@@ -1,15 +1,14 @@
-"""One run of a third-party package, used as its manual shows: loads.py NAME TIMES_FILE [--own-pool].
+"""One run of a third-party package, used as its manual shows: loads.py NAME.
 
-It prints the load's result, and adds a line with the main phase's time to the file.
+Its last line has the load's result, the time of its main phase and its peak memory, for tests/bench/run.py.
 """
 
 import argparse
 import json
-import os
+import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 # Takes a number of steps and gives the result, which it can only do once the GPU has finished.
@@ -173,20 +172,19 @@ def numcu_reconstruction() -> Load:
 
 @dataclass(frozen=True)
 class Application:
-    modules: list[str]
     make: Callable[[], Load]
     steps: int  # Meant to take about a second.
-    own_pool: Callable[[], Load] | None = None  # Where the package has a pool that is off by default.
 
 
 APPLICATIONS = {
-    "pycuda": Application(["pycuda"], pycuda_solver, 1000, own_pool=lambda: pycuda_solver(own_pool=True)),
-    "numba": Application(["numba", "numba_cuda"], numba_ufuncs, 1000),
-    "xgboost": Application(["xgboost"], xgboost_training, 200),
-    "pytorch": Application(["torch", "torchvision"], torch_training, 30),
-    "cupy": Application(["cupy"], cupy_images, 1000),
-    "keops": Application(["pykeops"], keops_mean_shift, 500),
-    "numcu": Application(["numcu"], numcu_reconstruction, 300),
+    "pycuda": Application(pycuda_solver, 1000),
+    "pycuda-own-pool": Application(lambda: pycuda_solver(own_pool=True), 1000),
+    "numba": Application(numba_ufuncs, 1000),
+    "xgboost": Application(xgboost_training, 200),
+    "pytorch": Application(torch_training, 30),
+    "cupy": Application(cupy_images, 1000),
+    "keops": Application(keops_mean_shift, 500),
+    "numcu": Application(numcu_reconstruction, 300),
 }
 # Enough to compile every kernel, which then counts only in the time of the whole process.
 WARM_UP_STEPS = 2
@@ -195,23 +193,14 @@ WARM_UP_STEPS = 2
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=APPLICATIONS)
-    parser.add_argument("times", type=Path)
-    parser.add_argument("--own-pool", action="store_true")
-    arguments = parser.parse_args()
-    application = APPLICATIONS[arguments.name]
-    make = application.own_pool if arguments.own_pool else application.make
-    if make is None:
-        parser.error(f"{arguments.name} has no pool to switch on")
-    load = make()
+    application = APPLICATIONS[parser.parse_args().name]
+    load = application.make()
     load(WARM_UP_STEPS)
     start = time.perf_counter()
     result = load(application.steps)
-    seconds = time.perf_counter() - start
-    print(result)
-    with arguments.times.open("a") as times:
-        print(
-            json.dumps({"preloaded": "libcupool" in os.environ.get("LD_PRELOAD", ""), "seconds": seconds}), file=times
-        )
+    microseconds = (time.perf_counter() - start) * 1e6
+    resident_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(json.dumps({"result": repr(result), "figures": {"main phase": microseconds, "host memory": resident_bytes}}))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 // awkward NAME    runs one load, and prints one line of JSON with its result and figures
-// awkward --list  prints each load's name, and whether it needs a real GPU
+// awkward --list  prints each load's name, whether it needs a real GPU, and the settings to run it with
 //
-// tests/bench/awkward.py runs the loads bare and preloaded, and compares them.
+// tests/bench/run.py runs the loads bare and preloaded, and compares them.
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -18,14 +18,6 @@ Loads all_loads() {
   return all;
 }
 
-// In time, because cupool reads its variables when the program first reaches the driver.
-void apply_settings(const Load& load) {
-  for (const std::string& setting : load.settings) {
-    const std::size_t equals = setting.find('=');
-    setenv(setting.substr(0, equals).c_str(), setting.substr(equals + 1).c_str(), 1);
-  }
-}
-
 }  // namespace
 
 int main(int count, char** arguments) {
@@ -35,13 +27,15 @@ int main(int count, char** arguments) {
     return 0;
   }
   if (wanted == "--list") {
-    for (const Load& load : all_loads())
-      std::printf("%s %s\n", load.name.c_str(), load.needs_gpu ? "gpu" : "any");
+    for (const Load& load : all_loads()) {
+      std::printf("%s %s", load.name.c_str(), load.needs_gpu ? "gpu" : "any");
+      for (const std::string& setting : load.settings) std::printf(" %s", setting.c_str());
+      std::printf("\n");
+    }
     return 0;
   }
   for (const Load& load : all_loads()) {
     if (load.name != wanted) continue;
-    apply_settings(load);
     load.run();
     return 0;
   }

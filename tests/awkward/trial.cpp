@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <fstream>
 
+#include "tests/bench/sampling.h"
+
 namespace {
 
-// Enough batches for a steady median, at a fifth of the cost of starting the process.
+// Enough batches for a steady mean, at a fifth of the cost of starting the process.
 constexpr std::chrono::milliseconds kRepeatFor(100);
 
 // Pinned memory is always resident, and no driver call counts it.
@@ -68,33 +70,20 @@ void Trial::time_operation(const std::string& name, const std::function<void()>&
 }
 
 void Trial::repeat(int batch, const std::function<void()>& operation) {
-  const auto run_batch = [&] {
-    for (int done = 0; done < batch; ++done) operation();
-  };
-  std::vector<Seconds> times;
-  const auto end = Clock::now() + kRepeatFor;
-  do {
-    times.push_back(time_of(run_batch) / batch);
-  } while (Clock::now() < end);
-  time_ = median(times);
+  time_ = std::chrono::duration<double, std::micro>(mean_time(batch, operation, kRepeatFor).at("time"));
 }
 
 void Trial::report() {
   stop();
-  const bool preloaded = look_up<const char*()>("cupool_version") != nullptr;
-  std::printf(R"({"result": "%s", "preloaded": %s, "seconds": %.6g)", result_.c_str(),
-              preloaded ? "true" : "false", time_->count());
-  if (worst_launch_) std::printf(R"(, "worst_launch_ms": %.4g)", worst_launch_->count() * 1e3);
+  const auto microseconds = [](Seconds time) {
+    return std::chrono::duration<double, std::micro>(time).count();
+  };
+  Figures figures{{"time", microseconds(*time_)}};
+  if (worst_launch_) figures["worst launch"] = microseconds(*worst_launch_);
   if (!memory_samples_.empty()) {
-    std::printf(R"(, "peak_bytes": %lld, "final_bytes": %lld)", std::ranges::max(memory_samples_),
-                memory_samples_.back());
+    figures["peak memory"] = static_cast<double>(std::ranges::max(memory_samples_));
+    figures["final memory"] = static_cast<double>(memory_samples_.back());
   }
-  std::printf(R"(, "operation_seconds": {)");
-  const char* separator = "";
-  for (const auto& [name, times] : operations_) {
-    std::printf(R"(%s"%s": %.6g)", separator, name.c_str(), median(times).count());
-    separator = ", ";
-  }
-  std::printf("}}\n");
-  std::fflush(stdout);
+  for (const auto& [name, times] : operations_) figures[name] = microseconds(median(times));
+  print_answer('"' + result_ + '"', figures);
 }

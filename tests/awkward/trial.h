@@ -47,7 +47,7 @@ class Trial {
   // The report has the median of each name.
   void note_operation(const std::string& name, Seconds time) { operations_[name].push_back(time); }
   void time_operation(const std::string& name, const std::function<void()>& body);
-  // For a load that is one short operation in a loop: the load's time is the median time of one. A batch
+  // For a load that is one short operation in a loop: the load's time is the mean time of one. A batch
   // should be long enough that reading the clock does not count.
   void repeat(int batch, const std::function<void()>& operation);
 

@@ -1,6 +1,6 @@
-find_package(benchmark QUIET)
-if(benchmark_FOUND)
+# It is built with the library's own optimization, unlike the other test programs.
+if(CUPOOL_COMMAND)
   add_executable(bench_core core.cpp)
-  target_link_libraries(bench_core PRIVATE cupool_readers benchmark::benchmark)
+  target_link_libraries(bench_core PRIVATE cupool_readers)
   cupool_product_code(bench_core)
 endif()

@@ -1,5 +1,5 @@
-// Times copies between the host and the device, for copies.py. A request is KIND BYTES MILLISECONDS. Its two
-// samples are the times of a copy to the device and of one from it, and its result is a checksum.
+// Times copies between the host and the device. A request is KIND BYTES MILLISECONDS. Its figures are the
+// times of a copy to the device and of one from it, and its result is a checksum.
 //
 // The kinds are cold (not in the CPU's cache), hot, fresh (never touched), pinned, rows (a cold 2D copy) and
 // handled (cold, in a program with a fault handler). queued (pinned) and on-device (both ends) are queued in
@@ -139,7 +139,7 @@ Answer pin_and_fork(std::size_t bytes, bool only_cached) {
     wait(nullptr);
   }
   std::ranges::sort(forks);
-  return {{pin, forks[1]}};
+  return {{{"pin", pin}, {"fork", forks[1]}}};
 }
 
 }  // namespace
@@ -155,6 +155,6 @@ int main() {
     Load load(kind, bytes);
     const double to_device = load.microseconds(false, std::chrono::milliseconds(milliseconds));
     const double to_host = load.microseconds(true, std::chrono::milliseconds(milliseconds));
-    return {{to_device, to_host}, static_cast<long long>(load.checksum())};
+    return {{{"to GPU", to_device}, {"from GPU", to_host}}, static_cast<long long>(load.checksum())};
   });
 }

@@ -96,7 +96,9 @@ def main() -> None:
     for line in sys.stdin:
         kind, size, _ = line.split()
         seconds, result = two_epochs(int(size)) if kind == "loader" else round_trip(trip, host_arrays(kind, int(size)))
-        print(json.dumps({"samples": [each * 1e6 for each in seconds], "result": result}), flush=True)
+        names = ["epoch 1", "epoch 2"] if kind == "loader" else ["to GPU", "from GPU"]
+        figures = {name: each * 1e6 for name, each in zip(names, seconds, strict=True)}
+        print(json.dumps({"result": result, "figures": figures}), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-// The pool alone, on the CPU.
-#include <benchmark/benchmark.h>
-
+// The pool alone, on the CPU. A request is a load, and for some the number of live blocks.
+#include <memory>
 #include <random>
 #include <sstream>
 #include <thread>
 
 #include "cli/replay/replay.h"
+#include "tests/bench/sampling.h"
 #include "tests/support/fake_pool.h"
 
 namespace {
@@ -19,7 +19,7 @@ struct Crowded : FakePool {
     setup.capacity = 1024 * kGiB;
     return setup;
   }
-  explicit Crowded(std::int64_t count) : FakePool(roomy()), live(static_cast<std::size_t>(count)) {
+  explicit Crowded(std::size_t count) : FakePool(roomy()), live(count) {
     for (Address& block : live) block = fresh();
     for (std::size_t step = 0; step < live.size(); ++step) replace_one();
   }
@@ -33,50 +33,36 @@ struct Crowded : FakePool {
   std::vector<Address> live;
 };
 
-void pair_among_live_blocks(benchmark::State& state) {
-  Crowded pool(state.range(0));
-  while (state.KeepRunning()) pool.free(pool.allocate(4 * kKiB));
-}
-BENCHMARK(pair_among_live_blocks)->RangeMultiplier(10)->Range(1000, 1'000'000)->Iterations(2'000'000);
+// Long enough that reading the clock does not count.
+constexpr int kBatch = 1000;
 
-void random_churn(benchmark::State& state) {
-  Crowded pool(state.range(0));
-  while (state.KeepRunning()) pool.replace_one();
+Figures random_churn(Crowded& pool) {
+  Figures figures = mean_time(kBatch, [&] { pool.replace_one(); });
   const Arena arena = pool.pool.snapshot().arena;
-  state.counters["metadata_per_block"] =
+  figures["per-block metadata memory"] =
       static_cast<double>(arena.blocks().metadata_bytes() + arena.segment_capacity() * sizeof(Segment)) /
       static_cast<double>(pool.live.size());
+  return figures;
 }
-BENCHMARK(random_churn)->RangeMultiplier(10)->Range(1000, 1'000'000)->Iterations(1'000'000);
-
-void large_pair(benchmark::State& state) {
-  FakePool pool;
-  while (state.KeepRunning()) pool.free(pool.allocate(16 * kMiB));
-}
-BENCHMARK(large_pair);
 
 // The time is that of the slowest allocation while another thread builds a report.
-void pause_during_report(benchmark::State& state) {
-  Crowded pool(1'000'000);
-  while (state.KeepRunning()) {
-    std::atomic<bool> done = false;
-    std::thread reporter([&] {
-      Report("signal", {}, {}, 0).add_pool({}, pool.pool, Detail::full);
-      done = true;
-    });
-    Nanoseconds longest = 0;
-    while (!done) {
-      const Nanoseconds start = monotonic_now();
-      pool.replace_one();
-      longest = std::max(longest, monotonic_now() - start);
-    }
-    reporter.join();
-    state.SetIterationTime(static_cast<double>(longest) / 1e9);
+Figures pause_during_report(Crowded& pool) {
+  std::atomic<bool> done = false;
+  std::thread reporter([&] {
+    Report("signal", {}, {}, 0).add_pool({}, pool.pool, Detail::full);
+    done = true;
+  });
+  double longest = 0;
+  while (!done) {
+    const auto start = Clock::now();
+    pool.replace_one();
+    longest = std::max(longest, microseconds_since(start));
   }
+  reporter.join();
+  return {{"time", longest}};
 }
-BENCHMARK(pause_during_report)->UseManualTime()->Iterations(3)->Unit(benchmark::kMillisecond);
 
-void replay_events(benchmark::State& state) {
+Figures replayed_event() {
   constexpr std::uint64_t kBlocks = 1'000'000;
   constexpr std::uint64_t kLive = 1000;
   std::string text(kTraceHeader);
@@ -87,15 +73,25 @@ void replay_events(benchmark::State& state) {
       text.append(row.data(), format_trace_row(row.data(), {id - kLive, 0, id * 1000, 0, 4321, 0, {}, true}));
   }
   std::istringstream input(text);
-  while (state.KeepRunning()) {
-    input.clear();
-    TraceReader trace(input.seekg(0));
-    Replay({}, 80 * kGiB).run(trace);
-  }
-  state.SetItemsProcessed(state.iterations() * static_cast<std::int64_t>(2 * kBlocks - kLive));
+  const auto start = Clock::now();
+  TraceReader trace(input);
+  Replay({}, 80 * kGiB).run(trace);
+  return {{"time", microseconds_since(start) / (2 * kBlocks - kLive)}};
 }
-BENCHMARK(replay_events)->Iterations(2)->Unit(benchmark::kMillisecond);
 
 }  // namespace
 
-BENCHMARK_MAIN();
+int main() {
+  std::unique_ptr<Crowded> pool;
+  answer_requests([&](const std::string& request) -> Answer {
+    std::string load;
+    std::size_t live_blocks = 0;
+    std::istringstream(request) >> load >> live_blocks;
+    if (!pool || pool->live.size() != live_blocks) pool = std::make_unique<Crowded>(live_blocks);
+    if (load == "churn-among") return {random_churn(*pool)};
+    if (load == "report-pause-among") return {pause_during_report(*pool)};
+    if (load == "replayed-event") return {replayed_event()};
+    const Bytes bytes = load == "large-pair" ? 16 * kMiB : 4 * kKiB;
+    return {mean_time(kBatch, [&] { pool->free(pool->allocate(bytes)); })};
+  });
+}

@@ -1,6 +1,6 @@
 // The benchmark's C++ loads, built with a static runtime. A request is the name of a load.
 //
-// loads plain|async|cub|rmm
+// loads plain|async|cub|rmm|none
 #include <thrust/device_vector.h>
 #include <thrust/reduce.h>
 #include <thrust/sequence.h>
@@ -20,9 +20,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// One sample: the wall time per operation of each thread, so that an unfair lock gains nothing.
+// The wall time per operation of each thread, so that an unfair lock gains nothing.
 template <typename Loop>
-Samples sample_threads(int threads, Loop loop) {
+Figures time_in_threads(int threads, Loop loop) {
   std::barrier start(threads + 1);
   std::atomic<bool> stop = false;
   std::atomic<long> operations = 0;
@@ -38,12 +38,12 @@ Samples sample_threads(int threads, Loop loop) {
   std::this_thread::sleep_for(100ms);
   stop = true;
   for (std::thread& thread : running) thread.join();
-  return {microseconds_since(started) * threads / static_cast<double>(operations)};
+  return {{"time", microseconds_since(started) * threads / static_cast<double>(operations)}};
 }
 
 template <typename Allocator>
 Answer pairs(Allocator& allocator, std::size_t bytes, int batch) {
-  return {sample(batch, [&] { allocator.free(allocator.allocate(bytes), bytes); })};
+  return {mean_time(batch, [&] { allocator.free(allocator.allocate(bytes), bytes); })};
 }
 
 // The live block keeps the driver's page mapped, which is its best case.
@@ -55,7 +55,7 @@ Answer small_pairs(Allocator& allocator, int threads) {
     for (start(); !stop; ++count) allocator.free(allocator.allocate(4 * kKiB), 4 * kKiB);
     return count;
   };
-  Answer answer = threads == 1 ? pairs(allocator, 4 * kKiB, 64) : Answer{sample_threads(threads, loop)};
+  Answer answer = threads == 1 ? pairs(allocator, 4 * kKiB, 64) : Answer{time_in_threads(threads, loop)};
   allocator.free(beside, 512);
   return answer;
 }
@@ -75,14 +75,14 @@ Answer churn(Allocator& allocator) {
   };
   if (live.empty()) {
     while (live.size() < 100'000) live.push_back(fresh());
-    sample(64, replace_one, 500ms);
+    mean_time(64, replace_one, 500ms);
   }
-  return {sample(64, replace_one)};
+  return {mean_time(64, replace_one)};
 }
 
 // What a pair costs with no allocator at all, if its free is to wait.
 Answer barrier_alone() {
-  return {sample(64, [] {
+  return {mean_time(64, [] {
     OK(cudaFree(nullptr));
     OK(cudaDeviceSynchronize());
   })};
@@ -90,8 +90,8 @@ Answer barrier_alone() {
 
 Answer stream_loops(std::size_t bytes) {
   const bool allocating = bytes != 0;
-  return {sample_threads(8, [&](auto start, std::atomic<bool>& /*stop*/) {
-    constexpr long kSteps = 2500;
+  return {time_in_threads(8, [&](auto start, std::atomic<bool>& /*stop*/) {
+    constexpr long kSteps = 1000;
     cudaStream_t stream = nullptr;
     OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     start();
@@ -107,7 +107,7 @@ Answer stream_loops(std::size_t bytes) {
 }
 
 Answer async_steps() {
-  return {sample(8, [] {
+  return {mean_time(8, [] {
     int* block = nullptr;
     OK(cudaMallocAsync(&block, 64 * kMiB, cudaStreamPerThread));
     busy_for<<<1, 1, 0, cudaStreamPerThread>>>(0, block);
@@ -121,12 +121,13 @@ void* first_pinned = nullptr;
 Answer pin_once() {
   const auto start = Clock::now();
   OK(cudaMallocHost(&first_pinned, 4 * kGiB));
-  return {{microseconds_since(start)}};
+  return {Figures{{"time", microseconds_since(start)}}};
 }
 
 Answer copy_from_first_pinned() {
   static char* target = device_array(kGiB);
-  return {sample(1, [] {
+  if (first_pinned == nullptr) pin_once();
+  return {mean_time(1, [] {
     OK(cudaMemcpy(target, first_pinned, kGiB, cudaMemcpyHostToDevice));
     OK(cudaMemcpy(first_pinned, target, kGiB, cudaMemcpyDeviceToHost));
   })};
@@ -134,7 +135,7 @@ Answer copy_from_first_pinned() {
 
 Answer allocate_once() {
   static int* block = device_array<int>(kMiB);
-  return {sample(1, [] {
+  return {mean_time(1, [] {
     for (int step = 0; step < 100; ++step) busy_for<<<1, 1>>>(10'000, block);
     OK(cudaDeviceSynchronize());
   })};
@@ -146,7 +147,7 @@ struct Scramble {
 
 Answer thrust_loop() {
   Answer answer;
-  answer.samples = sample(1, [&] {
+  answer.figures = mean_time(1, [&] {
     thrust::device_vector<unsigned> values(kMiB);
     thrust::sequence(values.begin(), values.end());
     thrust::transform(values.begin(), values.end(), values.begin(), Scramble());
@@ -163,13 +164,11 @@ int serve() {
   const std::map<std::string, std::function<Answer()>> loads{
       {"pair-4K", [&] { return small_pairs(allocator, 1); }},
       {"pair-4K-16-threads", [&] { return small_pairs(allocator, 16); }},
-      {"barrier-alone", barrier_alone},
       {"pair-16M", [&] { return pairs(allocator, 16 * kMiB, 64); }},
       {"pinned-pair-16M", [&] { return pairs(pinned, 16 * kMiB, 8); }},
       {"churn", [&] { return churn(allocator); }},
       {"8-streams", [] { return stream_loops(64 * kKiB); }},
       {"8-streams-1M", [] { return stream_loops(kMiB); }},
-      {"8-streams-no-allocation", [] { return stream_loops(0); }},
       {"async-64M", async_steps},
       {"pin-4G", pin_once},
       {"pinned-copy", copy_from_first_pinned},
@@ -183,6 +182,12 @@ int serve() {
   std::exit(0);
 }
 
+int serve_without_allocating() {
+  answer_requests(
+      [](const std::string& name) { return name == "pair-4K" ? barrier_alone() : stream_loops(0); });
+  return 0;
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
@@ -191,6 +196,7 @@ int main(int count, char** arguments) {
 #ifdef WITH_RMM
   if (allocator == "rmm") return serve<RmmAllocator>();
 #endif
+  if (allocator == "none") return serve_without_allocating();
   if (allocator == "async") return serve<AsyncAllocator>();
   if (allocator == "cub") return serve<CubAllocator>();
   return allocator == "plain" ? serve<PlainAllocator>() : kExitSkipped;

@@ -1,4 +1,4 @@
-// The loads of managed.py, on managed and stream-ordered memory. managed_plan.py has their sizes and targets.
+// The loads on managed and stream-ordered memory. stages/managed.py has their sizes and bounds.
 //
 // Each function is one step, which a turn repeats. A new managed block has no pages, while a reused one has
 // them wherever they were last touched. So the steps differ mostly in which side touches a block first and

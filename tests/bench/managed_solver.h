@@ -19,17 +19,17 @@ class Solver {
     return time_steps(work_, [&] { solve(); });
   }
 
-  // The one sample is the most bytes that the card lost. It must be a process's first turn, before it has a
+  // The most bytes that the card lost. It must be a process's first turn, before it has a
   // cache, and no other process may allocate meanwhile.
   Answer peak_memory() {
     // A cache has its final size once the program has come back for what it freed.
     constexpr int kSolves = 3;
     const std::size_t free_before = free_device_bytes();
     least_free_ = free_before;
-    const long long errors = work_.errors_after_auditing([&] {
+    work_.check_every_byte([&] {
       for (int repeat = 0; repeat < kSolves; ++repeat) solve();
     });
-    return {{static_cast<double>(free_before - least_free_)}, errors};
+    return {Figures{{"peak memory", static_cast<double>(free_before - least_free_)}}};
   }
 
  private:

@@ -1,4 +1,4 @@
-// One turn of a worker of managed.py. Its request is LOAD BYTES, and its result the number of failed checks.
+// One turn of a worker of the stage `managed`. Its request is LOAD BYTES. A wrong byte ends the worker.
 #pragma once
 
 #include <sstream>
@@ -34,6 +34,7 @@ template <typename Step>
 Answer time_steps(Work& work, Step step) {
   // Hundreds of the short steps. There are some 600 turns, so longer ones would add up.
   constexpr std::chrono::milliseconds kTurn(20);
-  Samples samples = sample(1, step, kTurn);
-  return {std::move(samples), work.errors_after_auditing(step)};
+  Answer answer{mean_time(1, step, kTurn)};
+  work.check_every_byte(step);
+  return answer;
 }

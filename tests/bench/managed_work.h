@@ -1,4 +1,4 @@
-// What the loads of managed.py do to a block: the host or a kernel writes all of it, or checks all of it.
+// What the loads of managed.cpp do to a block: the host or a kernel writes all of it, or checks all of it.
 #pragma once
 
 #include <algorithm>
@@ -89,14 +89,14 @@ class Work {
   void audit(const Block& block) const {
     if (auditing_) kernel_reads(block);
   }
-  // Runs that step. Gives the number of checks that have failed in this process.
+  // Runs that step. Ends the process if any of its checks has failed so far.
   template <typename Step>
-  long long errors_after_auditing(Step step) {
+  void check_every_byte(Step step) {
     auditing_ = true;
     step();
     auditing_ = false;
     wait();
-    return host_errors_ + kernel_errors_.get();
+    EXPECT_EQ(host_errors_ + kernel_errors_.get(), 0);
   }
 
  private:

@@ -1,10 +1,11 @@
-// The worker of pairs.py. A request is "KIND BYTES COMPANY", and the answer the mean time to allocate and
-// free, or for the kind `upload`, of a blocking copy.
+// The worker of the stage `pairs`. A request is "KIND BYTES COMPANY", and the answer the mean time to
+// allocate and free, or for the kind `upload`, of a blocking copy. A block is `alone`, `beside` one small
+// block, `among` many of its size, beside another thread's `kernels`, or on a card that is `shared` with busy
+// processes.
 //
 // bench_pairs once  makes one small allocation and ends
 // bench_pairs busy  keeps the GPU full until its input ends
 #include <algorithm>
-#include <numeric>
 #include <optional>
 #include <random>
 #include <sstream>
@@ -37,14 +38,12 @@ class BusyGpu {
   });
 };
 
-// Clears come in batches, so a median would hide them.
 template <typename Operation>
-Answer mean_time(Operation operation) {
+Answer settled_time(Operation operation) {
   // A block is cached from its third use on, and the batches of small ones take some more to settle.
   const auto settled = Clock::now() + 5ms;
   for (int round = 0; round < 3 || Clock::now() < settled; ++round) operation();
-  const Samples samples = sample(1, operation, 25ms);
-  return {{std::reduce(samples.begin(), samples.end()) / static_cast<double>(samples.size())}};
+  return {mean_time(1, operation, 25ms)};
 }
 
 // The live blocks are of the same size, as far as that fits, and each step replaces one at random.
@@ -52,7 +51,7 @@ Answer among_live_blocks(Memory kind, std::size_t bytes) {
   std::vector<CUdeviceptr> live(std::clamp<std::size_t>(32 * kMiB / bytes, 2, 1000));
   for (CUdeviceptr& block : live) block = allocate(bytes, kind);
   std::minstd_rand random;
-  Answer answer = mean_time([&] {
+  Answer answer = settled_time([&] {
     CUdeviceptr& block = live[random() % live.size()];
     OK(release(block, kind));
     block = allocate(bytes, kind);
@@ -64,7 +63,7 @@ Answer among_live_blocks(Memory kind, std::size_t bytes) {
 Answer upload(std::size_t bytes) {
   const std::vector<char> pageable(bytes, 1);
   const CUdeviceptr block = allocate(bytes);
-  Answer answer = mean_time([&] { OK(cuMemcpyHtoD(block, pageable.data(), bytes)); });
+  Answer answer = settled_time([&] { OK(cuMemcpyHtoD(block, pageable.data(), bytes)); });
   OK(cuMemFree(block));
   return answer;
 }
@@ -84,7 +83,7 @@ Answer answer_to(const std::string& request) {
   std::optional<BusyGpu> busy;
   if (company == "kernels") busy.emplace();
   Answer answer =
-      kind_name == "upload" ? upload(bytes) : mean_time([&] { OK(release(allocate(bytes, kind), kind)); });
+      kind_name == "upload" ? upload(bytes) : settled_time([&] { OK(release(allocate(bytes, kind), kind)); });
   busy.reset();
   if (small != 0) OK(release(small, kind));
   return answer;
@@ -95,7 +94,10 @@ Answer answer_to(const std::string& request) {
 int main(int count, char** arguments) {
   const std::string mode = count > 1 ? arguments[1] : "";
   use_primary_context();
-  if (mode == "once") return cuMemFree(allocate(4));
+  if (mode == "once") {
+    print_answer(std::to_string(cuMemFree(allocate(4))), {});
+    return 0;
+  }
   std::optional<BusyGpu> busy;
   if (mode == "busy") busy.emplace();
   answer_requests([](const std::string& request) {

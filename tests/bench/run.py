@@ -1,130 +1,138 @@
-"""Runs the benchmark side by side on one GPU, prints each target's ratio and writes the figures as JSON."""
+"""Runs the benchmarks: each load bare and under cupool, in turns. docs/benchmarks.md has the method.
+
+It fails on different results, a crash, a hang, a required bound that a repeat misses too, or if nothing was compared.
+"""
 
 import argparse
+import fnmatch
 import json
-import os
 import subprocess
-import tempfile
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from plan import GROUPS, ONCE, RELEASED_RATIO, TARGETS, TWIN, Contender, Group
-from workers import Worker, python_worker, summarise
-
-Figures = dict[str, dict[str, dict[str, float]]]
-
-
-def start_worker(group: Group, contender: Contender, build: Path, library: Path, report: Path) -> Worker:
-    command = (python_worker() if group.python else [str(build / "tests/bench_loads")]) + [contender.argument]
-    environment = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", **os.environ, **contender.environment}
-    if not contender.preloaded:
-        return Worker(command, environment, None, report)
-    # Waiting for its turn must not cost a worker its cache.
-    return Worker(command, environment | {"CUPOOL_IDLE_RELEASE": "1h"}, library, report)
+from outcomes import Outcome, Referee
+from output import as_json, as_text
+from plan import BARE, NO_SLOWER, Bound, Group, Load, Machine
+from sessions import EXIT_SKIPPED
+from stages import STAGES
+from stages.known_losses import KNOWN_LOSSES
+from turns import environment_on
 
 
-def measure(load: str, workers: dict[str, Worker], rounds: int) -> dict[str, dict[str, float]]:
-    samples: dict[str, list[float]] = {name: [] for name in workers}
-    for _ in range(1 if load in ONCE else rounds):
-        answers = {name: worker.ask(load) for name, worker in workers.items()}
-        if len({json.dumps(answer["result"]) for answer in answers.values()}) != 1:
-            raise SystemExit(
-                f"{load}: results differ: { {name: answer['result'] for name, answer in answers.items()} }"
-            )
-        for name, answer in answers.items():
-            samples[name] += answer["samples"]
-    return {name: summarise(values) for name, values in samples.items()}
-
-
-def run_sitting(group: Group, sitting: list[str], arguments: argparse.Namespace, figures: Figures) -> dict[str, Any]:
-    """Starts those contenders, and their twins if there is a released library, and runs the loads in turns."""
-    build = arguments.build.resolve()
-    loads = {load: names for load, names in group.loads.items() if not arguments.loads or load in arguments.loads}
-    libraries = {}
-    for name in sitting:
-        if any(name in names for names in loads.values()):
-            libraries[name] = build / "libcupool.so"
-            if arguments.released and group.contenders[name].preloaded:
-                libraries[name + TWIN] = arguments.released.resolve()
-    with tempfile.TemporaryDirectory() as folder:
-        # A folder each, since twins would write the same trace.
-        started = {
-            name: start_worker(
-                group, group.contenders[name.removesuffix(TWIN)], build, library, Path(folder, str(number), "r.json")
-            )
-            for number, (name, library) in enumerate(libraries.items())
-        }
-        workers = {name: worker for name, worker in started.items() if worker.ask(None) is not None}
-        for load, names in loads.items():
-            taking_part = {name: worker for name, worker in workers.items() if name.removesuffix(TWIN) in names}
-            measured = measure(load, taking_part, rounds_for(group, arguments)) if taking_part else {}
-            figures.setdefault(load, {}).update(measured)
-            row = ", ".join(f"{name} {figure['median']:.4g}" for name, figure in measured.items())
-            print(f"{load} (us): {row}", flush=True)
-        return {name: worker.finish() for name, worker in workers.items()}
-
-
-def rounds_for(group: Group, arguments: argparse.Namespace) -> int:
-    return int(arguments.rounds or (arguments.released and group.twin_rounds) or group.rounds)
-
-
-def run_group(group: Group, arguments: argparse.Namespace, figures: Figures) -> dict[str, Any]:
-    sittings = group.twin_sittings if arguments.released and group.twin_sittings else [list(group.contenders)]
-    pools: dict[str, Any] = {}
-    for sitting in sittings:
-        pools |= run_sitting(group, sitting, arguments, figures)
-    return pools
-
-
-def print_against_released(figures: Figures) -> None:
-    for load, contenders in figures.items():
-        for name, figure in contenders.items():
-            if twin := contenders.get(name + TWIN):
-                ratio = figure["median"] / twin["median"]
-                verdict = "met" if ratio <= RELEASED_RATIO else "MISSED"
-                print(f"{verdict:7}{load}, {name}: {ratio:.3f}x the released time (at most {RELEASED_RATIO}x)")
-
-
-def print_targets(figures: Figures, fill: str) -> None:
-    for target in TARGETS[fill]:
-        rivals = figures.get(target.rival_load or target.load, {})
-        times = {name: rivals[name]["median"] for name in target.rivals if name in rivals}
-        if not times or target.load not in figures:
-            continue
-        rival = min(times, key=times.__getitem__)
-        speedup = times[rival] / figures[target.load][target.contender]["median"]
-        verdict = "met" if speedup >= target.speedup else "MISSED"
-        against = f"{rival} {target.rival_load}".strip()
-        print(f"{verdict:7}{target.load}, {target.contender}: {speedup:.3f}x {against} (target {target.speedup:.3g}x)")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--build", type=Path, default=Path("build"))
-    parser.add_argument("--json", type=Path, default=Path("build/benchmark.json"))
+    parser.add_argument("--json", type=Path, help="where the figures go; benchmark.json in the build by default")
+    parser.add_argument("--rounds", type=int, help="turns of each contender at each load, instead of the load's own")
+    parser.add_argument("--contender", action="append", help="run only this one beside bare; can be repeated")
     parser.add_argument("--released", type=Path, help="another libcupool.so, to time each preloaded contender against")
-    parser.add_argument("--fill", choices=TARGETS, default="zero", help="CUPOOL_FILL, for all contenders but fast")
-    parser.add_argument("--group", action="append", choices=GROUPS, help="a group to run; all by default")
-    parser.add_argument("--rounds", type=int, help="turns of each contender at each load, instead of the group's own")
-    parser.add_argument("loads", nargs="*", help="loads to run; all by default")
+    parser.add_argument("--simulated", action="store_true", help="use the simulated driver, where times fail nothing")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds after which a turn counts as hung")
+    parser.add_argument("--list", action="store_true", help="only name the loads")
+    parser.add_argument("patterns", nargs="*", help=f"stages ({', '.join(STAGES)}), or loads such as 'awkward/grow-*'")
     arguments = parser.parse_args()
-    if arguments.released and not arguments.released.is_file():
-        parser.error(f"there is no {arguments.released}")
-    os.environ["CUPOOL_FILL"] = arguments.fill
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    arguments.json = arguments.json or arguments.build / "benchmark.json"
+    for path in (arguments.build / "libcupool.so", arguments.released, arguments.json.parent):
+        if path and not path.exists():
+            parser.error(f"there is no {path}")
+    return arguments
+
+
+def with_released_twins(group: Group, library: Path) -> Group:
+    preloaded = {each.name: each for each in group.contenders if each.settings is not None}
+    twins = {name: replace(each, name=f"released {name}", library=library) for name, each in preloaded.items()}
+
+    def with_twins(load: Load) -> Load:
+        bounds = [Bound(NO_SLOWER, time, name, [twin.name]) for name, twin in twins.items() for time in load.times]
+        added = [twins[name].name for name in load.contenders if name in twins]
+        return replace(load, bounds=[*load.bounds, *bounds], contenders=[*load.contenders, *added])
+
+    return replace(group, contenders=[*group.contenders, *twins.values()], loads=list(map(with_twins, group.loads)))
+
+
+def adjusted(group: Group, arguments: argparse.Namespace) -> Group:
+    if arguments.contender:
+        chosen = [each for each in group.contenders if each.name in (BARE, *arguments.contender)]
+        names = {each.name for each in chosen} - {BARE}
+        loads = [load for load in group.loads if names & set(load.contenders or names)]
+        group = replace(group, contenders=chosen, loads=loads)
+    group = replace(group, rounds=arguments.rounds or group.rounds)
+    return with_released_twins(group, arguments.released.resolve()) if arguments.released else group
+
+
+def chosen_groups(machine: Machine, arguments: argparse.Namespace) -> Iterator[tuple[str, Group]]:
+    patterns = [each if "/" in each else f"{each}/*" for each in arguments.patterns or ["*"]]
+    unused = set(patterns)
+    for stage, groups_of in STAGES.items():
+        if not any(fnmatch.fnmatch(stage, pattern.partition("/")[0]) for pattern in patterns):
+            continue
+        for group in groups_of(machine):
+            matches = [{p for p in patterns if fnmatch.fnmatch(f"{stage}/{load.name}", p)} for load in group.loads]
+            unused.difference_update(*matches)
+            loads = [load for load, matched in zip(group.loads, matches, strict=True) if matched]
+            if (group := adjusted(replace(group, loads=loads), arguments)).loads:
+                yield stage, group
+    if unused:
+        raise SystemExit(f"no load matches {' or '.join(sorted(unused))}; --list names them all")
+
+
+def find_card(machine: Machine) -> str | None:
+    """Asks the driver in another process, so that this one holds nothing of the card."""
+    probe = [sys.executable, "-c", "import ctypes; raise SystemExit(ctypes.CDLL('libcuda.so.1').cuInit(0) != 0)"]
+    if subprocess.run(probe, env=environment_on(machine), capture_output=True).returncode != 0:
+        return None
+    if machine.simulated:
+        return "the simulated driver"
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    card = subprocess.run(query, check=True, capture_output=True, text=True).stdout.splitlines()[0]
-    print(card)
-    figures: Figures = {}
-    pools: dict[str, Any] = {}
-    results = {"card": card, "fill": arguments.fill, "unit": "microseconds", "figures": figures, "pools": pools}
-    for name, group in GROUPS.items():
-        if name in (arguments.group or GROUPS) and (not arguments.loads or group.loads.keys() & set(arguments.loads)):
-            pools[name] = run_group(group, arguments, figures)
-            # After each group, so that a run which is cut short keeps its figures.
-            arguments.json.write_text(json.dumps(results, indent=1) + "\n")
-    print_targets(figures, arguments.fill)
-    print_against_released(figures)
+    return subprocess.run(query, check=True, capture_output=True, text=True).stdout.splitlines()[0]
+
+
+def run_groups(groups: list[tuple[str, Group]], referee: Referee, card: str, path: Path) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    skipped: dict[str, str] = {}
+    seconds: dict[str, float] = {}
+    for stage, group in groups:
+        started = time.monotonic()
+        if lacks := ["GPU"] if group.needs_gpu and referee.machine.simulated else group.lacks:
+            skipped |= {f"{stage}/{load.name}": f"no {' or '.join(lacks)}" for load in group.loads}
+        else:
+            for outcome in referee.run(stage, group):
+                outcomes.append(outcome)
+                print(*as_text(outcome), sep="\n", flush=True)
+        seconds[stage] = seconds.get(stage, 0) + time.monotonic() - started
+        # After each group, so that a run which is cut short keeps its figures.
+        loads = {outcome.name: as_json(outcome) for outcome in outcomes}
+        saved = {"card": card, "stage_seconds": seconds, "skipped": skipped, "loads": loads}
+        path.write_text(json.dumps(saved, indent=1) + "\n")
+    for reason in dict.fromkeys(skipped.values()):
+        print(f"skipped, since there is {reason}:", *(name for name in skipped if skipped[name] == reason))
+    print("stages:", ", ".join(f"{stage} {time:.0f} s" for stage, time in seconds.items()))
+    return outcomes
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    machine = Machine(arguments.build.resolve(), arguments.simulated)
+    groups = list(chosen_groups(machine, arguments))
+    if arguments.list:
+        print(*(f"{stage}/{load.name}" for stage, group in groups for load in group.loads), sep="\n")
+        return 0
+    card = find_card(replace(machine, simulated=machine.simulated or all(g.always_simulated for _, g in groups)))
+    if card is None:
+        print("skipped: there is no GPU")
+        return EXIT_SKIPPED
+    print(f"on {card}", flush=True)
+    outcomes = run_groups(groups, Referee(machine, arguments.timeout, KNOWN_LOSSES), card, arguments.json)
+    compared = sum(outcome.compared for outcome in outcomes)
+    failed = [outcome.name for outcome in outcomes if outcome.failed]
+    print(f"{compared or 'no'} loads compared; failed: {' '.join(failed) or 'none'}")
+    return 1 if failed or not compared else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

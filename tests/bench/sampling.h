@@ -1,19 +1,20 @@
 // What the benchmarks' workers share: timing an operation, and the protocol.
 //
 // A worker prints {} when it is ready. It then reads a request from each line, and answers with one line:
-// {"samples": [microseconds per operation, ...], "result": what must not differ}.
+// {"result": what must not differ, "figures": {name: value, ...}}. A figure is in bytes if its name ends in
+// "memory", and otherwise in microseconds.
 #pragma once
 
 #include <chrono>
 #include <iostream>
+#include <map>
 #include <string>
-#include <vector>
 
 using Clock = std::chrono::steady_clock;
-using Samples = std::vector<double>;
+using Figures = std::map<std::string, double>;
 
 struct Answer {
-  Samples samples;
+  Figures figures;
   long long result = 0;
 };
 
@@ -21,17 +22,27 @@ inline double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
-// Each sample is the mean of a batch, so that reading the clock does not count.
+// The mean, so that a cost that comes only now and then counts too. The clock is read once for each batch.
 template <typename Operation>
-Samples sample(int batch, Operation operation, Clock::duration length = std::chrono::milliseconds(60)) {
+Figures mean_time(int batch, Operation operation, Clock::duration length = std::chrono::milliseconds(60)) {
   operation();
-  Samples samples;
-  for (const auto end = Clock::now() + length; samples.empty() || Clock::now() < end;) {
-    const auto start = Clock::now();
+  const auto start = Clock::now();
+  long long operations = 0;
+  for (; operations == 0 || Clock::now() < start + length; operations += batch) {
     for (int repeat = 0; repeat < batch; ++repeat) operation();
-    samples.push_back(microseconds_since(start) / batch);
   }
-  return samples;
+  return {{"time", microseconds_since(start) / static_cast<double>(operations)}};
+}
+
+// `result` is JSON.
+inline void print_answer(const std::string& result, const Figures& figures) {
+  std::cout << R"({"result": )" << result << R"(, "figures": {)";
+  const char* separator = "";
+  for (const auto& [name, value] : figures) {
+    std::cout << separator << '"' << name << "\": " << std::fixed << value;
+    separator = ", ";
+  }
+  std::cout << "}}" << std::endl;
 }
 
 template <typename AnswerTo>
@@ -39,9 +50,6 @@ void answer_requests(AnswerTo answer_to) {
   std::cout << "{}" << std::endl;
   for (std::string request; std::getline(std::cin, request);) {
     const Answer answer = answer_to(request);
-    std::cout << R"({"result": )" << answer.result << R"(, "samples": [)";
-    for (const double& value : answer.samples)
-      std::cout << (&value == answer.samples.data() ? "" : ",") << value;
-    std::cout << "]}" << std::endl;
+    print_answer(std::to_string(answer.result), answer.figures);
   }
 }

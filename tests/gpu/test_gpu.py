@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import DATA, LIBRARY, MIB, ROOT, TRACES, Runner, answer_cases, device_pool, program, read_trace
+from conftest import DATA, LIBRARY, ROOT, Runner, answer_cases, device_pool, program
 
 HAS_GPU = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
 pytestmark = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
@@ -137,15 +137,6 @@ def test_compute_sanitizer(gpu):
     assert "0 errors" in gpu("compute-sanitizer", program("overrun")).stdout
     for misuse in ("overrun", "after-free"):
         assert "Invalid __global__ write" in gpu("compute-sanitizer", program("overrun"), misuse, status=None).stdout
-
-
-@pytest.mark.alone
-@pytest.mark.parametrize("trace", TRACES)
-def test_footprint_by_the_drivers_count(gpu, trace):
-    (gpu.folder / "trace.csv").write_text(read_trace(trace))
-    bare, peak = (int(run(program("footprint"), "trace.csv").stdout) / MIB for run in (gpu.bare, gpu))
-    print(f"{trace}: {bare:.0f} MiB bare, {peak:.0f} MiB pooled, {peak / bare:.3f}x")
-    assert bare * 0.99 <= peak <= bare * 1.2 + 32
 
 
 @pytest.mark.alone

@@ -1,10 +1,11 @@
 """The benchmark's Python loads. The protocol is that of sampling.h.
 
-worker.py torch|cupy|cupy-pools|cupy-managed|cupy-managed-pool|cupy-managed-waiting-pool|ctypes
+framework_worker.py torch|cupy|cupy-pools|cupy-managed|cupy-managed-pool|cupy-managed-waiting-pool|ctypes
 """
 
 import ctypes
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -14,7 +15,7 @@ Load = Callable[[], dict[str, Any]]
 
 
 def timed(step: Callable[[int], Any], finish: Callable[[], None], steps: int) -> Load:
-    """One sample is the mean of `steps` steps, so the host may run ahead inside it."""
+    """A turn is `steps` steps, within which the host may run ahead."""
 
     def load() -> dict[str, Any]:
         finish()
@@ -22,12 +23,14 @@ def timed(step: Callable[[int], Any], finish: Callable[[], None], steps: int) ->
         results = [step(number) for number in range(steps)]
         finish()
         microseconds = (time.perf_counter() - start) * 1e6 / steps
-        return {"samples": [microseconds], "result": [float(result) for result in results]}
+        return {"figures": {"time": microseconds}, "result": [float(result) for result in results]}
 
     return load
 
 
 def torch_loads() -> dict[str, Load]:
+    # cuBLAS is deterministic only with this.
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     import torch
     import torchvision
 

@@ -5,6 +5,7 @@
 #include <sstream>
 #include <string>
 
+#include "tests/bench/sampling.h"
 #include "tests/support/gpu.h"
 #include "tests/support/unhooked.h"
 
@@ -27,5 +28,5 @@ int main(int count, char** arguments) {
     if (operation == "alloc") blocks[id] = allocate(bytes);
     least = std::min(least, free_device_bytes());
   }
-  std::printf("%zu\n", before - least);
+  print_answer(std::to_string(blocks.size()), {{"peak memory", static_cast<double>(before - least)}});
 }

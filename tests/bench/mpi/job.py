@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import select
 import signal
@@ -13,19 +12,21 @@ import time
 from pathlib import Path
 from typing import Any
 
-from stacks import UCX_VARIABLES, Stack
+from sessions import Broken, Launch
+
+from mpi.stacks import UCX_VARIABLES, Stack
 
 # A little longer than the ranks' own alarms, so that a rank can first say where it hangs.
 START_OR_END_SECONDS = 33
 LOAD_SECONDS = 14
 # Settings meant for another MPI or another run must not reach this one.
-FOREIGN_VARIABLES = ("CUPOOL_", "LD_PRELOAD", "UCX_", "OMPI_", "OPAL_", "PMIX_", "PRTE_", "MPIR_", "MVP_", "HYDRA_")
+FOREIGN_VARIABLES = ("UCX_", "OMPI_", "OPAL_", "PMIX_", "PRTE_", "MPIR_", "MVP_", "HYDRA_")
 UCX_DIAGNOSTIC = re.compile(r"\S+:\d+ +UCX +(?:DIAG|WARN|ERROR|FATAL) .*")
-# Enough for a message and the top of a backtrace. The JSON has the whole output.
+# Enough for a message and the top of a backtrace.
 EXCERPT_LINES = 16
 EXCERPT_COLUMNS = 150
 
-Answer = dict[str, Any]
+Message = dict[str, Any]
 
 
 def excerpt(output: str) -> list[str]:
@@ -35,40 +36,28 @@ def excerpt(output: str) -> list[str]:
     return list(dict.fromkeys(filter(None, lines)))[:EXCERPT_LINES]
 
 
-class JobError(Exception):
-    """A crash, a hang, or a preloaded rank that pooled nothing."""
-
-    def __init__(self, job: "Job", what: str) -> None:
-        job.kill()
-        self.is_bare = job.library is None
-        self.output = job.output()
-        heading = f"{'bare' if self.is_bare else 'preloaded'} job {what}"
-        super().__init__("\n    ".join([heading, *excerpt(self.output)]))
-
-
 class Job:
-    def __init__(self, stack: Stack, program: Path, library: Path | None) -> None:
-        self.library = library
-        self.folder = Path(tempfile.mkdtemp(dir=program.parent))
+    def __init__(self, stack: Stack, program: Path, launch: Launch) -> None:
+        self.preloaded = bool(launch.preload)
+        self.folder = Path(tempfile.mkdtemp(dir=launch.folder))
         self.ranks: list[socket.socket] = []
-        self.greetings: list[Answer] = []
+        self.greetings: list[Message] = []
         self.listener = socket.socket(socket.AF_UNIX)
         self.listener.bind(str(self.folder / "socket"))
         self.listener.listen()
 
         # Set on the rank itself, ahead of what the launcher or the caller names: that may hold another UCX or libmpi.
-        folders = [*stack.library_folders(), str(program.parent), os.environ.get("LD_LIBRARY_PATH")]
+        folders = [*stack.library_folders(), str(program.parent), launch.environment.get("LD_LIBRARY_PATH")]
         rank = [f"LD_LIBRARY_PATH={':'.join(filter(None, folders))}"]
-        if library:
-            rank += [f"LD_PRELOAD={library}", f"CUPOOL_REPORT={self.folder}/%p.json", "CUPOOL_STRICT=on"]
-            # Waiting for its turn must not cost a job its cache.
-            rank += ["CUPOOL_IDLE_RELEASE=1h"]
+        rank += [f"{name}={value}" for name, value in launch.preload.items()]
         rank += [str(program), str(self.folder)]
         if stack.launcher:
             commands = [[*stack.launcher, "env", *rank]]
         else:
             commands = [["env", f"RANK={number}", *rank] for number in range(2)]
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_VARIABLES)}
+        inherited = {
+            name: value for name, value in launch.environment.items() if not name.startswith(FOREIGN_VARIABLES)
+        }
         with (self.folder / "output").open("a") as output:
             self.processes = [
                 subprocess.Popen(
@@ -89,7 +78,7 @@ class Job:
             self.ranks.append(self.listener.accept()[0])
         self.greetings = [self._read(rank, deadline, "the start") for rank in self.ranks]
 
-    def ask(self, load: str, cores: list[int]) -> list[Answer]:
+    def ask(self, load: str, cores: list[int]) -> list[Message]:
         """The ranks' answers, rank 0 first."""
         ranks = {greeting["rank"]: rank for greeting, rank in zip(self.greetings, self.ranks, strict=True)}
         # A rank that has died shows as one that does not answer.
@@ -107,11 +96,11 @@ class Job:
         try:
             statuses = [process.wait(START_OR_END_SECONDS) for process in self.processes]
         except subprocess.TimeoutExpired:
-            raise JobError(self, "hung at the end") from None
+            raise self._failure("hung at the end") from None
         if any(statuses):
-            raise JobError(self, f"ended with status {statuses}")
-        if self.library and not all(self._device_allocations(greeting["pid"]) for greeting in self.greetings):
-            raise JobError(self, "pooled nothing in one of its ranks")
+            raise self._failure(f"ended with status {statuses}")
+        if self.preloaded and not all(self._device_allocations(greeting["pid"]) for greeting in self.greetings):
+            raise self._failure("pooled nothing in one of its ranks")
 
     def kill(self) -> None:
         """A launcher passes SIGTERM on to its ranks. Any that it misses end by their own alarm."""
@@ -133,8 +122,8 @@ class Job:
         }
 
     def _device_allocations(self, pid: int) -> int:
-        report = self.folder / f"{pid}.json"
-        pools = json.loads(report.read_text())["pools"] if report.exists() else []
+        reports = [json.loads(path.read_text()) for path in self.folder.glob("cupool-*.json")]
+        pools = [pool for report in reports if report["process"]["pid"] == pid for pool in report["pools"]]
         return sum(pool["allocations"] for pool in pools if pool["kind"] == "device")
 
     def _await_input(self, connection: socket.socket, deadline: float, activity: str) -> None:
@@ -142,9 +131,9 @@ class Job:
             if any(process.poll() is not None for process in self.processes):
                 raise self._death(activity)
             if time.monotonic() > deadline:
-                raise JobError(self, f"hung in {activity}")
+                raise self._failure(f"hung in {activity}")
 
-    def _read(self, rank: socket.socket, deadline: float, activity: str) -> Answer:
+    def _read(self, rank: socket.socket, deadline: float, activity: str) -> Message:
         line = b""
         while not line.endswith(b"\n"):
             self._await_input(rank, deadline, activity)
@@ -155,11 +144,15 @@ class Job:
             if not piece:
                 raise self._death(activity)
             line += piece
-        answer: Answer = json.loads(line)
+        answer: Message = json.loads(line)
         return answer
 
-    def _death(self, activity: str) -> JobError:
+    def _death(self, activity: str) -> Broken:
         # The launcher may still be passing on the rank's last words.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.processes[0].wait(0.5)
-        return JobError(self, f"{'hung' if 'hang: gave up' in self.output() else 'crashed'} in {activity}")
+        return self._failure(f"{'hung' if 'hang: gave up' in self.output() else 'crashed'} in {activity}")
+
+    def _failure(self, what: str) -> Broken:
+        self.kill()
+        return Broken("\n    ".join([what, *excerpt(self.output())]))

@@ -1,0 +1,46 @@
+"""The unmodified third-party packages of tests/apps/loads.py, each as a whole process."""
+
+import subprocess
+from functools import partial
+
+from plan import MIB, Bound, Group, Load, Machine, bare_and_cupool, missing_modules
+from sessions import Answer, Process, script
+
+MODULES = {
+    "pycuda": ["pycuda"],
+    "pycuda-own-pool": ["pycuda"],
+    "numba": ["numba", "numba_cuda"],
+    "xgboost": ["xgboost"],
+    "pytorch": ["torch", "torchvision"],
+    "cupy": ["cupy"],
+    "keops": ["pykeops"],
+    "numcu": ["numcu"],
+}
+TIMES = ["main phase", "whole process"]
+# Whole runs differ by about this much from each other.
+NOISE = 1.03
+
+
+class WatchedProcess(Process):
+    """Samples the card's memory from outside. A peak that is shorter than the interval can be missed."""
+
+    def turn(self, request: str) -> Answer:
+        query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=50"]
+        with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as watcher:
+            assert watcher.stdout
+            try:
+                before = int(watcher.stdout.readline())
+                answer = super().turn(request)
+            finally:
+                watcher.terminate()
+            peak = max([before, *map(int, watcher.stdout.read().split())])
+        return Answer(answer.result, answer.figures | {"GPU memory": (peak - before) * MIB})
+
+
+def groups(_: Machine) -> list[Group]:
+    contenders = bare_and_cupool(partial(WatchedProcess, script("apps/loads.py")))
+    bounds = [Bound(NOISE, time) for time in TIMES]
+    return [
+        Group(contenders, [Load(name, name, bounds, times=TIMES)], lacks=missing_modules(*modules))
+        for name, modules in MODULES.items()
+    ]

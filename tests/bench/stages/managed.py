@@ -1,0 +1,102 @@
+"""Managed and stream-ordered memory under default settings. managed.cpp describes the native loads."""
+
+from functools import partial
+
+from plan import (
+    DEVICE_SEGMENT,
+    KIB,
+    MIB,
+    NO_SLOWER,
+    Bound,
+    Contender,
+    Group,
+    Load,
+    Machine,
+    bare_and_cupool,
+    missing_modules,
+    size_name,
+)
+from sessions import Program, Worker, built, script
+
+# One host page, three parts of a device page, part of a segment, and more than a segment.
+EVERY_SIZE = [4 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 64 * MIB]
+# Where the host touches 64 MiB, a step takes a tenth of a second and shows little that 4 MiB does not.
+QUICK_SIZES = EVERY_SIZE[:-1]
+# The simulated driver's kernels run on the host. This is still more than a page.
+LARGEST_SIMULATED = 4 * MIB
+SOLVER_SIZE = 64 * MIB
+
+SIZES = {
+    # What pooling promises.
+    "kernel": [4 * KIB, 4 * MIB, 64 * MIB],
+    "host-writes": EVERY_SIZE,
+    "round-trip": EVERY_SIZE,
+    "async": [4 * KIB, 64 * MIB],
+    # A reused block has its pages on the wrong side.
+    "host-reads": EVERY_SIZE,
+    "in-and-out": QUICK_SIZES,
+    "alternating": EVERY_SIZE,
+    "prefetched-in": QUICK_SIZES,
+    "prefetched-out": EVERY_SIZE,
+    "shared-page": [256, 64 * KIB],
+    # cupool makes calls of its own.
+    "read-mostly": QUICK_SIZES,
+    "attached": QUICK_SIZES,
+    "beside-live": [4 * KIB],
+    # A cache gains nothing.
+    "mem-info": QUICK_SIZES,
+    "growing": [MIB, 64 * MIB],
+    "async-mem-info": [4 * KIB, 64 * MIB],
+    "async-pool-size": [64 * MIB],
+    "async-growing": [64 * MIB],
+    "async-kept": [4 * KIB],
+    "async-idle-waits": [4 * KIB],
+}
+SPEEDUPS = {"kernel-4K": 5, "kernel-4M": 20, "kernel-64M": 20, "async-64M": 3}
+
+
+def worker(command: list[str]) -> Program:
+    """The main threads take turns on one core, so that no contender gets a faster one."""
+    return partial(Worker, command, one_main_core=True)
+
+
+def group(contenders: list[Contender], loads: list[Load], lacks: list[str] | None = None) -> Group:
+    """The first round warms up, since cupool keeps a large block only once it has been asked for again."""
+    return Group(contenders, loads, rounds=5, warm_up_rounds=1, lacks=lacks or [], needs_gpu=lacks is not None)
+
+
+def no_slower_than(rival: str, ratio: float = NO_SLOWER) -> Bound:
+    return Bound(ratio, rivals=[rival], required=True)
+
+
+def groups(machine: Machine) -> list[Group]:
+    def fitting(size: int) -> int:
+        return min(size, LARGEST_SIMULATED) if machine.simulated else size
+
+    def load(kind: str, size: int) -> Load:
+        name = f"{kind}-{size_name(size)}"
+        ratio = 1 / SPEEDUPS[name] if name in SPEEDUPS else NO_SLOWER
+        return Load(name, f"{kind} {fitting(size)}", [Bound(ratio, required=True)])
+
+    native = bare_and_cupool(worker(built("bench_managed")))
+    has_rmm = not machine.simulated and (machine.build / "tests/bench_managed_rmm").exists()
+    rmm = [Contender("RMM", worker(built("bench_managed_rmm")))] if has_rmm else []
+    size = fitting(SOLVER_SIZE)
+    # The solution alone takes `size`.
+    peak = Bound(1.2, "peak memory", spare=DEVICE_SEGMENT, least_credible=size, required=True)
+    solver = [
+        Load("solver-memory", f"solver-memory {size}", [peak], ["bare", "cupool"], times=[], once=True),
+        Load("solver", f"solver {size}", [Bound(1 / 2, required=True), no_slower_than("RMM")]),
+    ]
+
+    def cupy(variant: str) -> Program:
+        return worker(script("bench/framework_worker.py", f"cupy-managed{variant}"))
+
+    cupy_pools = [Contender("own pool", cupy("-pool")), Contender("own pool that waits", cupy("-waiting-pool"))]
+    cupy_bounds = [no_slower_than("bare"), no_slower_than("own pool", 1.25), no_slower_than("own pool that waits")]
+    return [
+        # Each kind has its own processes, so that what cupool has learnt from one cannot help or harm another.
+        *(group(native, [load(kind, size) for size in sizes]) for kind, sizes in SIZES.items()),
+        group(native + rmm, solver),
+        group(bare_and_cupool(cupy("")) + cupy_pools, [Load("cupy", "cupy", cupy_bounds)], missing_modules("cupy")),
+    ]
