@@ -184,6 +184,7 @@ class Pool {
   void settle_risk() CUPOOL_REQUIRES(lock_);
   void adapt_policy() CUPOOL_REQUIRES(lock_);
   [[nodiscard]] bool has_outgrown_a_segment(Bytes size) const CUPOOL_REQUIRES(lock_);
+  [[nodiscard]] std::pair<Bytes, Bytes> ghosts_that_would_serve(Bytes bytes) const CUPOOL_REQUIRES(lock_);
 
   void operation_done() CUPOOL_REQUIRES(lock_);
   [[gnu::cold, gnu::noinline]] void check_now() CUPOOL_REQUIRES(lock_);

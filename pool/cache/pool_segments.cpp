@@ -27,9 +27,16 @@ void Pool::adapt_policy() {
   placement_.set_fit(fit);
 }
 
+// Gives the least that such a ghost was made for, and its largest size.
+std::pair<Bytes, Bytes> Pool::ghosts_that_would_serve(Bytes bytes) const {
+  const Bytes size = block_size_for(bytes);
+  if (placement_.isolates(size)) return {size - kPage + 1, size};
+  return {bytes, largest_ghost_for(size, config_.segment_size)};
+}
+
 bool Pool::has_outgrown_a_segment(Bytes size) const {
   const Bytes nearly = Placement::nearly(size);
-  if (config_.release_waits || nearly == 0) return false;
+  if (config_.release_waits || nearly == 0 || placement_.isolates(size)) return false;
   const FitRules only_empty{.largest_empty = size, .most_risk = size};
   if (state_.arena.best_fit(nearly, only_empty) != kNone) return true;
   // A ghost of the request's own size, or larger, shows that it has not grown.
@@ -43,7 +50,8 @@ Growth Pool::plan_growth(Bytes bytes, bool exact) {
   const Locked locked(lock_);
   settle_risk();
   const bool outgrew = has_outgrown_a_segment(size);
-  const bool earned = outgrew || ghosts_.any_between(bytes, largest_ghost_for(size, config_.segment_size));
+  const auto [least, most] = ghosts_that_would_serve(bytes);
+  const bool earned = outgrew || ghosts_.any_between(least, most);
   Growth growth{{size, placement_.new_segment_size(size, outgrew)},
                 earned ? SegmentKind::earned : SegmentKind::on_trial,
                 generation_};
@@ -75,8 +83,10 @@ std::optional<Allocation> Pool::add_segment(Address base, const Growth& growth, 
   state_.statistics.note_peaks(arena.totals());
   if (request.bytes == 0) return Allocation();
 
-  if (growth.kind == SegmentKind::earned)
-    ghosts_.take_between(request.bytes, largest_ghost_for(growth.block, config_.segment_size));
+  if (growth.kind == SegmentKind::earned) {
+    const auto [least, most] = ghosts_that_would_serve(request.bytes);
+    ghosts_.take_between(least, most);
+  }
   if (growth.over_bound) misses_.note_miss(state_.statistics.counters.allocations, growth.outgrew_a_segment);
   adapt_policy();
   Allocation allocation = hand_out(arena.carve(run, growth.block), request, false);

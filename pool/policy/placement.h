@@ -38,6 +38,8 @@ class Placement {
       : segment_size_(segment_size), carve_(carve), isolates_(isolates) {}
 
   void set_fit(Fit fit) { fit_ = fit; }
+  // Whether the block always has a segment to itself.
+  [[nodiscard]] bool isolates(Bytes size) const { return isolates_ && size >= kPage; }
   [[nodiscard]] bool carves(Bytes size) const {
     return carve_ && (size < kPage || (fit_ != Fit::unshared && !isolates_));
   }
@@ -45,7 +47,7 @@ class Placement {
   [[nodiscard]] FitRules rules_for(Bytes size, Reach reach, RiskAllowance risk,
                                    const ArenaTotals& totals) const {
     constexpr Bytes kAny = ~Bytes{0};
-    if (isolates_ && carve_ && size >= kPage)
+    if (isolates(size) && carve_)
       return {.largest_empty = size,
               .carve = false,
               .carve_preallocated = fit_ != Fit::unshared || reach != Reach::by_policy};

@@ -70,8 +70,9 @@ Bytes DefaultPool::worth_clearing(Bytes held, Bytes used) {
 }
 
 void DefaultPool::clear_or_empty() {
-  // A failure costs about as much as a synchronization does bare, so this keeps the loss to a few percent.
-  constexpr unsigned kSynchronizationsAfterFailure = 64;
+  // A failure costs about as much as a synchronization does bare. So while failures go on, the pause between
+  // attempts doubles up to this many synchronizations, which keeps the loss to a few percent.
+  constexpr unsigned kLongestPause = 64;
   Context* context = current_context();
   std::optional<OwnWork> work;
   if (context != nullptr && context->device().ordinal == device_) work.emplace(*context);
@@ -83,7 +84,10 @@ void DefaultPool::clear_or_empty() {
   // kernel would keep the pool's memory from everyone.
   const bool can_clear = raised() && work && *work && latest_ != Latest::free && context->barrier().is_idle();
   const bool cleared = can_clear && scrubber_.scrub(*context, handle_);
-  if (can_clear && !cleared) synchronizations_to_sit_out_ = kSynchronizationsAfterFailure;
+  if (can_clear) {
+    last_pause_ = cleared ? 0 : std::clamp(2 * last_pause_, 1U, kLongestPause);
+    synchronizations_to_sit_out_ = last_pause_;
+  }
   if (!cleared) release_all(false);
   holds_old_bytes_ = false;
 }

@@ -97,6 +97,7 @@ class DefaultPool {
   bool restore_failed_ = false;
   PoolScrubber scrubber_;
   unsigned synchronizations_to_sit_out_ = 0;
+  unsigned last_pause_ = 0;
 };
 
 }  // namespace cupool

@@ -91,7 +91,7 @@ Answer barrier_alone() {
 Answer stream_loops(std::size_t bytes) {
   const bool allocating = bytes != 0;
   return {time_in_threads(8, [&](auto start, std::atomic<bool>& /*stop*/) {
-    constexpr long kSteps = 1000;
+    constexpr long kSteps = 2500;
     cudaStream_t stream = nullptr;
     OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     start();

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from plan import BARE, Bound, Contender, Load
+from plan import Bound, Contender, Load
 from turns import Measurement
 
 # With default settings, no load may take longer than this many times the bare driver's time.
@@ -16,7 +16,7 @@ MOST_SLOWDOWN = 1.25
 
 @dataclass(frozen=True)
 class KnownLoss:
-    """An exception to the required bounds on time. It sets a wider one, so that a further loss still fails."""
+    """An exception to the bounds that forbid a slowdown. It sets a wider one, so that a further loss still fails."""
 
     loads: Sequence[str]  # Patterns for STAGE/LOAD.
     reason: str
@@ -87,7 +87,7 @@ def judge(bound: Bound, measurement: Measurement, loss: KnownLoss | None, simula
     ratio = median_ratio(ours, theirs)
     if is_within(bound, ours, theirs):
         return Judgement(bound, ratio, Verdict.MET)
-    if required and loss and not is_memory(bound.figure) and BARE in rivals:
+    if required and loss and not is_memory(bound.figure) and bound.ratio >= 1:
         if is_within(replace(bound, ratio=loss.ratio, spare=loss.spare), ours, theirs):
             return Judgement(bound, ratio, Verdict.EXCEPTED, loss.reason)
     return Judgement(bound, ratio, otherwise)
