@@ -7,6 +7,7 @@
 #include "shim/interpose/define_hook.h"
 #include "shim/memory/free_modes.h"
 #include "shim/memory/ipc_handle.h"
+#include "shim/sources/direct_threads.h"
 #include "shim/sources/managed_source.h"
 
 namespace cupool {
@@ -64,6 +65,7 @@ CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, F
   CudaPool& pool = *served;
   if (is_left_to_the_driver(pool, bytes)) {
     if (pool.traits().migrates) make_way_for_managed_block(pool, bytes);
+    DirectThreads::note(bytes);
     const Nanoseconds start = monotonic_now();
     const CUresult result = allocate_in_driver(kind, forward);
     observe(pool, bytes, start, result, address_in(*out));

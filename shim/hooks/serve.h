@@ -82,6 +82,7 @@ CUresult free_direct(const OpenFree& open, CUstream stream, Call call) {
     open.pool->pool().cancel_free(open.claim);
     return result;
   }
+  finish_direct_free(open.claim.address);
   trace_free(open.pool->identity(), open.claim.serial, 0);
   open.pool->pool().finish_free(open.claim, monotonic_now() - start);
   return result;

@@ -17,8 +17,11 @@ void mark_exported(CudaPool& pool, Address block, const char* reason) {
 CUresult ipc_get_mem_handle(Next<driver::cuIpcGetMemHandle> next, CUipcMemHandle* handle,
                             CUdeviceptr pointer) {
   const PointerView view(pointer);
-  if (!view.block || !view.pool->traits().exportable || handle == nullptr)
-    return retry(next, handle, view.for_driver);
+  if (!view.block || !view.pool->traits().exportable || handle == nullptr) {
+    const CUresult result = retry(next, handle, view.for_driver);
+    if (result == CUDA_SUCCESS) note_direct_export(pointer);
+    return result;
+  }
   const BlockInfo& block = *view.block;
   const CUresult result = retry(next, handle, block.segment.base);
   if (result != CUDA_SUCCESS) return result;
@@ -63,9 +66,9 @@ CUresult mem_get_handle_for_address_range(Next<driver::cuMemGetHandleForAddressR
     at = round_up(std::max(covered, at + 1), kPage);
   }
   const CUresult result = retry(next, handle, meets_only_a_hole ? kNowhere : pointer, size, type, flags);
-  for (const auto& [pool, block] : blocks) {
-    if (result == CUDA_SUCCESS) mark_exported(*pool, block, "memory was exported as a dma-buf");
-  }
+  if (result != CUDA_SUCCESS) return result;
+  for (const auto& [pool, block] : blocks) mark_exported(*pool, block, "memory was exported as a dma-buf");
+  note_direct_export(pointer);
   return result;
 }
 

@@ -36,11 +36,11 @@ void Clearing::start_due_batch() {
 // all. So a batch ends early once the program has queued new work.
 void Clearing::start_batch(const Batch& wanted) {
   const std::scoped_lock lock(source_.clearing_mutex());
-  if (traits_.on_host) notice_silent_forks();
-  const bool yields_to_kernels = avoids_kernels() && !traits_.on_host && wanted.largest_piece == kWholeRuns;
+  const bool yields_to_kernels = avoids_kernels() && !traits_.on_host && wanted.idle_since.has_value();
   Bytes bytes_queued = 0;
   std::uint64_t batch = 0;
   for (std::size_t runs_so_far = 0; runs_so_far < kMostRuns; runs_so_far += kRunsPerStep) {
+    if (traits_.on_host) notice_silent_forks();
     runs_.clear();
     batch = pool_.begin_clearing(wanted.shared_too, kRunsPerStep, runs_);
     for (const Range run : runs_) bytes_queued += clear_run(run, wanted.largest_piece);
@@ -103,17 +103,16 @@ bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   if (!work) return false;
   if (dirty.clearing) return await_batches(bytes, otherwise);
   // A clear waits for a kernel that fills the GPU, and releases would wait behind it.
-  const std::uint64_t work_so_far = Submission::generation();
+  Batch batch{.shared_too = dirty.shared, .idle_since = Submission::generation()};
   if (traits_.host_visible || !avoids_kernels()) {
-    start_batch({.shared_too = dirty.shared, .idle_since = context_.clear_pause().work_finished()});
-  } else if (context_.barrier().is_idle()) {
-    start_batch({.shared_too = dirty.shared, .idle_since = work_so_far});
-  } else if (otherwise == Otherwise::fail) {
-    // A memset of this size needs no room among the kernels.
-    start_batch({.shared_too = dirty.shared, .largest_piece = 4 * kKiB});
-  } else {
-    return false;
+    batch.idle_since = context_.clear_pause().work_finished();
+  } else if (!context_.barrier().is_idle()) {
+    if (otherwise != Otherwise::fail) return false;
+    batch.largest_piece = kMemsetBesideKernels;
   }
+  // The run that would serve may be the last of many.
+  if (otherwise == Otherwise::fail) batch.idle_since.reset();
+  start_batch(batch);
   return await_batches(bytes, otherwise);
 }
 

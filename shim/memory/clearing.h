@@ -5,6 +5,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <vector>
 
 #include "config/memory_kinds.h"
@@ -41,7 +42,8 @@ class Clearing final : public Cleaner {
 
   struct Batch {
     bool shared_too = false;
-    std::uint64_t idle_since = 0;  // Submission::generation() when the GPU was last seen idle.
+    // Submission::generation() when the GPU was last seen idle. Without it, new work does not end the batch.
+    std::optional<std::uint64_t> idle_since;
     Bytes largest_piece = kWholeRuns;
   };
 

@@ -1,29 +1,108 @@
 #include "shim/memory/direct_blocks.h"
 
-#include <pthread.h>
-
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "shim/base/process.h"
 #include "shim/memory/free_modes.h"
+#include "shim/sources/direct_threads.h"
 #include "shim/sources/managed_source.h"
 #include "shim/sync/own_work.h"
 
 namespace cupool {
 namespace {
 
+// The small blocks that are live in the driver, and the places where freed ones have left their bytes.
+class Ledger {
+ public:
+  // True if the block may hold old bytes.
+  bool add(Range block) {
+    if (DirectThreads::several()) keep_old_bytes(std::exchange(last_of_a_page_, {}));
+    live_[block.base] = {.size = block.size};
+    return forget_old_bytes(block);
+  }
+
+  void note_export(Address pointer) {
+    auto found = live_.upper_bound(pointer);
+    if (found == live_.begin()) return;
+    auto& [base, block] = *--found;
+    if (pointer - base < block.size) block.exported = true;
+  }
+
+  // True if the block has to be cleared now.
+  bool begin_free(Range block, bool page_may_stay) {
+    const auto found = live_.find(block.base);
+    if (found == live_.end()) return true;
+    found->second.leaving = true;
+    // An importer may still read it.
+    if (found->second.exported) {
+      keep_old_bytes(block);
+      return false;
+    }
+    const Address page = block.base / kPage * kPage;
+    const bool alone =
+        live_.lower_bound(page) == found && live_.lower_bound(page + kPage) == std::next(found);
+    if (!alone || page_may_stay || DirectThreads::several()) return true;
+    last_of_a_page_ = block;
+    return false;
+  }
+
+  void finish_free(Address address) {
+    // Another thread may have got the address already.
+    if (const auto found = live_.find(address); found != live_.end() && found->second.leaving)
+      live_.erase(found);
+  }
+
+ private:
+  struct Live {
+    Bytes size = 0;
+    bool exported = false;
+    bool leaving = false;
+  };
+
+  void keep_old_bytes(Range range) {
+    if (range.size == 0) return;
+    forget_old_bytes(range);
+    old_starts_by_end_[range.base + range.size] = range.base;
+  }
+
+  bool forget_old_bytes(Range range) {
+    const Address end = range.base + range.size;
+    bool any = false;
+    for (auto old = old_starts_by_end_.upper_bound(range.base);
+         old != old_starts_by_end_.end() && old->second < end;) {
+      any = true;
+      if (old->second < range.base) old_starts_by_end_[range.base] = old->second;
+      old->second = end;
+      if (old->first <= end) old = old_starts_by_end_.erase(old);
+    }
+    return any;
+  }
+
+  // One that died with its context stays, which costs only needless clears.
+  std::map<Address, Live> live_;
+  std::map<Address, Address> old_starts_by_end_;
+  // The driver gives a page back with its last block, so that one is not cleared. But a second thread's first
+  // block can get into the page during that free.
+  Range last_of_a_page_;
+};
+
 constinit std::atomic<bool> driver_bytes_kept = false;
 constinit std::mutex mutex;
-// By page. One that died with its context keeps its count, which costs only needless clears.
-constinit std::map<Address, unsigned>* blocks_in_page = nullptr;
-constinit pthread_t first_thread{};
-constinit bool several_threads = false;
+constinit Ledger* ledger = nullptr;
 
-// Call under the mutex.
-void note_thread() {
-  if (first_thread == pthread_t{}) first_thread = pthread_self();
-  several_threads = several_threads || first_thread != pthread_self();
+// True as well if there is no memory for the records, since a clear is the safe choice.
+template <typename Question>
+bool ask_ledger(Question question) {
+  try {
+    const std::scoped_lock lock(mutex);
+    if (ledger == nullptr) ledger = new Ledger;
+    return question(*ledger);
+  } catch (const std::bad_alloc&) {
+    note_driver_bytes_kept();
+    return true;
+  }
 }
 
 bool is_small_and_filled(Range block) {
@@ -40,15 +119,20 @@ bool placement_differs(CudaPool& pool) {
   return (pool.pool().config().carve && pool.source().has_had_a_segment()) || has_own_bytes_in_driver(pool);
 }
 
-// The driver gives a page back with its last block, unless another thread gets a block there first.
-bool may_leave_page_in_use(Range block) {
-  const std::scoped_lock lock(mutex);
-  note_thread();
-  if (blocks_in_page == nullptr) return true;
-  const auto page = blocks_in_page->find(block.base / kPage);
-  if (page == blocks_in_page->end() || --page->second != 0) return true;
-  blocks_in_page->erase(page);
-  return several_threads;
+void queue_zeros_beside_kernels(Range block, CUstream stream) {
+  for (Bytes done = 0; done < block.size; done += kMemsetBesideKernels)
+    driver::cuMemsetD8Async(block.base + done, 0, std::min(block.size - done, kMemsetBesideKernels), stream);
+}
+
+// On a new stream, since the pool's own may be waiting for a kernel.
+void clear_before_use(CudaPool& pool, Range block) {
+  const OwnWork work(pool.context());
+  CUstream stream = nullptr;
+  if (!work || driver::cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS) return;
+  queue_zeros_beside_kernels(block, stream);
+  // A synchronization would empty the program's memory pools.
+  for (Backoff backoff; driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;) backoff.wait();
+  driver::cuStreamDestroy_v2(stream);
 }
 
 }  // namespace
@@ -60,28 +144,30 @@ void note_direct_block(CudaPool& pool, Range block) {
   if (pool.traits().on_host) {
     // Not at the free, where a forked child may still be reading it.
     if (placement_differs(pool)) pool.source().fill(block.base, block.size, 0, nullptr);
-    return;
+  } else if (ask_ledger([&](Ledger& blocks) { return blocks.add(block); }) && placement_differs(pool)) {
+    clear_before_use(pool, block);
   }
-  try {
-    const std::scoped_lock lock(mutex);
-    note_thread();
-    if (blocks_in_page == nullptr) blocks_in_page = new std::map<Address, unsigned>;
-    ++(*blocks_in_page)[block.base / kPage];
-  } catch (const std::bad_alloc&) {
-    note_driver_bytes_kept();
-  }
+}
+
+void note_direct_export(Address pointer) {
+  const std::scoped_lock lock(mutex);
+  if (ledger != nullptr) ledger->note_export(pointer);
 }
 
 CUresult prepare_direct_free(CudaPool& pool, Range block, CUstream stream) {
   if (!is_small_and_filled(block) || pool.traits().on_host) return CUDA_SUCCESS;
-  if (!(may_leave_page_in_use(block) || has_own_bytes_in_driver(pool)) || !placement_differs(pool))
+  DirectThreads::note(block.size);
+  // A free on a stream happens later, and a new block may get into the page first.
+  const bool page_may_stay = stream != nullptr || has_own_bytes_in_driver(pool);
+  if (!ask_ledger([&](Ledger& blocks) { return blocks.begin_free(block, page_may_stay); }) ||
+      !placement_differs(pool))
     return CUDA_SUCCESS;
   if (stream != nullptr) {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     // The driver refuses the free in the other cases.
     if (!pool.traits().migrates && driver::cuStreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
         capture == CU_STREAM_CAPTURE_STATUS_NONE)
-      driver::cuMemsetD8Async(block.base, 0, block.size, stream);
+      queue_zeros_beside_kernels(block, stream);
     return CUDA_SUCCESS;
   }
   if (const CUresult verdict = driver_verdict(); verdict != CUDA_SUCCESS) return verdict;
@@ -92,6 +178,11 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, CUstream stream) {
     pool.source().clear(block);
   }
   return CUDA_SUCCESS;
+}
+
+void finish_direct_free(Address address) {
+  const std::scoped_lock lock(mutex);
+  if (ledger != nullptr) ledger->finish_free(address);
 }
 
 }  // namespace cupool

@@ -13,8 +13,12 @@ void note_driver_bytes_kept();
 
 // Call for each direct block, before the program gets it.
 [[gnu::noinline]] void note_direct_block(CudaPool& pool, Range block);
-// Call before the driver frees it. `stream` is null unless the free is in stream order. An error is the
-// free's.
+// Call when memory outside the segments has been exported.
+void note_direct_export(Address pointer);
+// Call before the driver frees a direct block. `stream` is null unless the free is in stream order. An error
+// is the free's.
 [[gnu::noinline]] CUresult prepare_direct_free(CudaPool& pool, Range block, CUstream stream);
+// Call once the driver has accepted that free.
+[[gnu::noinline]] void finish_direct_free(Address address);
 
 }  // namespace cupool

@@ -4,6 +4,7 @@
 
 #include "shim/base/log.h"
 #include "shim/sources/address_map.h"
+#include "shim/sources/direct_threads.h"
 #include "shim/sources/page_state.h"
 #include "shim/sync/captures.h"
 #include "shim/sync/own_work.h"
@@ -16,6 +17,7 @@ Acquired DriverSource::acquire(Bytes size, SegmentKind kind) {
   const NoCancellation uncancelled;
   // The caller has had the driver's verdict; a capture that began since is not this call's to break.
   const RelaxedCapture relaxed;
+  if (kind == SegmentKind::direct) DirectThreads::note(size);
   Address base = 0;
   const CUresult result = allocate_from_driver(&base, size, kind);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) return {Outcome::out_of_memory};

@@ -97,10 +97,11 @@ CUresult Barrier::record_own() {
 }
 
 // The driver then forgets the finished work, which makes each later barrier four times as fast.
-CUresult Barrier::synchronize_idle_context() {
+void Barrier::synchronize_idle_context() {
   const NoCancellation uncancelled;
-  idle_waits_in_a_row_ = 0;
-  return CurrentContext(context_).call(driver::cuCtxSynchronize);
+  ++synchronizing_;
+  if (may_touch_context()) CurrentContext(context_).call(driver::cuCtxSynchronize);
+  --synchronizing_;
 }
 
 Waited Barrier::wait() {
@@ -119,10 +120,12 @@ Waited Barrier::wait() {
   const bool idle = result == CUDA_SUCCESS;
   if (std::exchange(generation_seen_, generation) != generation && idle) result = CUDA_ERROR_NOT_READY;
   idle_waits_in_a_row_ = result == CUDA_SUCCESS ? idle_waits_in_a_row_ + 1 : 0;
-  if (idle_waits_in_a_row_ == kIdleWaitsBeforeSynchronizing) result = synchronize_idle_context();
+  const bool synchronizes = idle_waits_in_a_row_ == kIdleWaitsBeforeSynchronizing;
+  if (synchronizes) idle_waits_in_a_row_ = 0;
   if (result == CUDA_SUCCESS) waits_.completed.store(number, std::memory_order_release);
   if (result != CUDA_ERROR_NOT_READY) {
     turn_.unlock();
+    if (synchronizes) synchronize_idle_context();
     return no_event_barrier(result) ? wait_without_event() : Waited{result};
   }
   // Each waiter has its own event. A shared one would make a free wait for work queued after it.

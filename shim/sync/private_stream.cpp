@@ -21,8 +21,8 @@ CUresult PrivateStream::queue_zeros(Range range) {
   CUresult result = get(stream);
   if (result == CUDA_SUCCESS) result = driver::cuMemsetD8Async(range.base, 0, range.size, stream);
   if (result != CUDA_SUCCESS) return result;
-  ++queued_;
   due_ = std::max(due_.load(), deadline_in(context_.device().time_to_replace(range.size)));
+  ++queued_;
   return result;
 }
 

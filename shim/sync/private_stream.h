@@ -9,6 +9,10 @@
 
 namespace cupool {
 
+// A memset of this size needs no room among the running kernels. A larger one waits for those that fill the
+// GPU.
+inline constexpr Bytes kMemsetBesideKernels = 4 * kKiB;
+
 class PrivateStream {
  public:
   explicit PrivateStream(Context& context) : context_(context) {}

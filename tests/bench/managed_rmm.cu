@@ -1,4 +1,4 @@
-// The solver of managed.py on RMM's pool over managed memory.
+// The solver of managed_solver.h on RMM's pool over managed memory.
 #include <rmm/mr/device/managed_memory_resource.hpp>
 
 #include "tests/bench/allocators.cuh"

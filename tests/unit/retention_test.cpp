@@ -8,9 +8,11 @@ using namespace std::chrono_literals;
 namespace {
 
 struct TimedPool : FakePool {
-  explicit TimedPool(bool release_waits = false)
-      : FakePool(
-            {.config = {.segment_size = 32 * kMiB, .release_waits = release_waits, .idle_release = 10s}}) {}
+  explicit TimedPool(bool release_waits = false, bool isolates = false)
+      : FakePool({.config = {.segment_size = 32 * kMiB,
+                             .isolates = isolates,
+                             .release_waits = release_waits,
+                             .idle_release = 10s}}) {}
 
   void together(std::size_t count, Bytes bytes) {
     std::vector<Address> blocks(count);
@@ -49,6 +51,16 @@ TEST_CASE("only the part of a peak that came again is kept") {
   fake.together(40, kGiB);
   fake.together(3, kGiB);
   CHECK(fake.source.held() == 3 * kGiB);
+}
+
+TEST_CASE("a block with a segment to itself is kept only when its own size comes again") {
+  TimedPool fake(false, true);
+  for (const Bytes size : {kGiB, kGiB - 2 * kMiB, kGiB / 2, kGiB + 2 * kMiB}) {
+    fake.together(1, size);
+    CHECK(fake.source.held() == 0);
+  }
+  fake.together(1, kGiB - 1);
+  CHECK(fake.source.held() == kGiB);
 }
 
 TEST_CASE("demand from long ago earns nothing") {

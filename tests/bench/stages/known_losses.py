@@ -1,10 +1,54 @@
 """Each exception to the rule that default settings are never much slower than bare. The first that matches applies."""
 
+from plan import MILLISECOND, SECOND
 from verdicts import KnownLoss
 
 KNOWN_LOSSES = [
-    KnownLoss(["pairs/*-64K-*", "pairs/*-1M-*", "pairs/*-kernels", "pairs/managed-*"], "provisional", ratio=100),
-    KnownLoss(["managed/*"], "provisional"),
-    KnownLoss(["awkward/neighbour-stopped"], "provisional", spare=1.1e6),
-    KnownLoss(["awkward/*"], "provisional", spare=3e3),
+    KnownLoss(
+        ["pairs/device-2M-kernels", "pairs/device-16M-kernels", "pairs/device-256M-kernels", "pairs/managed-*-kernels"],
+        "the driver's free holds back the other thread's launches, while cupool's lets them run and waits for them",
+        spare=2 * MILLISECOND,
+    ),
+    KnownLoss(
+        ["pairs/device-64K-among", "pairs/pinned-64K-among"],
+        "the driver does not clear a small block in a page that is in use",
+        spare=10,
+    ),
+    KnownLoss(
+        [f"pairs/{kind}-1M-{company}" for kind in ("device", "pinned") for company in ("beside", "among", "shared")],
+        "the driver does not clear a small block in a page that is in use",
+        spare=150,
+    ),
+    KnownLoss(
+        ["pairs/managed-*M-*", "pairs/managed-4G-*"],
+        "a managed block that is never touched costs the driver no pages, while cupool has to look for them",
+        spare=30,
+    ),
+    KnownLoss(
+        [
+            "managed/host-writes-*",
+            "managed/in-and-out-*",
+            "managed/alternating-*",
+            "managed/prefetched-*",
+            "managed/shared-page-*",
+            "managed/read-mostly-*",
+        ],
+        "cupool steps aside, but tries reuse again now and then, and clears the driver's small blocks",
+    ),
+    KnownLoss(["managed/async-mem-info-*"], "each query makes cupool trim the default pool first"),
+    KnownLoss(["awkward/neighbour-stopped"], "another process gets a second to answer", spare=1.1 * SECOND),
+    KnownLoss(
+        ["awkward/release-first", "awkward/release-empty-cache"],
+        "the driver's first stream-ordered free in a process is slow",
+        spare=20 * MILLISECOND,
+    ),
+    KnownLoss(["awkward/pointer-query"], "the pool's look-up comes on top of the driver's", spare=0.1),
+    KnownLoss(["awkward/pairs-beside-capture"], "during a capture, a free waits by a real allocation and free", 2),
+    KnownLoss(["awkward/copy-few"], "it ends just after staging has pinned its ring", spare=5 * MILLISECOND),
+    KnownLoss(["awkward/pin-few"], "each set of pinning flags gets a first page of its own", spare=4 * MILLISECOND),
+    KnownLoss(
+        ["awkward/dma-buf", "awkward/unregister-freed", "awkward/unseen-capture-free", "awkward/pending-cancellation"],
+        "it makes only a few calls, and the first allocation starts cupool's threads",
+        spare=3 * MILLISECOND,
+    ),
 ]

@@ -1,0 +1,21 @@
+"""Clears that meet a kernel, an importer, a fork or another thread at the worst moment."""
+
+import pytest
+from conftest import unsanitized
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a_direct_blocks_free_on_a_stream_waits_for_no_kernel",
+        "an_exported_direct_block_is_cleared_only_for_its_next_owners",
+        "a_refused_free_leaves_its_page_in_use",
+        "a_full_card_is_cleared_beside_launches",
+        # The sanitizers hold signals back, and allow no fork beside threads.
+        pytest.param("a_second_thread_keeps_the_drivers_page_in_use", marks=unsanitized),
+        pytest.param("a_batch_spares_the_block_of_a_child_forked_meanwhile", marks=unsanitized),
+        pytest.param("a_capture_begins_while_a_run_of_frees_synchronizes", marks=unsanitized),
+    ],
+)
+def test_clearing(run, name):
+    assert run.scenario(name, SIM_CAPACITY_MIB=1024)["stderr"] == ""

@@ -1,0 +1,189 @@
+// Clears that meet a kernel, an importer, a fork or another thread at the worst moment.
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/scenarios/scenario.h"
+
+namespace {
+
+constexpr unsigned char kOld = 0x5A;
+
+// The simulated device's memory is the host's.
+unsigned char last_byte_of(CUdeviceptr block, std::size_t size) {
+  return static_cast<unsigned char>(pointer_to(block)[size - 1]);
+}
+
+void soil(CUdeviceptr block, std::size_t size) {
+  OK(cuMemsetD8(block, kOld, size));
+  OK(cuCtxSynchronize());
+}
+
+// On a card of 1 GiB, these blocks use up the stranding allowance. Gives one of the driver's, whose page
+// stays in use.
+CUdeviceptr direct_device_block() {
+  for (int count = 0; count < 300; ++count) allocate(kMiB);
+  allocate(kMiB);
+  return allocate(kMiB);
+}
+
+void expect_zero_when_reused(CUdeviceptr place, std::size_t size, Memory kind = Memory::device) {
+  eventually([&] { return last_byte_of(place, size) == 0 || allocate(size, kind) == place; });
+  EXPECT_EQ(last_byte_of(place, size), 0);
+}
+
+std::atomic<bool> is_paused = false;
+std::atomic<bool> may_go_on = false;
+
+// Runs `beside` on another thread while `call` stands at the start of the driver's function `symbol`.
+template <typename Call, typename Beside>
+void interleave(const char* symbol, Call call, Beside beside) {
+  std::signal(SIGUSR1, [](int) {
+    for (is_paused = true; !may_go_on;) {
+    }
+  });
+  std::thread other = in_thread([&] {
+    eventually([] { return is_paused.load(); });
+    beside();
+    may_go_on = true;
+  });
+  sim_raise_in(symbol, SIGUSR1);
+  call();
+  other.join();
+}
+
+}  // namespace
+
+SCENARIO(a_direct_blocks_free_on_a_stream_waits_for_no_kernel) {
+  const HeldStream held;
+  CUstream stream = create_stream();
+  const CUdeviceptr block = direct_device_block();
+  soil(block, kMiB);
+  held.kernels.hog(held.stream, held.flag.address());
+  OK(cuMemFreeAsync(block, stream));
+  OK(cuStreamSynchronize(stream));
+  EXPECT(held.busy());
+  held.let_go();
+  expect_zero_when_reused(block, kMiB);
+}
+
+SCENARIO(an_exported_direct_block_is_cleared_only_for_its_next_owners) {
+  const CUdeviceptr block = direct_device_block();
+  soil(block, kMiB);
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, block));
+  const long frees = sim_own_calls("cuMemFree_v2");
+  OK(cuMemFree(block));
+  EXPECT_EQ(sim_own_calls("cuMemFree_v2"), frees + 1);
+  EXPECT_EQ(last_byte_of(block, kMiB), kOld);
+  expect_zero_when_reused(block, kMiB);
+}
+
+// Managed blocks are the driver's until the first of them has been freed.
+SCENARIO(a_second_thread_keeps_the_drivers_page_in_use) {
+  const CUdeviceptr block = allocate(4 * kKiB, Memory::managed);
+  soil(block, 4 * kKiB);
+  interleave("cuMemFree_v2", [&] { OK(cuMemFree(block)); }, [] { allocate(4 * kKiB, Memory::managed); });
+  // A query of the free memory that finds managed memory cached sends the next block to the driver.
+  OK(cuMemFree(allocate(kMiB, Memory::managed)));
+  std::size_t free = 0;
+  std::size_t total = 0;
+  OK(cuMemGetInfo(&free, &total));
+  expect_zero_when_reused(block, 4 * kKiB, Memory::managed);
+}
+
+SCENARIO(a_refused_free_leaves_its_page_in_use) {
+  std::array<CUdeviceptr, 3> blocks{};
+  for (CUdeviceptr& block : blocks) block = allocate(4 * kKiB, Memory::managed);
+  soil(blocks[1], 4 * kKiB);
+  CUstream stream = create_stream();
+  OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  EXPECT(cuMemFree(blocks[0]) != CUDA_SUCCESS);
+  CUgraph graph = nullptr;
+  cuStreamEndCapture(stream, &graph);
+  OK(cuMemFree(blocks[0]));
+  OK(cuMemFree(blocks[1]));
+  EXPECT_EQ(last_byte_of(blocks[1], 4 * kKiB), 0);
+}
+
+SCENARIO(a_batch_spares_the_block_of_a_child_forked_meanwhile) {
+  constexpr std::size_t kSize = 8 * kMiB;
+  std::array<CUdeviceptr, 2> blocks{};
+  for (int round = 0; round < 4; ++round) {
+    for (const CUdeviceptr block : blocks) OK(release(block, Memory::pinned));
+    for (CUdeviceptr& block : blocks) block = allocate(kSize, Memory::pinned);
+  }
+  // A second run makes the batch take another step.
+  const CUdeviceptr small = allocate(4 * kKiB, Memory::pinned);
+  allocate(4 * kKiB, Memory::pinned);
+  OK(release(small, Memory::pinned));
+  soil(blocks[1], kSize);
+  std::array<int, 2> go{};
+  OK(pipe(go.data()));
+  pid_t child = 0;
+  std::thread freeing;
+  const auto fork_and_free = [&] {
+    // The system call runs no fork handlers.
+    child = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+    if (char word = 0; child == 0)
+      _exit(read(go[0], &word, 1) == 1 && last_byte_of(blocks[1], kSize) == kOld ? 0 : 1);
+    // The end of this free waits for the batch.
+    freeing = in_thread([&] { OK(release(blocks[1], Memory::pinned)); });
+    sleep_ms(200);
+  };
+  interleave("cuMemsetD8Async", [&] { OK(release(blocks[0], Memory::pinned)); }, fork_and_free);
+  freeing.join();
+  OK(cuCtxSynchronize());
+  EXPECT_EQ(write(go[1], "", 1), 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  OK(status);
+}
+
+SCENARIO(a_capture_begins_while_a_run_of_frees_synchronizes) {
+  const HeldStream held;
+  CUstream captured = create_stream();
+  std::array<CUdeviceptr, 40> blocks{};
+  for (CUdeviceptr& block : blocks) block = allocate(512);
+  const auto free_all = [&] {
+    for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+  };
+  interleave("cuCtxSynchronize", free_all, [&] {
+    held.hold();
+    may_go_on = true;
+    CUgraph graph = nullptr;
+    OK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
+    cuStreamEndCapture(captured, &graph);
+    EXPECT(held.busy());
+    held.let_go();
+  });
+}
+
+// The only hole that fits lies among thousands of others, in a page that is cleared only on demand.
+SCENARIO(a_full_card_is_cleared_beside_launches) {
+  std::vector<CUdeviceptr> holes;
+  CUdeviceptr kept = 0;
+  for (int count = 0; count < 2000; ++count) {
+    holes.push_back(allocate(count == 1000 ? 32 * kKiB : 512));
+    kept = allocate(512);
+  }
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, kept));
+  for (const std::size_t size : {64 * kMiB, 2 * kMiB}) {
+    for (CUdeviceptr filler = 0; cuMemAlloc(&filler, size) == CUDA_SUCCESS;) {
+    }
+  }
+  for (const CUdeviceptr hole : holes) OK(cuMemFree(hole));
+  CUstream stream = create_stream();
+  std::atomic<bool> done = false;
+  std::thread launcher = in_thread([&] {
+    auto* kernel = reinterpret_cast<CUfunction>(pointer_to(kSimInstantKernel));
+    while (!done) OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr));
+  });
+  sleep_ms(20);
+  EXPECT_EQ(allocate(32 * kKiB), holes[1000]);
+  done = true;
+  launcher.join();
+}
