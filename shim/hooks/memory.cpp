@@ -133,7 +133,7 @@ CUresult free_block(Address address, MemoryKind kind, Forward forward) {
   }
   if (!open.claim) return forward(kNowhere);
   if (open.claim.direct) {
-    const CUresult result = free_direct(open, nullptr, [&] { return forward(address); });
+    const CUresult result = free_direct(open, false, [&] { return forward(address); });
     // Beside other contexts, only a free of the program's can take managed segments with it.
     if (result == CUDA_SUCCESS && open.pool->traits().migrates) open.pool->allocator().trim(Urgency::in_free);
     return result;

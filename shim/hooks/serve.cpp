@@ -138,11 +138,13 @@ void act_on_violations(Pool& pool) {
 
 CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   address = 0;
-  const Allocation allocation =
-      pool.allocate({bytes, settings().stacks ? record_call_stack() : 0, stream.lane});
+  const Request request{bytes, settings().stacks ? record_call_stack() : 0, stream.lane};
+  Allocation allocation = pool.allocate(request);
+  while (allocation.outcome == Outcome::ok && allocation.direct &&
+         !note_direct_block(pool, {allocation.address, bytes}))
+    allocation = pool.allocate(request);
   act_on_violations(pool.pool());
   if (allocation.outcome != Outcome::ok) return refuse(pool, bytes, allocation);
-  if (allocation.direct) note_direct_block(pool, {allocation.address, bytes});
   // A block that comes straight from a free on a stream has not been cleared.
   if (allocation.freed_at.tick != 0 || settings().fill == Fill::poison) {
     if (const CUresult result = make_ready(pool, allocation, bytes, stream); result != CUDA_SUCCESS) {

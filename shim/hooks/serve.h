@@ -72,11 +72,11 @@ inline void note_freed(const OpenFree& open, Address address, Lane stream) {
 // take it for part of a segment.
 inline constexpr Address kNowhere = 1;
 
-// `call` frees a direct block in the driver, on `stream` unless that is null.
+// `call` frees a direct block in the driver.
 template <typename Call>
-CUresult free_direct(const OpenFree& open, CUstream stream, Call call) {
+CUresult free_direct(const OpenFree& open, bool on_stream, Call call) {
   const Nanoseconds start = monotonic_now();
-  CUresult result = prepare_direct_free(*open.pool, {open.claim.address, open.claim.requested}, stream);
+  CUresult result = prepare_direct_free(*open.pool, {open.claim.address, open.claim.requested}, on_stream);
   if (result == CUDA_SUCCESS) result = call();
   if (result != CUDA_SUCCESS) {
     open.pool->pool().cancel_free(open.claim);

@@ -92,8 +92,7 @@ CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, 
     return result;
   }
   if (!open.claim) return next(kNowhere, named);
-  if (open.claim.direct)
-    return free_direct(open, next.explicit_stream(named), [&] { return next(pointer, named); });
+  if (open.claim.direct) return free_direct(open, true, [&] { return next(pointer, named); });
 
   CUstream handle = next.explicit_stream(named);
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -31,12 +31,12 @@ class Ledger {
   }
 
   // True if the block has to be cleared now.
-  bool begin_free(Range block, bool page_may_stay) {
-    const auto found = live_.find(block.base);
-    if (found == live_.end()) return true;
-    found->second.leaving = true;
-    // An importer may still read it.
-    if (found->second.exported) {
+  bool begin_free(Range block, bool on_stream, bool page_may_stay) {
+    const auto found = live_.try_emplace(block.base, Live{.size = block.size}).first;
+    // A free on a stream happens later, so its page counts as in use from now on.
+    found->second.leaving = !on_stream;
+    // An importer may still read it, and a clear on the program's stream could hold that stream up.
+    if (found->second.exported || on_stream) {
       keep_old_bytes(block);
       return false;
     }
@@ -52,6 +52,7 @@ class Ledger {
     // Another thread may have got the address already.
     if (const auto found = live_.find(address); found != live_.end() && found->second.leaving)
       live_.erase(found);
+    if (!DirectThreads::several()) last_of_a_page_ = {};
   }
 
  private:
@@ -91,16 +92,17 @@ class Ledger {
 constinit std::atomic<bool> driver_bytes_kept = false;
 constinit std::mutex mutex;
 constinit Ledger* ledger = nullptr;
+constinit std::atomic<bool> records_lost = false;
 
-// True as well if there is no memory for the records, since a clear is the safe choice.
+// Always true once memory for the records has run out, since a clear is the safe choice.
 template <typename Question>
 bool ask_ledger(Question question) {
   try {
     const std::scoped_lock lock(mutex);
     if (ledger == nullptr) ledger = new Ledger;
-    return question(*ledger);
+    return question(*ledger) || records_lost;
   } catch (const std::bad_alloc&) {
-    note_driver_bytes_kept();
+    records_lost = true;
     return true;
   }
 }
@@ -119,34 +121,49 @@ bool placement_differs(CudaPool& pool) {
   return (pool.pool().config().carve && pool.source().has_had_a_segment()) || has_own_bytes_in_driver(pool);
 }
 
-void queue_zeros_beside_kernels(Range block, CUstream stream) {
-  for (Bytes done = 0; done < block.size; done += kMemsetBesideKernels)
-    driver::cuMemsetD8Async(block.base + done, 0, std::min(block.size - done, kMemsetBesideKernels), stream);
+bool give_back_in_stream_order(CudaPool& pool, Address address, CUstream stream) {
+  const Claim claim = pool.pool().begin_free(address);
+  if (!claim) return false;
+  if (driver::cuMemFreeAsync(address, stream) != CUDA_SUCCESS) {
+    pool.pool().cancel_free(claim);
+    return false;
+  }
+  pool.pool().finish_free(claim, 0);
+  return true;
 }
 
-// On a new stream, since the pool's own may be waiting for a kernel.
-void clear_before_use(CudaPool& pool, Range block) {
+// It uses a new stream, since the pool's own may be waiting for a kernel. That one can be stuck too, in a
+// hardware queue that it shares. The block then goes back behind its clear, and the result is false.
+bool clear_before_use(CudaPool& pool, Range block) {
+  // Several times what the pieces of the largest block take.
+  constexpr std::chrono::milliseconds kPatience(5);
   const OwnWork work(pool.context());
   CUstream stream = nullptr;
-  if (!work || driver::cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS) return;
-  queue_zeros_beside_kernels(block, stream);
+  if (!work || driver::cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS) return true;
+  for (Bytes done = 0; done < block.size; done += kMemsetBesideKernels)
+    driver::cuMemsetD8Async(block.base + done, 0, std::min(block.size - done, kMemsetBesideKernels), stream);
+  const Nanoseconds deadline = deadline_in(kPatience);
+  bool kept = true;
   // A synchronization would empty the program's memory pools.
-  for (Backoff backoff; driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;) backoff.wait();
+  for (Backoff backoff; kept && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY; backoff.wait())
+    kept = monotonic_now() < deadline || !give_back_in_stream_order(pool, block.base, stream);
   driver::cuStreamDestroy_v2(stream);
+  return kept;
 }
 
 }  // namespace
 
 void note_driver_bytes_kept() { driver_bytes_kept = true; }
 
-void note_direct_block(CudaPool& pool, Range block) {
-  if (!is_small_and_filled(block)) return;
-  if (pool.traits().on_host) {
-    // Not at the free, where a forked child may still be reading it.
-    if (placement_differs(pool)) pool.source().fill(block.base, block.size, 0, nullptr);
-  } else if (ask_ledger([&](Ledger& blocks) { return blocks.add(block); }) && placement_differs(pool)) {
-    clear_before_use(pool, block);
-  }
+bool note_direct_block(CudaPool& pool, Range block) {
+  if (!is_small_and_filled(block)) return true;
+  // Pinned memory is never cleared at the free, where a forked child may still be reading it.
+  const bool has_old_bytes =
+      pool.traits().on_host || ask_ledger([&](Ledger& blocks) { return blocks.add(block); });
+  if (!has_old_bytes || !placement_differs(pool)) return true;
+  if (!pool.traits().host_visible) return clear_before_use(pool, block);
+  pool.source().fill(block.base, block.size, 0, nullptr);
+  return true;
 }
 
 void note_direct_export(Address pointer) {
@@ -154,22 +171,13 @@ void note_direct_export(Address pointer) {
   if (ledger != nullptr) ledger->note_export(pointer);
 }
 
-CUresult prepare_direct_free(CudaPool& pool, Range block, CUstream stream) {
+CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
   if (!is_small_and_filled(block) || pool.traits().on_host) return CUDA_SUCCESS;
   DirectThreads::note(block.size);
-  // A free on a stream happens later, and a new block may get into the page first.
-  const bool page_may_stay = stream != nullptr || has_own_bytes_in_driver(pool);
-  if (!ask_ledger([&](Ledger& blocks) { return blocks.begin_free(block, page_may_stay); }) ||
-      !placement_differs(pool))
-    return CUDA_SUCCESS;
-  if (stream != nullptr) {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    // The driver refuses the free in the other cases.
-    if (!pool.traits().migrates && driver::cuStreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
-        capture == CU_STREAM_CAPTURE_STATUS_NONE)
-      queue_zeros_beside_kernels(block, stream);
-    return CUDA_SUCCESS;
-  }
+  const bool page_may_stay = has_own_bytes_in_driver(pool);
+  const bool due =
+      ask_ledger([&](Ledger& blocks) { return blocks.begin_free(block, on_stream, page_may_stay); });
+  if (!due || on_stream || !placement_differs(pool)) return CUDA_SUCCESS;
   if (const CUresult verdict = driver_verdict(); verdict != CUDA_SUCCESS) return verdict;
   if (wait_for_users(pool).result != CUDA_SUCCESS) return CUDA_SUCCESS;
   // The driver's free waits for the clear.

@@ -11,13 +11,13 @@ namespace cupool {
 // Call when cupool keeps a small device allocation for itself, which keeps the driver's page in use.
 void note_driver_bytes_kept();
 
-// Call for each direct block, before the program gets it.
-[[gnu::noinline]] void note_direct_block(CudaPool& pool, Range block);
+// Call for each direct block, before the program gets it. False if it is device memory that could not be
+// cleared in time. It has then been freed, and the caller allocates another.
+[[gnu::noinline]] bool note_direct_block(CudaPool& pool, Range block);
 // Call when memory outside the segments has been exported.
 void note_direct_export(Address pointer);
-// Call before the driver frees a direct block. `stream` is null unless the free is in stream order. An error
-// is the free's.
-[[gnu::noinline]] CUresult prepare_direct_free(CudaPool& pool, Range block, CUstream stream);
+// Call before the driver frees a direct block. An error is the free's.
+[[gnu::noinline]] CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream);
 // Call once the driver has accepted that free.
 [[gnu::noinline]] void finish_direct_free(Address address);
 

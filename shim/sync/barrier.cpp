@@ -96,12 +96,14 @@ CUresult Barrier::record_own() {
   return driver::cuCtxRecordEvent(context_.load(std::memory_order_relaxed), events_.back());
 }
 
-// The driver then forgets the finished work, which makes each later barrier four times as fast.
+// The driver then forgets the finished work, which makes each later barrier four times as fast. With the gate
+// closed and the context idle, there is nothing that the synchronization could wait for.
 void Barrier::synchronize_idle_context() {
+  idle_waits_in_a_row_ = 0;
   const NoCancellation uncancelled;
-  ++synchronizing_;
-  if (may_touch_context()) CurrentContext(context_).call(driver::cuCtxSynchronize);
-  --synchronizing_;
+  const ClosedGate gate(0);
+  if (gate && record_own() == CUDA_SUCCESS && driver::cuEventQuery(events_.back()) == CUDA_SUCCESS)
+    CurrentContext(context_).call(driver::cuCtxSynchronize);
 }
 
 Waited Barrier::wait() {
@@ -120,12 +122,10 @@ Waited Barrier::wait() {
   const bool idle = result == CUDA_SUCCESS;
   if (std::exchange(generation_seen_, generation) != generation && idle) result = CUDA_ERROR_NOT_READY;
   idle_waits_in_a_row_ = result == CUDA_SUCCESS ? idle_waits_in_a_row_ + 1 : 0;
-  const bool synchronizes = idle_waits_in_a_row_ == kIdleWaitsBeforeSynchronizing;
-  if (synchronizes) idle_waits_in_a_row_ = 0;
   if (result == CUDA_SUCCESS) waits_.completed.store(number, std::memory_order_release);
+  if (idle_waits_in_a_row_ == kIdleWaitsBeforeSynchronizing) synchronize_idle_context();
   if (result != CUDA_ERROR_NOT_READY) {
     turn_.unlock();
-    if (synchronizes) synchronize_idle_context();
     return no_event_barrier(result) ? wait_without_event() : Waited{result};
   }
   // Each waiter has its own event. A shared one would make a free wait for work queued after it.

@@ -64,7 +64,7 @@ class Barrier {
   bool may_touch_context();
   [[gnu::noinline]] bool follow_scheduling_flags() CUPOOL_REQUIRES(turn_);
   CUresult record_own() CUPOOL_REQUIRES(turn_);
-  [[gnu::noinline]] void synchronize_idle_context();
+  [[gnu::noinline]] void synchronize_idle_context() CUPOOL_REQUIRES(turn_);
   [[gnu::noinline]] Waited wait_for_event(CUevent event, std::uint64_t attachment, bool blocking);
   [[gnu::noinline]] Waited wait_without_event();
   CUresult wait_through_real_free();

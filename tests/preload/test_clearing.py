@@ -9,6 +9,8 @@ from conftest import unsanitized
     [
         "a_direct_blocks_free_on_a_stream_waits_for_no_kernel",
         "an_exported_direct_block_is_cleared_only_for_its_next_owners",
+        "an_allocation_passes_over_old_bytes_whose_clear_is_stuck",
+        "a_refused_free_on_a_stream_keeps_a_direct_blocks_bytes",
         "a_refused_free_leaves_its_page_in_use",
         "a_full_card_is_cleared_beside_launches",
         # The sanitizers hold signals back, and allow no fork beside threads.

@@ -62,7 +62,9 @@ SCENARIO(a_direct_blocks_free_on_a_stream_waits_for_no_kernel) {
   const CUdeviceptr block = direct_device_block();
   soil(block, kMiB);
   held.kernels.hog(held.stream, held.flag.address());
+  const long memsets = sim_own_calls("cuMemsetD8Async");
   OK(cuMemFreeAsync(block, stream));
+  EXPECT_EQ(sim_own_calls("cuMemsetD8Async"), memsets);
   OK(cuStreamSynchronize(stream));
   EXPECT(held.busy());
   held.let_go();
@@ -79,6 +81,42 @@ SCENARIO(an_exported_direct_block_is_cleared_only_for_its_next_owners) {
   EXPECT_EQ(sim_own_calls("cuMemFree_v2"), frees + 1);
   EXPECT_EQ(last_byte_of(block, kMiB), kOld);
   expect_zero_when_reused(block, kMiB);
+}
+
+SCENARIO(an_allocation_passes_over_old_bytes_whose_clear_is_stuck) {
+  const HeldStream held;
+  const CUdeviceptr block = direct_device_block();
+  soil(block, kMiB);
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, block));
+  OK(cuMemFree(block));
+  CUevent behind_kernel = nullptr;
+  CUcontext context = nullptr;
+  OK(cuEventCreate(&behind_kernel, CU_EVENT_DISABLE_TIMING));
+  OK(cuCtxGetCurrent(&context));
+  held.hold();
+  OK(cuEventRecord(behind_kernel, held.stream));
+  OK(cuCtxWaitEvent(context, behind_kernel));
+  const CUdeviceptr next = allocate(kMiB);
+  EXPECT(held.busy());
+  EXPECT(next != block);
+  EXPECT_EQ(last_byte_of(next, kMiB), 0);
+  held.let_go();
+  OK(cuCtxSynchronize());
+  EXPECT_EQ(last_byte_of(block, kMiB), 0);
+}
+
+SCENARIO(a_refused_free_on_a_stream_keeps_a_direct_blocks_bytes) {
+  const CUdeviceptr block = direct_device_block();
+  soil(block, kMiB);
+  CUstream captured = create_stream();
+  CUstream other = create_stream();
+  OK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  EXPECT(cuMemFreeAsync(block, other) != CUDA_SUCCESS);
+  CUgraph graph = nullptr;
+  cuStreamEndCapture(captured, &graph);
+  OK(cuCtxSynchronize());
+  EXPECT_EQ(last_byte_of(block, kMiB), kOld);
 }
 
 // Managed blocks are the driver's until the first of them has been freed.
@@ -151,11 +189,17 @@ SCENARIO(a_capture_begins_while_a_run_of_frees_synchronizes) {
     for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
   };
   interleave("cuCtxSynchronize", free_all, [&] {
+    // The free stands still for longer than any wait of cupool's that gives up.
+    std::thread timer([] {
+      sleep_ms(300);
+      may_go_on = true;
+    });
     held.hold();
-    may_go_on = true;
-    CUgraph graph = nullptr;
     OK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
-    cuStreamEndCapture(captured, &graph);
+    timer.join();
+    sleep_ms(20);
+    CUgraph graph = nullptr;
+    OK(cuStreamEndCapture(captured, &graph));
     EXPECT(held.busy());
     held.let_go();
   });

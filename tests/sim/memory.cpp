@@ -201,8 +201,9 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   enqueue(queue_of(stream), [address] {
     const auto freed = world().allocations.extract(address);
     // A pool can use its own block again at once.
-    if (freed && freed.mapped().kind != Kind::stream_ordered)
-      world().awaiting_synchronization.push_back(freed.mapped().mapping);
+    if (!freed || freed.mapped().kind == Kind::stream_ordered) return true;
+    freed.mapped().mapping->holes.emplace(round_up(freed.mapped().size, 512), address);
+    world().awaiting_synchronization.push_back(freed.mapped().mapping);
     return true;
   });
   return CUDA_SUCCESS;
