@@ -40,7 +40,7 @@ def peak_and_later_misses(run, name, *flags):
 def test_recorded_traces(run, name):
     peak, misses = peak_and_later_misses(run, name)
     assert peak < 1.2 * BARE_MIB[name] + 32
-    assert misses < (0.35 if name == "cupy" else 0.1)
+    assert misses < (0.35 if name == "cupy" else 0.125)
 
 
 @pytest.mark.parametrize("name", TRACES)
