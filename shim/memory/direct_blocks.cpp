@@ -108,7 +108,7 @@ bool ask_ledger(Question question) {
 }
 
 bool is_small_and_filled(Range block) {
-  return block.size <= kLargestSmall && settings().pool == PoolMode::on && settings().fill == Fill::zero;
+  return block.size < kPage && settings().pool == PoolMode::on && settings().fill == Fill::zero;
 }
 
 bool has_own_bytes_in_driver(CudaPool& pool) {
@@ -118,37 +118,33 @@ bool has_own_bytes_in_driver(CudaPool& pool) {
 // Otherwise the driver has seen every small block of the kind, and places them as it does bare.
 bool placement_differs(CudaPool& pool) {
   if (pool.traits().migrates && settings().managed && can_pool_managed_memory(pool.context())) return true;
-  return (pool.pool().config().carve && pool.source().has_had_a_segment()) || has_own_bytes_in_driver(pool);
+  return pool.source().has_had_a_segment() || has_own_bytes_in_driver(pool);
 }
 
-bool give_back_in_stream_order(CudaPool& pool, Address address, CUstream stream) {
-  const Claim claim = pool.pool().begin_free(address);
+// False if the stream is stuck, as it is in a hardware queue that it shares with a waiting kernel.
+bool clears_in_time(PrivateStream& stream, Range block) {
+  // Several times what the pieces of the largest block take.
+  constexpr std::chrono::milliseconds kPatience(5);
+  // More pieces on a stuck stream would fill its queue, and the driver would then wait.
+  if (!stream.finishes_clears_by(deadline_in(kPatience))) return false;
+  for (Bytes done = 0; done < block.size; done += kMemsetBesideKernels)
+    stream.queue_zeros({block.base + done, std::min(block.size - done, kMemsetBesideKernels)});
+  return stream.finishes_clears_by(deadline_in(kPatience));
+}
+
+// The free follows any piece of the clear that is still queued.
+bool give_back(CudaPool& pool, Range block) {
+  CUstream stream = nullptr;
+  if (pool.source().fill_stream().get(stream) != CUDA_SUCCESS) return false;
+  const Claim claim = pool.pool().begin_free(block.base);
   if (!claim) return false;
-  if (driver::cuMemFreeAsync(address, stream) != CUDA_SUCCESS) {
+  prepare_direct_free(pool, block, true);
+  if (driver::cuMemFreeAsync(block.base, stream) != CUDA_SUCCESS) {
     pool.pool().cancel_free(claim);
     return false;
   }
   pool.pool().finish_free(claim, 0);
   return true;
-}
-
-// It uses a new stream, since the pool's own may be waiting for a kernel. That one can be stuck too, in a
-// hardware queue that it shares. The block then goes back behind its clear, and the result is false.
-bool clear_before_use(CudaPool& pool, Range block) {
-  // Several times what the pieces of the largest block take.
-  constexpr std::chrono::milliseconds kPatience(5);
-  const OwnWork work(pool.context());
-  CUstream stream = nullptr;
-  if (!work || driver::cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS) return true;
-  for (Bytes done = 0; done < block.size; done += kMemsetBesideKernels)
-    driver::cuMemsetD8Async(block.base + done, 0, std::min(block.size - done, kMemsetBesideKernels), stream);
-  const Nanoseconds deadline = deadline_in(kPatience);
-  bool kept = true;
-  // A synchronization would empty the program's memory pools.
-  for (Backoff backoff; kept && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY; backoff.wait())
-    kept = monotonic_now() < deadline || !give_back_in_stream_order(pool, block.base, stream);
-  driver::cuStreamDestroy_v2(stream);
-  return kept;
 }
 
 }  // namespace
@@ -161,7 +157,11 @@ bool note_direct_block(CudaPool& pool, Range block) {
   const bool has_old_bytes =
       pool.traits().on_host || ask_ledger([&](Ledger& blocks) { return blocks.add(block); });
   if (!has_old_bytes || !placement_differs(pool)) return true;
-  if (!pool.traits().host_visible) return clear_before_use(pool, block);
+  if (!pool.traits().host_visible) {
+    const OwnWork work(pool.context());
+    if (!work || clears_in_time(pool.source().fill_stream(), block)) return true;
+    if (give_back(pool, block)) return false;
+  }
   pool.source().fill(block.base, block.size, 0, nullptr);
   return true;
 }

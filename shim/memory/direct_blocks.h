@@ -1,7 +1,8 @@
 // Zeros in the small blocks that cupool leaves to the driver.
 //
-// The driver packs those into pages and does not clear them in between. With some blocks in the pool and some
-// in the driver, it would place them otherwise than bare, and give old bytes where the program got zeros.
+// Small means under 2 MiB here. The driver packs those into pages and does not clear them in between. With
+// some blocks in the pool and some in the driver, it would place them otherwise than bare, and give old bytes
+// where the program got zeros.
 #pragma once
 
 #include "shim/memory/cuda_pool.h"

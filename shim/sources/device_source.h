@@ -12,7 +12,7 @@ namespace cupool {
 class DeviceSource final : public DriverSource {
  public:
   DeviceSource(Context& context, void* owner, OtherCaches& other_caches)
-      : DriverSource(context, owner), other_caches_(other_caches), fill_stream_(context) {}
+      : DriverSource(context, owner), other_caches_(other_caches) {}
 
   Bytes available(Bytes wanted) override;
   Bytes empty_other_caches(Urgency urgency) override;
@@ -42,7 +42,6 @@ class DeviceSource final : public DriverSource {
   // The driver's last figure, corrected for this source's own doings since.
   std::atomic<Bytes> free_bytes_ = 0;
   std::atomic<Nanoseconds> free_bytes_good_until_ = 0;
-  PrivateStream fill_stream_;
 };
 
 }  // namespace cupool

@@ -1,5 +1,5 @@
-// Whether more than one thread has the driver allocate or free small blocks. Only then can a block arrive in
-// one of the driver's pages while another is leaving it.
+// Whether more than one thread has the driver allocate or free blocks under 2 MiB. Only then can a block
+// arrive in one of the driver's pages while another is leaving it.
 #pragma once
 
 #include <pthread.h>
@@ -14,7 +14,7 @@ class DirectThreads {
  public:
   // Call before the driver's allocation or free.
   static void note(Bytes size) {
-    if (size > kLargestSmall || several()) return;
+    if (size >= kPage || several()) return;
     pthread_t known{};
     if (!first.compare_exchange_strong(known, pthread_self()) && known != pthread_self()) more = true;
   }

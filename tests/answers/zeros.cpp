@@ -85,6 +85,22 @@ CASE(a_temporary_beside_full_pages_is_zero) {
   }
 }
 
+// Managed blocks are the driver's until the first is freed, and after a query that finds some cached.
+CASE(a_block_of_over_half_a_page_is_zero_beside_a_small_one) {
+  constexpr std::size_t kSize = 3 * kMiB / 2;
+  const CUdeviceptr first = allocate(kSize, Memory::managed);
+  allocate(4 * kKiB, Memory::managed);
+  check_and_soil(first, kSize);
+  OK(cuMemFree(first));
+  OK(cuMemFree(allocate(4 * kKiB, Memory::managed)));
+  std::size_t free = 0;
+  std::size_t total = 0;
+  OK(cuMemGetInfo(&free, &total));
+  const CUdeviceptr second = allocate(kSize, Memory::managed);
+  EXPECT_EQ(second, first);
+  EXPECT_EQ(holds_only(second, kSize, 0), is_preloaded());
+}
+
 CASE(small_temporaries_stay_zero_through_many_batches) {
   for (const Memory kind : kEveryKind) {
     for (int call = 0; call < 300; ++call) {
@@ -187,6 +203,36 @@ CASE(no_allocation_waits_for_a_kernel_that_fills_the_gpu) {
       OK(cuMemFree(blocks[2]));
     }
   }
+}
+
+CASE(no_allocation_waits_for_a_clear_in_a_blocked_hardware_queue) {
+  const Kernels kernels;
+  const SharedWord flag;
+  // The driver has eight queues by default.
+  std::array<CUstream, 8> streams{};
+  for (CUstream& stream : streams) stream = create_stream();
+  // Small blocks beyond a tenth of the card are the driver's.
+  std::size_t total = 0;
+  OK(cuDeviceTotalMem(&total, 0));
+  std::vector<CUdeviceptr> blocks(total / 8 / kMiB);
+  for (CUdeviceptr& block : blocks) block = allocate(kMiB);
+  for (std::size_t back = 1; back < 16; back += 2) {
+    const CUdeviceptr block = blocks[blocks.size() - back];
+    check_and_soil(block, kMiB, streams[0]);
+    OK(cuMemFreeAsync(block, streams[0]));
+  }
+  OK(cuCtxSynchronize());
+  CUevent after_first = create_event();
+  for (CUstream stream : streams) kernels.spin(stream, flag.address());
+  OK(cuEventRecord(after_first, streams[0]));
+  for (CUstream stream : streams) kernels.spin(stream, flag.address());
+  std::array<CUdeviceptr, 16> fresh{};
+  for (CUdeviceptr& block : fresh) block = allocate(kMiB);
+  EXPECT_EQ(cuEventQuery(after_first), CUDA_ERROR_NOT_READY);
+  flag.set(1);
+  OK(cuCtxSynchronize());
+  for (CUdeviceptr block : fresh) EXPECT(!is_preloaded() || holds_only(block, kMiB, 0));
+  for (int count = 0; count < 16; ++count) EXPECT(!is_preloaded() || holds_only(allocate(kMiB), kMiB, 0));
 }
 
 CASE(zeros_cost_no_other_thread_its_capture) {

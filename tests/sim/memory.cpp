@@ -130,17 +130,19 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
   }
   const bool small = size <= kPage / 2;
   const std::size_t lead = !small && setting("SIM_MISALIGN", 0) != 0 ? 512 : 0;
-  std::shared_ptr<Mapping> mapping = small ? world().open_pages[{context, kind, flags}].lock() : nullptr;
+  // A block of 1 to 2 MiB starts a page, and small ones can fill the rest.
+  auto& open_page = world().open_pages[{context, kind, flags}];
+  std::shared_ptr<Mapping> mapping = size < kPage && lead == 0 ? open_page.lock() : nullptr;
   if (mapping != nullptr) {
     if (const auto hole = mapping->holes.extract(round_up(size, 512))) return add(hole.mapped(), mapping);
   }
-  if (mapping == nullptr || mapping->filled + size > kPage) {
+  if (mapping == nullptr || !small || mapping->filled + size > kPage) {
     const std::size_t bytes = round_up(lead + size, kPage);
     if (used + bytes > capacity) return CUDA_ERROR_OUT_OF_MEMORY;
     mapping = std::make_shared<Mapping>(bytes, used, kind == Kind::pinned);
     if (kind == Kind::pinned) pin(mapping->base, bytes);
     if (kind == Kind::managed) madvise(mapping->base, bytes, MADV_DONTFORK);
-    if (small) world().open_pages[{context, kind, flags}] = mapping;
+    if (small || (size < kPage && lead == 0 && open_page.expired())) open_page = mapping;
     take_time(*mapping, kind);
   }
   const std::size_t offset = std::exchange(mapping->filled, mapping->filled + round_up(size, 512)) + lead;

@@ -10,14 +10,14 @@ KNOWN_LOSSES = [
         spare=2 * MILLISECOND,
     ),
     KnownLoss(
-        ["pairs/device-64K-among", "pairs/pinned-64K-among"],
+        [f"pairs/{kind}-{size}-among" for kind in ("device", "pinned") for size in ("4K", "64K")],
         "the driver does not clear a small block in a page that is in use",
-        spare=10,
+        spare=15,
     ),
     KnownLoss(
         [f"pairs/{kind}-1M-{company}" for kind in ("device", "pinned") for company in ("beside", "among", "shared")],
         "the driver does not clear a small block in a page that is in use",
-        spare=150,
+        spare=200,
     ),
     KnownLoss(
         ["pairs/managed-*M-*", "pairs/managed-4G-*"],
