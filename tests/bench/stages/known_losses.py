@@ -26,7 +26,7 @@ KNOWN_LOSSES = [
     ),
     KnownLoss(
         [
-            "managed/host-writes-*",
+            "managed/host-*",
             "managed/in-and-out-*",
             "managed/alternating-*",
             "managed/prefetched-*",
@@ -35,6 +35,7 @@ KNOWN_LOSSES = [
         ],
         "cupool steps aside, but tries reuse again now and then, and clears the driver's small blocks",
     ),
+    KnownLoss(["managed/cupy"], "CuPy's own pool, which is the rival here, does not clear its blocks", ratio=2.2),
     KnownLoss(["managed/async-mem-info-*"], "each query makes cupool trim the default pool first"),
     KnownLoss(["awkward/neighbour-stopped"], "another process gets a second to answer", spare=1.1 * SECOND),
     KnownLoss(

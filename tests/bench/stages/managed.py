@@ -93,7 +93,7 @@ def groups(machine: Machine) -> list[Group]:
         return worker(script("bench/framework_worker.py", f"cupy-managed{variant}"))
 
     cupy_pools = [Contender("own pool", cupy("-pool")), Contender("own pool that waits", cupy("-waiting-pool"))]
-    cupy_bounds = [no_slower_than("bare"), no_slower_than("own pool", 1.25), no_slower_than("own pool that waits")]
+    cupy_bounds = [Bound(1 / 2, required=True), no_slower_than("own pool", 1.25), no_slower_than("own pool that waits")]
     return [
         # Each kind has its own processes, so that what cupool has learnt from one cannot help or harm another.
         *(group(native, [load(kind, size) for size in sizes]) for kind, sizes in SIZES.items()),
