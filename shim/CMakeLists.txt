@@ -9,7 +9,7 @@ add_library(cupool_library SHARED
   sync/event_lanes.cpp sync/private_stream.cpp sync/stream_hold.cpp sync/submission_gate.cpp
   sources/address_map.cpp sources/device_source.cpp sources/driver_source.cpp sources/host_pages.cpp
   sources/default_pool.cpp sources/managed_source.cpp sources/page_state.cpp sources/pinned_source.cpp sources/pool_scrubber.cpp sources/sources.cpp
-  memory/clearing.cpp memory/cuda_pool.cpp memory/direct_blocks.cpp memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/make_room.cpp
+  memory/clearing.cpp memory/cuda_pool.cpp memory/direct_blocks.cpp memory/direct_clearer.cpp memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/make_room.cpp
   memory/managed_hints.cpp memory/pending_frees.cpp memory/pools.cpp memory/sync_memops.cpp
   copy/copy_use.cpp copy/crew.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
   copy/transfer.cpp

@@ -76,10 +76,12 @@ Growth Allocator::plan_growth(const Request& request, bool exact) {
   // A block that is reused in stream order is cleared on that stream.
   const bool stays_dirty = request.bytes >= kPage && request.lane == kContextLane &&
                            member_.cleaner != nullptr && member_.cleaner->is_paused();
-  return unpoolable() || stays_dirty ? Growth{{block_size_for(request.bytes), request.bytes},
-                                              SegmentKind::direct,
-                                              member_.pool.generation()}
-                                     : member_.pool.plan_growth(request.bytes, exact);
+  Pool& pool = member_.pool;
+  const Bytes size = block_size_for(request.bytes);
+  if (unpoolable() || stays_dirty) return {{size, request.bytes}, SegmentKind::direct, pool.generation()};
+  if (request.prefers_new_page && size < kPage && !exact && pool.config().carve)
+    return {{size, kPage}, SegmentKind::on_trial, pool.generation()};
+  return pool.plan_growth(request.bytes, exact);
 }
 
 Allocation Allocator::allocate_on_miss(const Request& request) {

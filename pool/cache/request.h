@@ -11,6 +11,8 @@ struct Request {
   Bytes bytes = 0;
   SiteId site = 0;
   Lane lane = kContextLane;  // On a stream's lane, the block is needed only in that stream's order.
+  // A small block gets a new page rather than a place among the driver's own, whatever that may strand.
+  bool prefers_new_page = false;
 };
 
 enum class Outcome : std::uint8_t { ok, out_of_memory, over_limit, source_error };

@@ -66,10 +66,11 @@ CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, F
   if (is_left_to_the_driver(pool, bytes)) {
     if (pool.traits().migrates) make_way_for_managed_block(pool, bytes);
     DirectThreads::note(bytes);
-    const Nanoseconds start = monotonic_now();
-    const CUresult result = allocate_in_driver(kind, forward);
-    observe(pool, bytes, start, result, address_in(*out));
-    return result;
+    while (true) {
+      const Nanoseconds start = monotonic_now();
+      const CUresult result = allocate_in_driver(kind, forward);
+      if (observe(pool, bytes, start, result, address_in(*out))) return result;
+    }
   }
   Address address = 0;
   const CUresult result = serve(pool, bytes, kNoStream, address);

@@ -138,11 +138,14 @@ void act_on_violations(Pool& pool) {
 
 CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   address = 0;
-  const Request request{bytes, settings().stacks ? record_call_stack() : 0, stream.lane};
+  Request request{bytes, settings().stacks ? record_call_stack() : 0, stream.lane,
+                  pool.direct_clearer().is_stuck()};
   Allocation allocation = pool.allocate(request);
-  while (allocation.outcome == Outcome::ok && allocation.direct &&
-         !note_direct_block(pool, {allocation.address, bytes}))
+  while (allocation.direct &&
+         !note_direct_block(pool, {allocation.address, bytes}, request.prefers_new_page)) {
+    request.prefers_new_page = true;
     allocation = pool.allocate(request);
+  }
   act_on_violations(pool.pool());
   if (allocation.outcome != Outcome::ok) return refuse(pool, bytes, allocation);
   // A block that comes straight from a free on a stream has not been cleared.
@@ -158,20 +161,24 @@ CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   return CUDA_SUCCESS;
 }
 
-void observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Address address) {
+bool observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Address address) {
   const Nanoseconds time = monotonic_now() - start;
   try {
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
       pool.allocator().count_failure({bytes}, Outcome::out_of_memory);
       report_refusal(pool, bytes);
     }
-    if (result != CUDA_SUCCESS) return;
+    if (result != CUDA_SUCCESS) return true;
     DriverSource::note_direct_block();
-    note_direct_block(pool, {address, bytes});
     const Request request{bytes, settings().stacks ? record_call_stack() : 0};
-    trace_allocation(pool.identity(), pool.allocator().adopt(address, request, time), bytes, 0);
+    const std::uint64_t serial = pool.allocator().adopt(address, request, time);
+    if (!note_direct_block(pool, {address, bytes}, pool.direct_clearer().is_stuck())) return false;
+    trace_allocation(pool.identity(), serial, bytes, 0);
+    return true;
   } catch (const std::bad_alloc&) {
-    return;  // The program has its block, which goes uncounted.
+    // The program gets its block, which goes uncounted.
+    note_direct_block(pool, {address, bytes}, true);
+    return true;
   }
 }
 

@@ -51,8 +51,9 @@ void act_on_violations(Pool& pool);
 CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address);
 inline constexpr Stream kNoStream{nullptr, kContextLane};
 
-// For a block that is not pooled: counts what the driver did since `start`.
-[[gnu::noinline]] void observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result,
+// For a block that is not pooled: counts what the driver did since `start`. False if the block could not be
+// cleared and has been freed, so that the caller has to allocate another.
+[[gnu::noinline]] bool observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result,
                                Address address);
 
 // A free of an address that cupool knows, or a null pool for one that it does not.

@@ -50,6 +50,7 @@ CudaPool::CudaPool(Context& context, const PoolIdentity& identity, PoolGroup& gr
       pool_(config_of_new_pool(identity), group.reclaimer.budget()),
       pending_(pool_, context, traits().host_visible),
       clearing_(pool_, context, *source_, traits()),
+      direct_clearer_(context),
       allocator_({pool_, *source_, pending_, &context, pool_.config().clears ? &clearing_ : nullptr},
                  group.reclaimer) {
   pool_.advance_time(uptime());
@@ -74,6 +75,7 @@ void CudaPool::forget() {
   pending_.forget();
   allocator_.forget();
   clearing_.finish(clearing_.queued());
+  direct_clearer_.forget();
   group_.reclaimer.budget().refund(source_->forget_context());
   const CudaPool* self = this;
   group_.preallocated_in.compare_exchange_strong(self, nullptr);

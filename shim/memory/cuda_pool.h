@@ -7,6 +7,7 @@
 #include "pool/allocator/allocator.h"
 #include "pool/formats/identity.h"
 #include "shim/memory/clearing.h"
+#include "shim/memory/direct_clearer.h"
 #include "shim/memory/pending_frees.h"
 #include "shim/sources/driver_source.h"
 #include "shim/sources/other_caches.h"
@@ -50,6 +51,7 @@ class CudaPool {
   Allocator& allocator() { return allocator_; }
   PendingFrees& pending() { return pending_; }
   Clearing& clearing() { return clearing_; }
+  DirectClearer& direct_clearer() { return direct_clearer_; }
   DriverSource& source() { return *source_; }
 
  private:
@@ -65,6 +67,7 @@ class CudaPool {
   Pool pool_;
   PendingFrees pending_;
   Clearing clearing_;
+  DirectClearer direct_clearer_;
   Allocator allocator_;  // Last, since other threads can reach the pool once this has joined the group.
 };
 

@@ -121,49 +121,34 @@ bool placement_differs(CudaPool& pool) {
   return pool.source().has_had_a_segment() || has_own_bytes_in_driver(pool);
 }
 
-// False if the stream is stuck, as it is in a hardware queue that it shares with a waiting kernel.
-bool clears_in_time(PrivateStream& stream, Range block) {
-  // Several times what the pieces of the largest block take.
-  constexpr std::chrono::milliseconds kPatience(5);
-  // More pieces on a stuck stream would fill its queue, and the driver would then wait.
-  if (!stream.finishes_clears_by(deadline_in(kPatience))) return false;
-  for (Bytes done = 0; done < block.size; done += kMemsetBesideKernels)
-    stream.queue_zeros({block.base + done, std::min(block.size - done, kMemsetBesideKernels)});
-  return stream.finishes_clears_by(deadline_in(kPatience));
-}
-
-// The free follows any piece of the clear that is still queued.
-bool give_back(CudaPool& pool, Range block) {
-  CUstream stream = nullptr;
-  if (pool.source().fill_stream().get(stream) != CUDA_SUCCESS) return false;
+void pass_over(CudaPool& pool, Range block) {
   const Claim claim = pool.pool().begin_free(block.base);
-  if (!claim) return false;
+  if (!claim) return;
   prepare_direct_free(pool, block, true);
-  if (driver::cuMemFreeAsync(block.base, stream) != CUDA_SUCCESS) {
-    pool.pool().cancel_free(claim);
-    return false;
-  }
+  pool.direct_clearer().free_after_clear(block.base);
   pool.pool().finish_free(claim, 0);
-  return true;
 }
 
 }  // namespace
 
 void note_driver_bytes_kept() { driver_bytes_kept = true; }
 
-bool note_direct_block(CudaPool& pool, Range block) {
+bool note_direct_block(CudaPool& pool, Range block, bool clears_are_stuck) {
   if (!is_small_and_filled(block)) return true;
   // Pinned memory is never cleared at the free, where a forked child may still be reading it.
   const bool has_old_bytes =
       pool.traits().on_host || ask_ledger([&](Ledger& blocks) { return blocks.add(block); });
   if (!has_old_bytes || !placement_differs(pool)) return true;
-  if (!pool.traits().host_visible) {
-    const OwnWork work(pool.context());
-    if (!work || clears_in_time(pool.source().fill_stream(), block)) return true;
-    if (give_back(pool, block)) return false;
+  if (pool.traits().host_visible) {
+    pool.source().fill(block.base, block.size, 0, nullptr);
+    return true;
   }
-  pool.source().fill(block.base, block.size, 0, nullptr);
-  return true;
+  // No new page was to be had, so without cupool too, the block would lie in a used page and hold old bytes.
+  if (clears_are_stuck) return true;
+  const OwnWork work(pool.context());
+  if (!work || pool.direct_clearer().clears_in_time(block)) return true;
+  pass_over(pool, block);
+  return false;
 }
 
 void note_direct_export(Address pointer) {

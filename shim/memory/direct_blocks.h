@@ -12,9 +12,10 @@ namespace cupool {
 // Call when cupool keeps a small device allocation for itself, which keeps the driver's page in use.
 void note_driver_bytes_kept();
 
-// Call for each direct block, before the program gets it. False if it is device memory that could not be
-// cleared in time. It has then been freed, and the caller allocates another.
-[[gnu::noinline]] bool note_direct_block(CudaPool& pool, Range block);
+// Call for each direct block that the pool has on record, before the program gets it. False if it is device
+// memory that could not be cleared in time. It has then been freed, and the caller allocates another with
+// `clears_are_stuck`, which always succeeds.
+[[gnu::noinline]] bool note_direct_block(CudaPool& pool, Range block, bool clears_are_stuck);
 // Call when memory outside the segments has been exported.
 void note_direct_export(Address pointer);
 // Call before the driver frees a direct block. An error is the free's.

@@ -92,13 +92,14 @@ CUresult DeviceSource::fill(Address address, Bytes bytes, unsigned char value, C
   const NoCancellation uncancelled;
   const RelaxedCapture relaxed;
   // A stream of cupool's own, so that the fill waits for none of the program's work.
-  CUresult result = fill_stream().get(stream);
+  CUresult result = fill_stream_.get(stream);
   if (result == CUDA_SUCCESS) result = driver::cuMemsetD8Async(address, value, bytes, stream);
   return result == CUDA_SUCCESS ? driver::cuStreamSynchronize(stream) : result;
 }
 
 Bytes DeviceSource::forget_context() {
   free_bytes_good_until_ = 0;
+  fill_stream_.forget();
   return held_up_.exchange(0) + DriverSource::forget_context();
 }
 

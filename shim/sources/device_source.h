@@ -12,7 +12,7 @@ namespace cupool {
 class DeviceSource final : public DriverSource {
  public:
   DeviceSource(Context& context, void* owner, OtherCaches& other_caches)
-      : DriverSource(context, owner), other_caches_(other_caches) {}
+      : DriverSource(context, owner), other_caches_(other_caches), fill_stream_(context) {}
 
   Bytes available(Bytes wanted) override;
   Bytes empty_other_caches(Urgency urgency) override;
@@ -37,6 +37,7 @@ class DeviceSource final : public DriverSource {
   void note_change(Bytes taken, Bytes returned);
 
   OtherCaches& other_caches_;
+  PrivateStream fill_stream_;  // A fill must not queue behind clears and releases.
   std::atomic<Bytes> held_up_ = 0;
   std::atomic<bool> queueing_refused_ = false;
   // The driver's last figure, corrected for this source's own doings since.

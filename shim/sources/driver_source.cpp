@@ -161,7 +161,6 @@ void DriverSource::release_refused() {
 Bytes DriverSource::forget_context() {
   refused_.clear();
   stream_.forget();
-  fill_stream_.forget();
   return refused_bytes_.exchange(0);
 }
 

@@ -28,8 +28,7 @@ enum class Cleared : std::uint8_t {
 class DriverSource : public SegmentSource {
  public:
   // The address map gives `owner` for this source's segments.
-  DriverSource(Context& context, void* owner)
-      : context_(context), owner_(owner), stream_(context), fill_stream_(context) {}
+  DriverSource(Context& context, void* owner) : context_(context), owner_(owner), stream_(context) {}
 
   Acquired acquire(Bytes size, SegmentKind kind) final;
   bool begin_releases(Urgency urgency) final;
@@ -56,8 +55,6 @@ class DriverSource : public SegmentSource {
   std::mutex& clearing_mutex() { return clearing_mutex_; }
   // For queued clears and releases.
   PrivateStream& stream() { return stream_; }
-  // For the fill of a block that is being allocated, which must not queue behind those.
-  PrivateStream& fill_stream() { return fill_stream_; }
   [[nodiscard]] bool has_had_a_segment() const { return has_had_a_segment_.load(); }
   // For a part of a segment that is never used again: a forked child does not get it.
   virtual void leave_out_of_forks(Range /*unused*/) {}
@@ -119,7 +116,6 @@ class DriverSource : public SegmentSource {
   Context& context_;
   void* const owner_;
   PrivateStream stream_;
-  PrivateStream fill_stream_;
   std::mutex clearing_mutex_;
   std::atomic<bool> has_had_a_segment_ = false;
   SpinLock turn_;  // Held for a run, and guards what follows.

@@ -205,34 +205,68 @@ CASE(no_allocation_waits_for_a_kernel_that_fills_the_gpu) {
   }
 }
 
-CASE(no_allocation_waits_for_a_clear_in_a_blocked_hardware_queue) {
-  const Kernels kernels;
-  const SharedWord flag;
-  // The driver has eight queues by default.
-  std::array<CUstream, 8> streams{};
-  for (CUstream& stream : streams) stream = create_stream();
-  // Small blocks beyond a tenth of the card are the driver's.
-  std::size_t total = 0;
-  OK(cuDeviceTotalMem(&total, 0));
-  std::vector<CUdeviceptr> blocks(total / 8 / kMiB);
-  for (CUdeviceptr& block : blocks) block = allocate(kMiB);
-  for (std::size_t back = 1; back < 16; back += 2) {
-    const CUdeviceptr block = blocks[blocks.size() - back];
-    check_and_soil(block, kMiB, streams[0]);
-    OK(cuMemFreeAsync(block, streams[0]));
+namespace {
+
+// Leaves many of the driver's small places with old bytes, and then blocks every hardware queue.
+class BlockedQueues {
+ public:
+  static constexpr std::size_t kHoles = 200;
+
+  // With `fills_the_card`, those places are all the memory that is left.
+  explicit BlockedQueues(bool fills_the_card) {
+    // The driver has eight queues by default.
+    std::array<CUstream, 8> streams{};
+    for (CUstream& stream : streams) stream = create_stream();
+    // Small blocks beyond a tenth of the card are the driver's.
+    std::size_t total = 0;
+    OK(cuDeviceTotalMem(&total, 0));
+    std::vector<CUdeviceptr> blocks(total / 8 / kMiB + 2 * kHoles);
+    for (CUdeviceptr& block : blocks) block = allocate(kMiB);
+    for (std::size_t hole = 0; hole < kHoles; ++hole)
+      check_and_soil(blocks[blocks.size() - 1 - 2 * hole], kMiB, streams[0]);
+    for (std::size_t size = kGiB; fills_the_card && size >= 2 * kMiB; size /= 2) {
+      for (CUdeviceptr block = 0; cuMemAlloc(&block, size) == CUDA_SUCCESS;) {
+      }
+    }
+    for (std::size_t hole = 0; hole < kHoles; ++hole)
+      OK(cuMemFreeAsync(blocks[blocks.size() - 1 - 2 * hole], streams[0]));
+    OK(cuCtxSynchronize());
+    for (CUstream stream : streams) kernels_.spin(stream, flag_.address());
+    OK(cuEventRecord(after_first_, streams[0]));
+    for (CUstream stream : streams) kernels_.spin(stream, flag_.address());
   }
-  OK(cuCtxSynchronize());
-  CUevent after_first = create_event();
-  for (CUstream stream : streams) kernels.spin(stream, flag.address());
-  OK(cuEventRecord(after_first, streams[0]));
-  for (CUstream stream : streams) kernels.spin(stream, flag.address());
+
+  // The kernels give up by themselves, so an allocation that waited for them would not hang but fail this.
+  void unblock() const {
+    EXPECT_EQ(cuEventQuery(after_first_), CUDA_ERROR_NOT_READY);
+    flag_.set(1);
+    OK(cuCtxSynchronize());
+  }
+
+ private:
+  Kernels kernels_;
+  SharedWord flag_;
+  CUevent after_first_ = create_event();
+};
+
+}  // namespace
+
+CASE(no_allocation_waits_for_a_clear_in_a_blocked_hardware_queue) {
+  const BlockedQueues queues(false);
   std::array<CUdeviceptr, 16> fresh{};
-  for (CUdeviceptr& block : fresh) block = allocate(kMiB);
-  EXPECT_EQ(cuEventQuery(after_first), CUDA_ERROR_NOT_READY);
-  flag.set(1);
-  OK(cuCtxSynchronize());
+  std::vector<std::thread> threads;
+  for (CUdeviceptr& block : fresh) threads.push_back(in_thread([&block] { block = allocate(kMiB); }));
+  for (std::thread& thread : threads) thread.join();
+  queues.unblock();
   for (CUdeviceptr block : fresh) EXPECT(!is_preloaded() || holds_only(block, kMiB, 0));
   for (int count = 0; count < 16; ++count) EXPECT(!is_preloaded() || holds_only(allocate(kMiB), kMiB, 0));
+}
+
+CASE(a_blocked_hardware_queue_does_not_use_up_the_last_places_on_a_card) {
+  const BlockedQueues queues(true);
+  // One place stays behind the clear that got stuck.
+  for (std::size_t count = 0; count < BlockedQueues::kHoles - 1; ++count) allocate(kMiB);
+  queues.unblock();
 }
 
 CASE(zeros_cost_no_other_thread_its_capture) {

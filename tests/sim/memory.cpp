@@ -23,6 +23,13 @@ void take_time(const Mapping& mapping, Kind kind) {
   }
 }
 
+void leave_hole(const Allocation& allocation, CUdeviceptr address) {
+  if (allocation.size >= kPage || allocation.kind == Kind::stream_ordered) return;
+  world().holes.insert(
+      {{allocation.context, allocation.kind, allocation.flags, round_up(allocation.size, 512)},
+       {allocation.mapping, address}});
+}
+
 CUresult remove_after_wait(Call& call, Allocations::iterator found) {
   const auto [address, allocation] = *found;
   ++world().frees_waiting;
@@ -38,7 +45,7 @@ CUresult remove_after_wait(Call& call, Allocations::iterator found) {
   --world().frees_waiting;
   if (result == CUDA_SUCCESS) world().allocations.erase(address);
   if (result == CUDA_SUCCESS && allocation.mapping != nullptr) {
-    allocation.mapping->holes.emplace(round_up(allocation.size, 512), address);
+    leave_hole(allocation, address);
     auto& hints = allocation.mapping->hints;
     hints.erase(hints.lower_bound(address / kHostPage),
                 hints.lower_bound((address + allocation.size) / kHostPage));
@@ -133,8 +140,8 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
   // A block of 1 to 2 MiB starts a page, and small ones can fill the rest.
   auto& open_page = world().open_pages[{context, kind, flags}];
   std::shared_ptr<Mapping> mapping = size < kPage && lead == 0 ? open_page.lock() : nullptr;
-  if (mapping != nullptr) {
-    if (const auto hole = mapping->holes.extract(round_up(size, 512))) return add(hole.mapped(), mapping);
+  while (const auto hole = world().holes.extract({context, kind, flags, round_up(size, 512)})) {
+    if (const auto page = hole.mapped().first.lock()) return add(hole.mapped().second, page);
   }
   if (mapping == nullptr || !small || mapping->filled + size > kPage) {
     const std::size_t bytes = round_up(lead + size, kPage);
@@ -204,7 +211,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
     const auto freed = world().allocations.extract(address);
     // A pool can use its own block again at once.
     if (!freed || freed.mapped().kind == Kind::stream_ordered) return true;
-    freed.mapped().mapping->holes.emplace(round_up(freed.mapped().size, 512), address);
+    leave_hole(freed.mapped(), address);
     world().awaiting_synchronization.push_back(freed.mapped().mapping);
     return true;
   });

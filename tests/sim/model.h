@@ -95,8 +95,7 @@ struct Mapping {
   std::size_t& used;
   unsigned long long id;
   MemoryPool* pool = nullptr;
-  std::multimap<std::size_t, CUdeviceptr> holes;  // By size. They keep their bytes.
-  int file = -1;                                  // Once exported.
+  int file = -1;  // Once exported.
   std::map<CUdeviceptr, PageHints> hints;
 };
 
@@ -154,6 +153,10 @@ struct World {
   // Freed on a stream. The memory is back only at the next synchronization.
   std::vector<std::shared_ptr<Mapping>> awaiting_synchronization;
   std::map<std::tuple<Context*, Kind, unsigned>, std::weak_ptr<Mapping>> open_pages;
+  // Places under 2 MiB that were freed, by their size too. They keep their bytes while their page is in use.
+  std::multimap<std::tuple<Context*, Kind, unsigned, std::size_t>,
+                std::pair<std::weak_ptr<Mapping>, CUdeviceptr>>
+      holes;
   std::vector<std::shared_ptr<Queue>> busy;
   std::map<CUstream, std::shared_ptr<Queue>> streams;
   std::map<std::pair<Context*, std::thread::id>, std::shared_ptr<Queue>> default_streams;

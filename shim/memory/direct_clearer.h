@@ -1,0 +1,36 @@
+// Clears a small direct device block while its allocation waits.
+//
+// The clear can get stuck in a hardware queue that it shares with one of the program's kernels, and that
+// kernel may be waiting for the thread that allocates. So the wait is short, and while one clear is stuck, no
+// other is queued behind it.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "shim/sync/private_stream.h"
+
+namespace cupool {
+
+class DirectClearer {
+ public:
+  explicit DirectClearer(Context& context) : context_(context), stream_(context) {}
+
+  [[nodiscard]] bool is_stuck() { return stuck_.load(std::memory_order_relaxed) && is_still_stuck(); }
+  // These two need the context to be current.
+  bool clears_in_time(Range block);
+  // Frees a block that was not cleared in time, behind any part of its clear that is still queued.
+  void free_after_clear(Address block);
+  // The context has died.
+  void forget();
+
+ private:
+  [[gnu::cold, gnu::noinline]] bool is_still_stuck();
+
+  Context& context_;
+  PrivateStream stream_;
+  std::mutex turn_;  // Held to use the stream. The pieces of several blocks at once could fill its queue.
+  std::atomic<bool> stuck_ = false;
+};
+
+}  // namespace cupool
