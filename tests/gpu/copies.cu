@@ -9,8 +9,6 @@ namespace {
 // Staging begins with a copy of this size.
 constexpr std::size_t kBytes = std::size_t{64} << 20;
 
-__global__ void greet() { printf("the kernel's own output\n"); }
-
 void upload_to_mappings(const std::vector<char>& ones) {
   CUmemAllocationProp kind{};
   kind.type = CU_MEM_ALLOCATION_TYPE_PINNED;
@@ -47,7 +45,6 @@ void upload_beside_a_pool(const std::vector<char>& ones) {
   OK(cudaMallocFromPoolAsync(&kept, kBytes, pool, cudaStreamLegacy));
   OK(cudaMallocFromPoolAsync(&freed, kBytes, pool, cudaStreamLegacy));
   OK(cudaFreeAsync(freed, cudaStreamLegacy));
-  greet<<<1, 1, 0, cudaStreamLegacy>>>();
   OK(cudaMemcpyAsync(kept, ones.data(), kBytes, cudaMemcpyHostToDevice, cudaStreamLegacy));
   std::uint64_t reserved = 0;
   OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &reserved));

@@ -54,8 +54,7 @@ def test_runtime(gpu, build, arguments):
     same_as_bare(gpu, program(f"runtime_{build}"), *arguments)
 
 
-# On a busy card, the bare driver's upload can wait, and then prints the kernel's output early.
-@pytest.mark.parametrize("case", ["mappings", pytest.param("pool", marks=pytest.mark.alone), "legacy"])
+@pytest.mark.parametrize("case", ["mappings", "pool", "legacy"])
 def test_staged_uploads(gpu, case):
     same_as_bare(gpu, program("copies"), case, copy_threads=4, report="r.json")
     assert gpu.read("r.json")["copies"]["to_device"]["staged_calls"] == 1

@@ -11,7 +11,6 @@ from plan import (
     MILLISECOND,
     NO_SLOWER,
     PINNED_SEGMENT,
-    SECOND,
     Bound,
     Group,
     Load,
@@ -45,8 +44,6 @@ FURTHER_BOUNDS = [
     (["*"], SLEEPS),
 ]
 SPARE_TIME = {
-    # Another process gets a second to answer, and the wait may overshoot a little.
-    "neighbour-stopped": 1.05 * SECOND,
     # The driver's first stream-ordered free in a process takes this long.
     "release-first": 15 * MILLISECOND,
     # The pool's own look-up comes on top of the driver's.

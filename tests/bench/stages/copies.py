@@ -51,7 +51,8 @@ def framework_group(name: str, loads: list[Load]) -> Group:
     contenders = [
         Contender(each.name, each.program, each.settings, environment) for each in bare_and_cupool(framework(name))
     ]
-    return Group(contenders, loads, lacks=missing_modules(name))
+    # Staging starts only once a process has copied a good deal.
+    return Group(contenders, loads, warm_up_rounds=2, lacks=missing_modules(name))
 
 
 def groups(_: Machine) -> list[Group]:

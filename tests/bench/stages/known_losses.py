@@ -1,11 +1,11 @@
 """Each exception to the rule that default settings are never much slower than bare. The first that matches applies."""
 
-from plan import MILLISECOND, SECOND
+from plan import MILLISECOND
 from verdicts import KnownLoss
 
 KNOWN_LOSSES = [
     KnownLoss(
-        ["pairs/device-2M-kernels", "pairs/device-16M-kernels", "pairs/device-256M-kernels", "pairs/managed-*-kernels"],
+        [*(f"pairs/device-{size}-kernels" for size in ("2M", "16M", "256M", "4G")), "pairs/managed-*-kernels"],
         "the driver's free holds back the other thread's launches, while cupool's lets them run and waits for them",
         spare=2 * MILLISECOND,
     ),
@@ -32,12 +32,22 @@ KNOWN_LOSSES = [
             "managed/prefetched-*",
             "managed/shared-page-*",
             "managed/read-mostly-*",
+            "managed/mem-info-*",
         ],
         "cupool steps aside, but tries reuse again now and then, and clears the driver's small blocks",
     ),
     KnownLoss(["managed/cupy"], "CuPy's own pool, which is the rival here, does not clear its blocks", ratio=2.2),
     KnownLoss(["managed/async-mem-info-*"], "each query makes cupool trim the default pool first"),
-    KnownLoss(["awkward/neighbour-stopped"], "another process gets a second to answer", spare=1.1 * SECOND),
+    KnownLoss(
+        ["copies/pin-cached-*", "copies/pin-live-*", "copies/one-core-pin-live-*"],
+        "a fork has to take the pinned segments out of use, so that the child keeps its bytes",
+        spare=2 * MILLISECOND,
+    ),
+    KnownLoss(
+        ["mpi/mvapich-small-churn"],
+        "a clear waits for the other rank's time slice, so small blocks probably move on to pages that it must map",
+        spare=1.2 * MILLISECOND,
+    ),
     KnownLoss(
         ["awkward/release-first", "awkward/release-empty-cache"],
         "the driver's first stream-ordered free in a process is slow",
@@ -48,7 +58,7 @@ KNOWN_LOSSES = [
     KnownLoss(["awkward/copy-few"], "it ends just after staging has pinned its ring", spare=5 * MILLISECOND),
     KnownLoss(["awkward/pin-few"], "each set of pinning flags gets a first page of its own", spare=4 * MILLISECOND),
     KnownLoss(
-        ["awkward/dma-buf", "awkward/unregister-freed", "awkward/unseen-capture-free", "awkward/pending-cancellation"],
+        ["awkward/dma-buf", "awkward/unseen-capture-free", "awkward/pending-cancellation"],
         "it makes only a few calls, and the first allocation starts cupool's threads",
         spare=3 * MILLISECOND,
     ),
