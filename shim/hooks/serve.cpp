@@ -57,6 +57,15 @@ void report_refusal(CudaPool& pool, Bytes bytes) {
   pool.pool().defer_free(claim, kContextLane);
 }
 
+// The last free place on the card may be one that was passed over, and that comes back after its clear.
+Allocation allocate_despite_late_clears(CudaPool& pool, const Request& request) {
+  Allocation allocation = pool.allocate(request);
+  if (request.prefers_new_page && allocation.outcome == Outcome::out_of_memory &&
+      pool.direct_clearer().gets_going())
+    allocation = pool.allocate(request);
+  return allocation;
+}
+
 OpenFree open_claim(CudaPool& pool, Address address) {
   OpenFree open{&pool, pool.pool().begin_free(address)};
   if (!open.claim) pool.pool().count_bad_free(address);
@@ -140,11 +149,11 @@ CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   address = 0;
   Request request{bytes, settings().stacks ? record_call_stack() : 0, stream.lane,
                   pool.direct_clearer().is_stuck()};
-  Allocation allocation = pool.allocate(request);
+  Allocation allocation = allocate_despite_late_clears(pool, request);
   while (allocation.direct &&
          !note_direct_block(pool, {allocation.address, bytes}, request.prefers_new_page)) {
     request.prefers_new_page = true;
-    allocation = pool.allocate(request);
+    allocation = allocate_despite_late_clears(pool, request);
   }
   act_on_violations(pool.pool());
   if (allocation.outcome != Outcome::ok) return refuse(pool, bytes, allocation);
@@ -176,9 +185,8 @@ bool observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Ad
     trace_allocation(pool.identity(), serial, bytes, 0);
     return true;
   } catch (const std::bad_alloc&) {
-    // The program gets its block, which goes uncounted.
-    note_direct_block(pool, {address, bytes}, true);
-    return true;
+    // The block goes uncounted.
+    return note_direct_block(pool, {address, bytes}, true);
   }
 }
 

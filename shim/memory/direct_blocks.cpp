@@ -133,7 +133,7 @@ void pass_over(CudaPool& pool, Range block) {
 
 void note_driver_bytes_kept() { driver_bytes_kept = true; }
 
-bool note_direct_block(CudaPool& pool, Range block, bool clears_are_stuck) {
+bool note_direct_block(CudaPool& pool, Range block, bool is_last_resort) {
   if (!is_small_and_filled(block)) return true;
   // Pinned memory is never cleared at the free, where a forked child may still be reading it.
   const bool has_old_bytes =
@@ -143,10 +143,13 @@ bool note_direct_block(CudaPool& pool, Range block, bool clears_are_stuck) {
     pool.source().fill(block.base, block.size, 0, nullptr);
     return true;
   }
-  // No new page was to be had, so without cupool too, the block would lie in a used page and hold old bytes.
-  if (clears_are_stuck) return true;
+  // A kernel may be waiting for this thread, so the block then goes out with its old bytes.
+  if (is_last_resort && !pool.direct_clearer().gets_going()) return true;
+  // Several times what the pieces of the largest block take.
+  constexpr std::chrono::milliseconds kPatience(5);
   const OwnWork work(pool.context());
-  if (!work || pool.direct_clearer().clears_in_time(block)) return true;
+  if (!work || pool.direct_clearer().clears_within(block, is_last_resort ? kLongestWaitForOthers : kPatience))
+    return true;
   pass_over(pool, block);
   return false;
 }

@@ -207,6 +207,13 @@ CASE(no_allocation_waits_for_a_kernel_that_fills_the_gpu) {
 
 namespace {
 
+void take_all_blocks_down_to(std::size_t smallest) {
+  for (std::size_t size = kGiB; size >= smallest; size /= 2) {
+    for (CUdeviceptr block = 0; cuMemAlloc(&block, size) == CUDA_SUCCESS;) {
+    }
+  }
+}
+
 // Leaves many of the driver's small places with old bytes, and then blocks every hardware queue.
 class BlockedQueues {
  public:
@@ -224,10 +231,7 @@ class BlockedQueues {
     for (CUdeviceptr& block : blocks) block = allocate(kMiB);
     for (std::size_t hole = 0; hole < kHoles; ++hole)
       check_and_soil(blocks[blocks.size() - 1 - 2 * hole], kMiB, streams[0]);
-    for (std::size_t size = kGiB; fills_the_card && size >= 2 * kMiB; size /= 2) {
-      for (CUdeviceptr block = 0; cuMemAlloc(&block, size) == CUDA_SUCCESS;) {
-      }
-    }
+    if (fills_the_card) take_all_blocks_down_to(2 * kMiB);
     for (std::size_t hole = 0; hole < kHoles; ++hole)
       OK(cuMemFreeAsync(blocks[blocks.size() - 1 - 2 * hole], streams[0]));
     OK(cuCtxSynchronize());
@@ -267,6 +271,29 @@ CASE(a_blocked_hardware_queue_does_not_use_up_the_last_places_on_a_card) {
   // One place stays behind the clear that got stuck.
   for (std::size_t count = 0; count < BlockedQueues::kHoles - 1; ++count) allocate(kMiB);
   queues.unblock();
+  allocate(kMiB);
+}
+
+// The driver pairs these blocks in its pages, and gives each page back. cupool pairs them otherwise.
+CASE(the_last_places_on_a_card_are_zero) {
+  std::size_t total = 0;
+  OK(cuDeviceTotalMem(&total, 0));
+  std::vector<CUdeviceptr> pooled(total / 8 / (2 * kMiB) * 2);
+  for (CUdeviceptr& block : pooled) block = allocate(kMiB);
+  std::vector<CUdeviceptr> pairs;
+  for (std::size_t first = 0; first < 12; first += 2) {
+    allocate(kMiB);
+    OK(cuMemFree(pooled[first]));
+    OK(cuMemFree(pooled[first + 1]));
+    allocate(kMiB);
+    pairs.insert(pairs.end(), {allocate(kMiB), allocate(kMiB)});
+  }
+  for (const CUdeviceptr block : pairs) check_and_soil(block, kMiB, nullptr);
+  take_all_blocks_down_to(kMiB);
+  for (const CUdeviceptr block : pairs) OK(cuMemFreeAsync(block, nullptr));
+  OK(cuCtxSynchronize());
+  for (CUdeviceptr& block : pairs) block = allocate(kMiB);
+  for (const CUdeviceptr block : pairs) EXPECT(!is_preloaded() || holds_only(block, kMiB, 0));
 }
 
 CASE(zeros_cost_no_other_thread_its_capture) {
