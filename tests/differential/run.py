@@ -82,13 +82,6 @@ def outcomes(comparison: Comparison, arguments: argparse.Namespace) -> Iterator[
     def compare(program: Program) -> list[tuple[Program, Outcome]]:
         return [(program, comparison.compare(program.steps))] if time.monotonic() < deadline else []
 
-    def confirmed(program: Program, outcome: Outcome) -> tuple[Program, Outcome]:
-        """One program that is stuck in the driver holds up the others on its card, bare too."""
-        if outcome.difference and outcome.difference.kind() == "stuck" and arguments.jobs > 1:
-            print(f"{program.name} was stuck beside other programs, so it runs again alone", flush=True)
-            return program, comparison.compare(program.steps, REPLAYS)
-        return program, outcome
-
     # Long enough that few jobs wait for the last program of a group.
     group_size = 8 * arguments.jobs
     with ThreadPoolExecutor(arguments.jobs) as pool:
@@ -98,8 +91,8 @@ def outcomes(comparison: Comparison, arguments: argparse.Namespace) -> Iterator[
             group = [Program(f"seed-{n}", defined_part(generate(n))) for n in seeds[start : start + group_size]]
             alone = [each for each in group if each.needs_the_whole_card() and not arguments.simulated]
             together = list(pool.map(compare, [each for each in group if each not in alone]))
-            yield from (confirmed(*result) for results in together for result in results)
-            yield from (result for program in alone for result in compare(program))
+            for results in [*together, *map(compare, alone)]:
+                yield from results
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -64,20 +64,6 @@ def test_a_free_that_does_not_wait_is_found(run):
     assert "bare: all 5; cupool: all 0" in run.bare(*TESTER, "--shrink", 0, "free.txt", free="defer", status=1).stdout
 
 
-@pytest.mark.parametrize(("stuck_runs", "differences"), [(1, 0), (100, 1)])
-def test_a_program_that_is_stuck_beside_others_runs_again_alone(run, stuck_runs, differences):
-    (run.folder / "tests").mkdir()
-    interpreter = run.folder / "tests/interpreter"
-    count = run.folder / "count"
-    script = f'[ "$CUPOOL_STRICT" ] && echo >>{count} && [ "$(wc -l <{count})" -le {stuck_runs} ] && echo stuck'
-    interpreter.write_text(f"#!/bin/sh\n{script}\nexit 0\n")
-    interpreter.chmod(0o755)
-    options = "--build", ".", "--library", LIBRARY, "--jobs", 2, "--programs", 1, "--shrink", 0
-    output = run.bare(*TESTER, *options, status=differences).stdout
-    assert "runs again alone" in output
-    assert totals_of(output)["differences"] == differences
-
-
 def test_comparing_nothing_is_a_failure(run):
     assert "too few programs" in run.bare(*TESTER, "--programs", 0, status=1).stderr
 
