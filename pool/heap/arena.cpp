@@ -247,6 +247,30 @@ void Arena::begin_clearing(bool shared_too, std::size_t most_runs, std::vector<R
   }
 }
 
+Range Arena::begin_clearing_exported_place(Bytes size) {
+  BlockId id = dirty_.last(DirtyRuns::kShared);
+  if (id == kNone || blocks_[id].whole_pages()) return {};
+  const Block& run = blocks_[id];
+  const auto free_bytes_in = [&](BlockId neighbour) {
+    const bool joins = neighbour != kNone && blocks_[neighbour].state == BlockState::free &&
+                       blocks_[neighbour].address / kPage == run.address / kPage;
+    return joins ? blocks_[neighbour].size : 0;
+  };
+  const Bytes below = free_bytes_in(run.below);
+  const Bytes place = below + run.size + free_bytes_in(run.above);
+  const BlockId hole = index_.best_part_of_page(size);
+  const bool has_a_rival = hole != kNone && hole != run.above && blocks_[hole].size < place;
+  if (size <= below || size > place || has_a_rival) return {};
+  dirty_.remove(blocks_, id, DirtyRuns::kShared);
+  if (size - below < run.size) {
+    const BlockId rest = std::exchange(id, split_front(id, size - below));
+    dirty_.add(blocks_, rest, DirtyRuns::kShared);
+  }
+  dirty_.begin_batch();
+  dirty_.add(blocks_, id, DirtyRuns::kClearing);
+  return {blocks_[id].address, blocks_[id].size};
+}
+
 void Arena::finish_clearing(std::uint64_t batch) {
   for (BlockId id = kNone; (id = dirty_.first(DirtyRuns::kClearing)) != kNone && blocks_[id].tick <= batch;) {
     dirty_.remove(blocks_, id, DirtyRuns::kClearing);

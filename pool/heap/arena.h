@@ -75,6 +75,9 @@ class Arena {
   // Moves up to `most_runs` dirty runs into a new batch, and adds them to `runs`, which must have the
   // capacity.
   void begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs);
+  // Makes a batch of just the bytes that a small block would cover in the place that was freed last in an
+  // exported page. Empty unless that place is the best fit. Call blocks().reserve() first.
+  Range begin_clearing_exported_place(Bytes size);
   // The batches up to this one are clear.
   void finish_clearing(std::uint64_t batch);
   // Whether a run on the list could serve a block of this size once it is clear.

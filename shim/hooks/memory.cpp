@@ -66,10 +66,11 @@ CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, F
   if (is_left_to_the_driver(pool, bytes)) {
     if (pool.traits().migrates) make_way_for_managed_block(pool, bytes);
     DirectThreads::note(bytes);
-    while (true) {
+    for (bool has_run_out = false;;) {
       const Nanoseconds start = monotonic_now();
       const CUresult result = allocate_in_driver(kind, forward);
-      if (observe(pool, bytes, start, result, address_in(*out))) return result;
+      if (observe(pool, {address_in(*out), bytes}, start, result, has_run_out)) return result;
+      has_run_out = has_run_out || result == CUDA_ERROR_OUT_OF_MEMORY;
     }
   }
   Address address = 0;

@@ -57,13 +57,21 @@ void report_refusal(CudaPool& pool, Bytes bytes) {
   pool.pool().defer_free(claim, kContextLane);
 }
 
-// The last free place on the card may be one that was passed over, and that comes back after its clear.
-Allocation allocate_despite_late_clears(CudaPool& pool, const Request& request) {
-  Allocation allocation = pool.allocate(request);
-  if (request.prefers_new_page && allocation.outcome == Outcome::out_of_memory &&
-      pool.direct_clearer().gets_going())
-    allocation = pool.allocate(request);
-  return allocation;
+// A new page needs no clear. If none can be had, the driver's places that hold old bytes are set aside one by
+// one, and they come back once the late clear has finished. No block ever goes out with old bytes instead.
+[[gnu::cold, gnu::noinline]] Allocation allocate_despite_a_late_clear(CudaPool& pool, Request request) {
+  request.prefers_new_page = true;
+  const Nanoseconds give_up = deadline_in(kLongestWaitForOthers);
+  do {
+    const bool was_stuck = pool.direct_clearer().is_stuck();
+    const Allocation allocation = pool.allocate(request);
+    if (allocation.outcome == Outcome::out_of_memory && was_stuck && pool.direct_clearer().gets_going())
+      continue;
+    if (!allocation.direct || note_direct_block(pool, {allocation.address, request.bytes}, true))
+      return allocation;
+  } while (monotonic_now() < give_up || !pool.direct_clearer().is_stuck());
+  pool.allocator().count_failure(request, Outcome::out_of_memory);
+  return {.outcome = Outcome::out_of_memory, .freed_at = {}};
 }
 
 OpenFree open_claim(CudaPool& pool, Address address) {
@@ -147,14 +155,11 @@ void act_on_violations(Pool& pool) {
 
 CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   address = 0;
-  Request request{bytes, settings().stacks ? record_call_stack() : 0, stream.lane,
-                  pool.direct_clearer().is_stuck()};
-  Allocation allocation = allocate_despite_late_clears(pool, request);
-  while (allocation.direct &&
-         !note_direct_block(pool, {allocation.address, bytes}, request.prefers_new_page)) {
-    request.prefers_new_page = true;
-    allocation = allocate_despite_late_clears(pool, request);
-  }
+  const Request request{bytes, settings().stacks ? record_call_stack() : 0, stream.lane};
+  const bool is_late = pool.direct_clearer().is_stuck();
+  Allocation allocation = is_late ? Allocation() : pool.allocate(request);
+  if (is_late || (allocation.direct && !note_direct_block(pool, {allocation.address, bytes}, false)))
+    allocation = allocate_despite_a_late_clear(pool, request);
   act_on_violations(pool.pool());
   if (allocation.outcome != Outcome::ok) return refuse(pool, bytes, allocation);
   // A block that comes straight from a free on a stream has not been cleared.
@@ -170,10 +175,12 @@ CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   return CUDA_SUCCESS;
 }
 
-bool observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Address address) {
+bool observe(CudaPool& pool, Range block, Nanoseconds start, CUresult result, bool is_last_resort) {
+  const auto [address, bytes] = block;
   const Nanoseconds time = monotonic_now() - start;
   try {
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+      if (pool.direct_clearer().is_stuck() && pool.direct_clearer().gets_going()) return false;
       pool.allocator().count_failure({bytes}, Outcome::out_of_memory);
       report_refusal(pool, bytes);
     }
@@ -181,12 +188,12 @@ bool observe(CudaPool& pool, Bytes bytes, Nanoseconds start, CUresult result, Ad
     DriverSource::note_direct_block();
     const Request request{bytes, settings().stacks ? record_call_stack() : 0};
     const std::uint64_t serial = pool.allocator().adopt(address, request, time);
-    if (!note_direct_block(pool, {address, bytes}, pool.direct_clearer().is_stuck())) return false;
+    if (!note_direct_block(pool, block, is_last_resort)) return false;
     trace_allocation(pool.identity(), serial, bytes, 0);
     return true;
   } catch (const std::bad_alloc&) {
     // The block goes uncounted.
-    return note_direct_block(pool, {address, bytes}, true);
+    return note_direct_block(pool, block, is_last_resort);
   }
 }
 

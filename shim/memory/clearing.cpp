@@ -87,6 +87,27 @@ bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
   return true;
 }
 
+void Clearing::clear_exported_place(Bytes bytes) {
+  --exported_place_reuses_;
+  if (!pool_.dirty_for(bytes).shared) return;
+  const OwnWork work(context_);
+  // Releases would wait behind a clear that the program's work holds up.
+  const bool is_idle =
+      work && finished_ >= overdue_ &&
+      (context_.clear_pause().work_finished() == Submission::generation() || context_.barrier().is_idle());
+  // Ranks that share a card take turns on it, and a memset would wait for that.
+  if (!is_idle || source_.stream().prepare_uploads() == nullptr) return;
+  {
+    const std::scoped_lock lock(source_.clearing_mutex());
+    Range place;
+    const std::uint64_t batch = pool_.begin_clearing_exported_place(bytes, place);
+    if (batch == 0) return;
+    if (source_.stream().upload_zeros(place) != CUDA_SUCCESS) pool_.seal_segment_at(place.base);
+    queued_ = batch;
+  }
+  await_batches(bytes, Otherwise::grow);
+}
+
 bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   if (otherwise != Otherwise::fail && is_paused()) {
     // Only pages that live blocks keep in use could make the pool outgrow its bound.

@@ -30,6 +30,15 @@ class Clearing final : public Cleaner {
     if (pool_.batch_is_due()) start_due_batch();
   }
 
+  // MPI libraries keep their mappings of a peer's blocks by address. So after an export, small blocks get the
+  // place that was freed last, as they do from the driver, and not the next one that is clear already.
+  void note_ipc_export() { exported_place_reuses_ = kReusesPerExport; }
+  // Call before an allocation.
+  void clear_exported_place_for(Bytes bytes) {
+    if (exported_place_reuses_.load(std::memory_order_relaxed) > 0 && bytes <= kLargestSmall)
+      clear_exported_place(bytes);
+  }
+
   bool clear_for(Bytes bytes, Otherwise otherwise) override;
   [[nodiscard]] bool is_paused() const override;
 
@@ -40,6 +49,12 @@ class Clearing final : public Cleaner {
   // Ending a lease or passing a lane can add many runs at once. The rest go in the next batch.
   static constexpr std::size_t kMostRuns = std::size_t{2} * DirtyRuns::kBatchRuns;
 
+  // A memset of this size needs no room among the running kernels. A larger one waits for those that fill the
+  // GPU.
+  static constexpr Bytes kMemsetBesideKernels = 4 * kKiB;
+  // This many clears of one block take about a millisecond, as a peer's new mapping does.
+  static constexpr int kReusesPerExport = 64;
+
   struct Batch {
     bool shared_too = false;
     // Submission::generation() when the GPU was last seen idle. Without it, new work does not end the batch.
@@ -49,6 +64,7 @@ class Clearing final : public Cleaner {
 
   [[gnu::noinline]] void finish_in_pool(std::uint64_t batch);
   [[gnu::noinline]] void start_due_batch();
+  [[gnu::noinline]] void clear_exported_place(Bytes bytes);
   [[nodiscard]] bool avoids_kernels() const;
   void start_batch(const Batch& wanted);
   // Gives the bytes that it has left to the GPU.
@@ -60,6 +76,7 @@ class Clearing final : public Cleaner {
   DriverSource& source_;
   const KindTraits& traits_;
   std::vector<Range> runs_;  // Guarded by the source's clearing mutex.
+  std::atomic<int> exported_place_reuses_ = 0;
   std::atomic<std::uint64_t> queued_ = 0;
   std::atomic<std::uint64_t> finished_ = 0;
   std::atomic<std::uint64_t> overdue_ = 0;  // A wait for the batches up to here has run out of time.

@@ -121,12 +121,9 @@ bool placement_differs(CudaPool& pool) {
   return pool.source().has_had_a_segment() || has_own_bytes_in_driver(pool);
 }
 
-void pass_over(CudaPool& pool, Range block) {
-  const Claim claim = pool.pool().begin_free(block.base);
-  if (!claim) return;
+void take_off_record(CudaPool& pool, Range block) {
   prepare_direct_free(pool, block, true);
-  pool.direct_clearer().free_after_clear(block.base);
-  pool.pool().finish_free(claim, 0);
+  if (const Claim claim = pool.pool().begin_free(block.base)) pool.pool().finish_free(claim, 0);
 }
 
 }  // namespace
@@ -138,20 +135,17 @@ bool note_direct_block(CudaPool& pool, Range block, bool is_last_resort) {
   // Pinned memory is never cleared at the free, where a forked child may still be reading it.
   const bool has_old_bytes =
       pool.traits().on_host || ask_ledger([&](Ledger& blocks) { return blocks.add(block); });
-  if (!has_old_bytes || !placement_differs(pool)) return true;
   if (pool.traits().host_visible) {
-    pool.source().fill(block.base, block.size, 0, nullptr);
+    if (has_old_bytes && placement_differs(pool)) pool.source().fill(block.base, block.size, 0, nullptr);
     return true;
   }
-  // A kernel may be waiting for this thread, so the block then goes out with its old bytes.
-  if (is_last_resort && !pool.direct_clearer().gets_going()) return true;
-  // Several times what the pieces of the largest block take.
+  if (!placement_differs(pool)) return true;
+  pool.direct_clearer().prepare();
+  // The upload takes microseconds. This leaves time for a few hundred MiB of the program's that come first.
   constexpr std::chrono::milliseconds kPatience(5);
-  const OwnWork work(pool.context());
-  if (!work || pool.direct_clearer().clears_within(block, is_last_resort ? kLongestWaitForOthers : kPatience))
-    return true;
-  pass_over(pool, block);
-  return false;
+  return !has_old_bytes ||
+         pool.direct_clearer().clear_or_set_aside(block, is_last_resort ? kLongestWaitForOthers : kPatience,
+                                                  [&] { take_off_record(pool, block); });
 }
 
 void note_direct_export(Address pointer) {

@@ -13,7 +13,7 @@ namespace cupool {
 void note_driver_bytes_kept();
 
 // Call for each direct block that the pool has on record, before the program gets it. False if it is device
-// memory that could not be cleared in time. It has then been freed, and the caller allocates another.
+// memory that could not be cleared in time. It is then off the record, and the caller allocates another.
 // With `is_last_resort`, no new page was to be had instead, so it waits much longer for the clear.
 [[gnu::noinline]] bool note_direct_block(CudaPool& pool, Range block, bool is_last_resort);
 // Call when memory outside the segments has been exported.

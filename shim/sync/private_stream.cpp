@@ -1,5 +1,7 @@
 #include "shim/sync/private_stream.h"
 
+#include <cstring>
+
 #include "shim/interpose/scopes.h"
 
 namespace cupool {
@@ -16,13 +18,44 @@ CUresult PrivateStream::get(CUstream& stream) {
   return result;
 }
 
+CUresult PrivateStream::count_clear(CUresult result, Bytes bytes) {
+  if (result != CUDA_SUCCESS) return result;
+  due_ = std::max(due_.load(), deadline_in(context_.device().time_to_replace(bytes)));
+  ++queued_;
+  return result;
+}
+
 CUresult PrivateStream::queue_zeros(Range range) {
   CUstream stream = nullptr;
-  CUresult result = get(stream);
-  if (result == CUDA_SUCCESS) result = driver::cuMemsetD8Async(range.base, 0, range.size, stream);
-  if (result != CUDA_SUCCESS) return result;
-  due_ = std::max(due_.load(), deadline_in(context_.device().time_to_replace(range.size)));
-  ++queued_;
+  if (const CUresult result = get(stream); result != CUDA_SUCCESS) return result;
+  return count_clear(driver::cuMemsetD8Async(range.base, 0, range.size, stream), range.size);
+}
+
+const void* PrivateStream::prepare_uploads() {
+  if (CUstream unused = nullptr; get(unused) != CUDA_SUCCESS) return nullptr;
+  const std::scoped_lock lock(making_);
+  // A whole page, so that none of the program's pinned blocks gets a place beside it.
+  if (void* page = nullptr; zeros_ == nullptr && driver::cuMemHostAlloc(&page, kPage, 0U) == CUDA_SUCCESS)
+    zeros_ = std::memset(page, 0, kPage);
+  return zeros_;
+}
+
+// The driver sends a plain upload of up to 16 KiB the way of kernels. One of two rows that lie apart always
+// goes to the copy engine.
+CUresult PrivateStream::upload_zeros(Range range) {
+  CUDA_MEMCPY2D halves{};
+  halves.srcMemoryType = CU_MEMORYTYPE_HOST;
+  halves.srcHost = prepare_uploads();
+  halves.srcPitch = kPage / 2;
+  halves.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+  halves.dstDevice = range.base;
+  halves.dstPitch = halves.WidthInBytes = range.size / 2;
+  halves.Height = 2;
+  if (halves.srcHost == nullptr || halves.WidthInBytes == 0) return queue_zeros(range);
+  CUresult result = count_clear(driver::cuMemcpy2DAsync_v2(&halves, stream_), range.size);
+  // With an odd size, the same upload one byte further on reaches the end.
+  if (++halves.dstDevice; result == CUDA_SUCCESS && range.size % 2 != 0)
+    result = count_clear(driver::cuMemcpy2DAsync_v2(&halves, stream_), range.size);
   return result;
 }
 
@@ -47,6 +80,7 @@ void PrivateStream::destroy() {
 
 void PrivateStream::forget() {
   stream_ = nullptr;
+  zeros_ = nullptr;
   finished_ = queued_.load();
 }
 

@@ -9,18 +9,19 @@
 
 namespace cupool {
 
-// A memset of this size needs no room among the running kernels. A larger one waits for those that fill the
-// GPU.
-inline constexpr Bytes kMemsetBesideKernels = 4 * kKiB;
-
 class PrivateStream {
  public:
   explicit PrivateStream(Context& context) : context_(context) {}
 
   // Makes the stream at its first use.
   CUresult get(CUstream& stream);
-  // The context must be current.
+  // These three need the context to be current.
   CUresult queue_zeros(Range range);
+  // The same by the copy engine, for device memory of under a page. A memset shares its hardware queue with
+  // kernels, and waits for its process's time slice. An upload waits only for other uploads.
+  CUresult upload_zeros(Range range);
+  // Pins the zeros at its first use. Null if the driver refuses them or the stream.
+  const void* prepare_uploads();
   // Whether the zeros that were queued before the call have been written by then. It polls, since a
   // synchronization has no deadline and would empty the program's memory pools.
   bool finishes_clears_by(Nanoseconds deadline);
@@ -32,9 +33,12 @@ class PrivateStream {
   void forget();
 
  private:
+  CUresult count_clear(CUresult result, Bytes bytes);
+
   Context& context_;
   std::mutex making_;
   std::atomic<CUstream> stream_ = nullptr;
+  std::atomic<void*> zeros_ = nullptr;  // A pinned page, which goes with the context.
   std::atomic<Nanoseconds> due_ = 0;
   // Each counts clears.
   std::atomic<std::uint64_t> queued_ = 0;

@@ -214,16 +214,25 @@ void take_all_blocks_down_to(std::size_t smallest) {
   }
 }
 
-// Leaves many of the driver's small places with old bytes, and then blocks every hardware queue.
+enum class Blocked : std::uint8_t { kernels, uploads_too };
+
+// Leaves many of the driver's small places with old bytes, and then blocks every hardware queue of a kind.
 class BlockedQueues {
  public:
   static constexpr std::size_t kHoles = 200;
 
   // With `fills_the_card`, those places are all the memory that is left.
-  explicit BlockedQueues(bool fills_the_card) {
-    // The driver has eight queues by default.
-    std::array<CUstream, 8> streams{};
+  BlockedQueues(Blocked blocked, bool fills_the_card) {
+    // The driver has eight queues of each kind by default, and gives them to streams in an order of its own.
+    std::array<CUstream, 32> streams{};
     for (CUstream& stream : streams) stream = create_stream();
+    const CUdeviceptr source = allocate(2 * kMiB, Memory::pinned);
+    const CUdeviceptr target = allocate(2 * kMiB);
+    // The driver sets up a stream's uploads at the first one, which needs memory.
+    const auto upload = [&](CUstream stream) {
+      OK(cuMemcpyHtoDAsync(target, pointer_to(source), kMiB, stream));
+    };
+    for (CUstream stream : streams) upload(stream);
     // Small blocks beyond a tenth of the card are the driver's.
     std::size_t total = 0;
     OK(cuDeviceTotalMem(&total, 0));
@@ -238,6 +247,8 @@ class BlockedQueues {
     for (CUstream stream : streams) kernels_.spin(stream, flag_.address());
     OK(cuEventRecord(after_first_, streams[0]));
     for (CUstream stream : streams) kernels_.spin(stream, flag_.address());
+    if (blocked == Blocked::kernels) return;
+    for (CUstream stream : streams) upload(stream);
   }
 
   // The kernels give up by themselves, so an allocation that waited for them would not hang but fail this.
@@ -253,10 +264,8 @@ class BlockedQueues {
   CUevent after_first_ = create_event();
 };
 
-}  // namespace
-
-CASE(no_allocation_waits_for_a_clear_in_a_blocked_hardware_queue) {
-  const BlockedQueues queues(false);
+void allocate_beside(Blocked blocked) {
+  const BlockedQueues queues(blocked, false);
   std::array<CUdeviceptr, 16> fresh{};
   std::vector<std::thread> threads;
   for (CUdeviceptr& block : fresh) threads.push_back(in_thread([&block] { block = allocate(kMiB); }));
@@ -266,12 +275,47 @@ CASE(no_allocation_waits_for_a_clear_in_a_blocked_hardware_queue) {
   for (int count = 0; count < 16; ++count) EXPECT(!is_preloaded() || holds_only(allocate(kMiB), kMiB, 0));
 }
 
+}  // namespace
+
+CASE(no_allocation_waits_for_a_clear_in_a_blocked_hardware_queue) { allocate_beside(Blocked::kernels); }
+
+CASE(no_allocation_waits_for_a_clear_behind_blocked_uploads) { allocate_beside(Blocked::uploads_too); }
+
 CASE(a_blocked_hardware_queue_does_not_use_up_the_last_places_on_a_card) {
-  const BlockedQueues queues(true);
-  // One place stays behind the clear that got stuck.
-  for (std::size_t count = 0; count < BlockedQueues::kHoles - 1; ++count) allocate(kMiB);
+  const BlockedQueues queues(Blocked::kernels, true);
+  std::vector<CUdeviceptr> blocks(BlockedQueues::kHoles);
+  for (CUdeviceptr& block : blocks) block = allocate(kMiB);
   queues.unblock();
-  allocate(kMiB);
+  for (const CUdeviceptr block : blocks) EXPECT(!is_preloaded() || holds_only(block, kMiB, 0));
+}
+
+// Nothing can write to the device meanwhile, so cupool has to refuse the places until then.
+CASE(blocked_uploads_leave_no_old_bytes_in_the_last_places_on_a_card) {
+  const BlockedQueues queues(Blocked::uploads_too, true);
+  std::vector<CUdeviceptr> blocks;
+  for (CUdeviceptr block = 0;
+       blocks.size() < BlockedQueues::kHoles && cuMemAlloc(&block, kMiB) == CUDA_SUCCESS;)
+    blocks.push_back(block);
+  queues.unblock();
+  while (blocks.size() < BlockedQueues::kHoles) blocks.push_back(allocate(kMiB));
+  for (const CUdeviceptr block : blocks) EXPECT(!is_preloaded() || holds_only(block, kMiB, 0));
+}
+
+// Sizes that an upload of two equal rows does not cover by itself.
+CASE(the_drivers_places_of_odd_sizes_are_zero) {
+  std::size_t total = 0;
+  OK(cuDeviceTotalMem(&total, 0));
+  for (std::size_t count = 0; count < total / 8 / kMiB; ++count) allocate(kMiB);
+  for (const std::size_t size : {1UL, 2UL, 3UL, 513UL, 16 * kKiB + 1, kMiB - 1}) {
+    allocate(size);
+    for (int call = 0; call < 3; ++call) {
+      const CUdeviceptr block = allocate(size);
+      EXPECT(!is_preloaded() || holds_only(block, size, 0));
+      OK(cuMemsetD8Async(block, 0xA5, size, nullptr));
+      OK(cuMemFreeAsync(block, nullptr));
+      OK(cuCtxSynchronize());
+    }
+  }
 }
 
 // The driver pairs these blocks in its pages, and gives each page back. cupool pairs them otherwise.
@@ -294,6 +338,24 @@ CASE(the_last_places_on_a_card_are_zero) {
   OK(cuCtxSynchronize());
   for (CUdeviceptr& block : pairs) block = allocate(kMiB);
   for (const CUdeviceptr block : pairs) EXPECT(!is_preloaded() || holds_only(block, kMiB, 0));
+}
+
+// MPI libraries keep their mappings of a peer's blocks by address.
+CASE(an_exported_small_blocks_place_is_the_next_to_be_used) {
+  constexpr std::size_t kSize = 40 * kKiB + 3;
+  allocate(4);
+  std::map<CUdeviceptr, int> uses;
+  for (std::size_t step = 0; step < 100; ++step) {
+    const CUdeviceptr block = allocate(kSize);
+    EXPECT(!is_preloaded() || holds_only(block, kSize, 0));
+    OK(cuMemsetD8(block, 0xA5, kSize));
+    CUipcMemHandle handle{};
+    OK(cuIpcGetMemHandle(&handle, block));
+    ++uses[block];
+    OK(cuMemFree(block));
+  }
+  // A clear that is late costs one more address.
+  EXPECT(uses.size() <= 10);
 }
 
 CASE(zeros_cost_no_other_thread_its_capture) {

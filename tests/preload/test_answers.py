@@ -72,9 +72,9 @@ def test_pages_of_the_drivers_own(run, name):
 
 
 @pytest.mark.parametrize("name", [name for name in ZEROS if "blocked_hardware_queue" in name or "last_places" in name])
-def test_a_clear_that_is_late_counts_as_stuck(run, name):
-    # Each of a block's 256 pieces waits this long, which makes every clear several times too late.
-    passes(run, name, SIM_TIME_SLICE_US=100)
+def test_clears_that_are_late(run, name):
+    # An allocation's first wait is for 5 ms.
+    passes(run, name, SIM_UPLOAD_US=8000)
 
 
 def test_the_default_pools_marks_survive_a_late_clear(run):

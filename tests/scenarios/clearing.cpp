@@ -34,6 +34,34 @@ void expect_zero_when_reused(CUdeviceptr place, std::size_t size, Memory kind = 
   EXPECT_EQ(last_byte_of(place, size), 0);
 }
 
+// Has the clear of the place of this direct block get stuck for a while.
+void pass_over(CUdeviceptr block) {
+  const HeldStream held;
+  soil(block, kMiB);
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, block));
+  OK(cuMemFree(block));
+  CUevent behind_kernel = nullptr;
+  CUcontext context = nullptr;
+  OK(cuEventCreate(&behind_kernel, CU_EVENT_DISABLE_TIMING));
+  OK(cuCtxGetCurrent(&context));
+  held.hold();
+  OK(cuEventRecord(behind_kernel, held.stream));
+  OK(cuCtxWaitEvent(context, behind_kernel));
+  const CUdeviceptr next = allocate(kMiB);
+  EXPECT(held.busy());
+  EXPECT(next != block);
+  EXPECT_EQ(last_byte_of(next, kMiB), 0);
+  held.let_go();
+  OK(cuCtxSynchronize());
+  EXPECT_EQ(last_byte_of(block, kMiB), 0);
+}
+
+bool is_allocated(CUdeviceptr block) {
+  std::size_t size = 0;
+  return cuMemGetAddressRange(nullptr, &size, block) == CUDA_SUCCESS;
+}
+
 std::atomic<bool> is_paused = false;
 std::atomic<bool> may_go_on = false;
 
@@ -83,27 +111,35 @@ SCENARIO(an_exported_direct_block_is_cleared_only_for_its_next_owners) {
   expect_zero_when_reused(block, kMiB);
 }
 
-SCENARIO(an_allocation_passes_over_old_bytes_whose_clear_is_stuck) {
-  const HeldStream held;
-  const CUdeviceptr block = direct_device_block();
-  soil(block, kMiB);
+SCENARIO(an_importer_keeps_what_the_next_block_does_not_cover) {
+  allocate(4);
+  const CUdeviceptr block = allocate(64 * kKiB);
+  allocate(4);
+  soil(block, 64 * kKiB);
   CUipcMemHandle handle{};
   OK(cuIpcGetMemHandle(&handle, block));
   OK(cuMemFree(block));
-  CUevent behind_kernel = nullptr;
-  CUcontext context = nullptr;
-  OK(cuEventCreate(&behind_kernel, CU_EVENT_DISABLE_TIMING));
-  OK(cuCtxGetCurrent(&context));
-  held.hold();
-  OK(cuEventRecord(behind_kernel, held.stream));
-  OK(cuCtxWaitEvent(context, behind_kernel));
-  const CUdeviceptr next = allocate(kMiB);
-  EXPECT(held.busy());
-  EXPECT(next != block);
-  EXPECT_EQ(last_byte_of(next, kMiB), 0);
-  held.let_go();
-  OK(cuCtxSynchronize());
-  EXPECT_EQ(last_byte_of(block, kMiB), 0);
+  EXPECT(allocate(65 * kKiB) != block);
+  EXPECT_EQ(last_byte_of(block, 1), kOld);
+  EXPECT_EQ(allocate(kKiB), block);
+  EXPECT_EQ(last_byte_of(block, kKiB), 0);
+  EXPECT_EQ(last_byte_of(block, kKiB + 1), kOld);
+}
+
+SCENARIO(an_allocation_passes_over_old_bytes_whose_clear_is_stuck) {
+  const CUdeviceptr block = direct_device_block();
+  pass_over(block);
+  eventually([&] { return !is_allocated(block); });
+}
+
+// With SIM_NO_POOLS.
+SCENARIO(a_place_that_was_passed_over_goes_back_in_a_free) {
+  const CUdeviceptr block = direct_device_block();
+  const std::array later{allocate(kMiB), allocate(kMiB)};
+  pass_over(block);
+  EXPECT(is_allocated(block));
+  OK(cuMemFree(later[1]));
+  EXPECT(!is_allocated(block));
 }
 
 SCENARIO(a_refused_free_on_a_stream_keeps_a_direct_blocks_bytes) {

@@ -3,7 +3,7 @@
 //   SIM_DEVICES       devices, 2 by default
 //   SIM_CAPACITY_MIB  memory of each, 4096 by default
 //   SIM_CARD          a file that makes device 0 one card for all processes that name it, in turns
-//   SIM_NO_POOLS      1 takes away stream-ordered memory, as far as the attribute says
+//   SIM_NO_POOLS      1 takes away stream-ordered frees, and the attribute that announces them
 //   SIM_NO_CONCURRENCY  1 does the same to concurrent managed access
 //   SIM_COHERENT      1 has devices use the host's page tables, and cuMemHostUnregister not wait
 //   SIM_FAIL_AT       the call, counted while armed, that fails; SIM_FAIL_WITH is its error
@@ -11,6 +11,7 @@
 //   SIM_LATENCY       1 makes allocations and frees take about as long as on an H100
 //   SIM_PAGEABLE_US   what the driver's own pageable copy takes, on top of moving the bytes
 //   SIM_TIME_SLICE_US  how long each fill waits for other processes' turns on the card
+//   SIM_UPLOAD_US     how long each upload from pinned memory waits for the copy engine
 //   SIM_MISALIGN      1 gives large allocations an odd base, as a debugging tool might
 #pragma once
 

@@ -38,12 +38,15 @@ struct Box {
   }
 };
 
-// A small upload goes the way of kernels. If every connection has work queued, it comes behind that of one.
-void wait_for_a_connection(const std::shared_ptr<Queue>& queue) {
-  Points backlogs = end_of(queue->context);
-  std::erase_if(backlogs, [](const Point& point) { return point.first->work.size() <= 1; });
-  if (std::ssize(backlogs) >= setting("CUDA_DEVICE_MAX_CONNECTIONS", 8))
-    enqueue(queue, [first = backlogs.front()] { return reached({first}); });
+// The copy engine has connections of its own, which only uploads that wait can use up.
+void wait_for_the_copy_engine(const std::shared_ptr<Queue>& queue) {
+  Points uploads = end_of(queue->context);
+  for (Point& point : uploads) point.second = point.first->uploads_end;
+  std::erase_if(uploads, [](const Point& point) { return reached({point}); });
+  if (std::ssize(uploads) >= setting("CUDA_DEVICE_MAX_CONNECTIONS", 8))
+    enqueue(queue, [first = uploads.front()] { return reached({first}); });
+  static const std::chrono::microseconds delay(setting("SIM_UPLOAD_US", 0));
+  if (delay.count() != 0) enqueue(queue, lasting(delay));
 }
 
 CUresult copy(const Box& box, CUstream stream, bool synchronous) {
@@ -67,8 +70,11 @@ CUresult copy(const Box& box, CUstream stream, bool synchronous) {
     return CUDA_SUCCESS;
   }
   const bool from_host = !is_known(box.from) || allocation_at(box.from.pointer)->second.on_host();
-  if (from_host && (synchronous || !pageable) && box.span_of(box.from) < 64 << 10)
-    wait_for_a_connection(queue);
+  // A small upload of one row goes the way of kernels.
+  const bool is_small = box.height == 1 && box.span_of(box.from) < 64 << 10;
+  if (from_host && is_small && (synchronous || !pageable)) wait_for_a_connection(queue);
+  const bool by_copy_engine = from_host && !is_small && !pageable;
+  if (by_copy_engine) wait_for_the_copy_engine(queue);
   follow_blocking_streams(queue);
   if (!synchronous && !is_known(box.from) && box.span_of(box.from) <= kBufferBytes) {
     const auto* bytes = static_cast<const char*>(pointer_to(box.from.base));
@@ -82,6 +88,7 @@ CUresult copy(const Box& box, CUstream stream, bool synchronous) {
   }
   if (!pageable)
     enqueue(queue, touching(queue->context, box.from.base, box.span_of(box.from), [box] { box.move(); }));
+  if (by_copy_engine) queue->uploads_end = queue->done + queue->work.size();
   if (pageable || synchronous) call.wait_until([&] { return queue->work.empty(); });
   if (!pageable || health_of(queue->context) != CUDA_SUCCESS) return health_of(queue->context);
   if (box.span_of(box.from) >= kBufferBytes) {

@@ -205,7 +205,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   if (call.refusal() != CUDA_SUCCESS) return call.refusal();
   const auto found = world().allocations.find(address);
   if (found == world().allocations.end() || found->second.on_host()) return CUDA_ERROR_INVALID_VALUE;
-  if (found->second.kind == Kind::managed) return CUDA_ERROR_NOT_SUPPORTED;
+  if (found->second.kind == Kind::managed || setting("SIM_NO_POOLS", 0) != 0) return CUDA_ERROR_NOT_SUPPORTED;
   follow_blocking_streams(queue_of(stream));
   enqueue(queue_of(stream), [address] {
     const auto freed = world().allocations.extract(address);

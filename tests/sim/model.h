@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <deque>
 #include <functional>
 #include <map>
@@ -67,6 +68,7 @@ struct Queue {
   std::deque<Work> work;
   std::uint64_t done = 0;
   std::uint64_t fences_seen = 0;
+  std::uint64_t uploads_end = 0;  // The value of `done` once its last upload by the copy engine has run.
   std::optional<Capture> capture;
 };
 
@@ -238,12 +240,15 @@ std::shared_ptr<Queue> queue_of(CUstream stream);
 void enqueue(const std::shared_ptr<Queue>& queue, Work work);
 // The legacy stream follows the blocking streams, and they follow it.
 void follow_blocking_streams(const std::shared_ptr<Queue>& queue);
+// For work that goes the way of kernels. If every connection has work queued, it comes behind that of one.
+void wait_for_a_connection(const std::shared_ptr<Queue>& queue);
 void run_ready_work();
 Points end_of(Context* context);
 bool reached(const Points& points);
 
 Allocations::iterator allocation_at(CUdeviceptr address);
 bool is_allocated(CUdeviceptr address, std::size_t size);
+Work lasting(std::chrono::nanoseconds length);
 Work touching(Context* context, CUdeviceptr address, std::size_t size, std::function<void()> action);
 CUresult allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out);
 void destroy_context(Context* context);

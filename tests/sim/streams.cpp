@@ -56,6 +56,13 @@ void sim::follow_blocking_streams(const std::shared_ptr<Queue>& queue) {
   if (!points.empty()) enqueue(queue, [points] { return reached(points); });
 }
 
+void sim::wait_for_a_connection(const std::shared_ptr<Queue>& queue) {
+  Points backlogs = end_of(queue->context);
+  std::erase_if(backlogs, [](const Point& point) { return point.first->work.size() <= 1; });
+  if (std::ssize(backlogs) >= setting("CUDA_DEVICE_MAX_CONNECTIONS", 8))
+    enqueue(queue, [first = backlogs.front()] { return reached({first}); });
+}
+
 void sim::run_ready_work() {
   for (bool progress = true; std::exchange(progress, false);) {
     for (const auto& queue : world().busy) {

@@ -21,13 +21,6 @@ std::atomic_ref<std::uint32_t> word_at(CUdeviceptr address) {
   return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(pointer_to(address)));
 }
 
-Work lasting(std::chrono::nanoseconds length) {
-  return [length, end = std::optional<Clock::time_point>()]() mutable {
-    if (!end) end = Clock::now() + length;
-    return Clock::now() >= *end;
-  };
-}
-
 void toggle_bytes(char* data, std::size_t size, unsigned char bits) {
   // Blocks are aligned, and whole words are faster.
   auto* words = reinterpret_cast<std::uint64_t*>(data);
@@ -91,6 +84,7 @@ CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, st
   SIM_WORK_QUEUE(stream);
   if (size == 0) return CUDA_SUCCESS;
   if (!is_allocated(address, size)) return CUDA_ERROR_INVALID_VALUE;
+  if (!queue->capture) wait_for_a_connection(queue);
   follow_blocking_streams(queue);
   static const std::chrono::microseconds time_slice(setting("SIM_TIME_SLICE_US", 0));
   if (time_slice.count() != 0) enqueue(queue, lasting(time_slice));
@@ -101,6 +95,13 @@ CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, st
 }
 
 }  // namespace
+
+Work sim::lasting(std::chrono::nanoseconds length) {
+  return [length, end = std::optional<Clock::time_point>()]() mutable {
+    if (!end) end = Clock::now() + length;
+    return Clock::now() >= *end;
+  };
+}
 
 bool sim::is_allocated(CUdeviceptr address, std::size_t size) {
   const auto found = allocation_at(address);
