@@ -52,6 +52,21 @@ void make_way_for_managed_block(CudaPool& pool, Bytes bytes) {
     pool.source().empty_other_caches(Urgency::quietly);
 }
 
+// A block whose clear is late is set aside, and the driver is asked for another.
+template <typename Out, typename Forward>
+CUresult allocate_directly(CudaPool& pool, Out* out, Bytes bytes, Forward forward) {
+  for (bool has_run_out = false;;) {
+    const bool may_retry = !has_run_out && pool.direct_clearer().keeps_blocks();
+    const Nanoseconds start = monotonic_now();
+    const CUresult result = allocate_in_driver(pool.identity().kind, forward);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && may_retry && pool.direct_clearer().give_blocks_back()) {
+      has_run_out = true;
+    } else if (observe(pool, {address_in(*out), bytes}, start, result, has_run_out)) {
+      return result;
+    }
+  }
+}
+
 template <typename Out, typename Forward>
 CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, Forward forward) {
   const Admission admission = out != nullptr && bytes != 0 ? admit() : Admission();
@@ -66,12 +81,7 @@ CUresult allocate(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, F
   if (is_left_to_the_driver(pool, bytes)) {
     if (pool.traits().migrates) make_way_for_managed_block(pool, bytes);
     DirectThreads::note(bytes);
-    for (bool has_run_out = false;;) {
-      const Nanoseconds start = monotonic_now();
-      const CUresult result = allocate_in_driver(kind, forward);
-      if (observe(pool, {address_in(*out), bytes}, start, result, has_run_out)) return result;
-      has_run_out = has_run_out || result == CUDA_ERROR_OUT_OF_MEMORY;
-    }
+    return allocate_directly(pool, out, bytes, forward);
   }
   Address address = 0;
   const CUresult result = serve(pool, bytes, kNoStream, address);

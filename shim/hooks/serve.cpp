@@ -62,14 +62,16 @@ void report_refusal(CudaPool& pool, Bytes bytes) {
 [[gnu::cold, gnu::noinline]] Allocation allocate_despite_a_late_clear(CudaPool& pool, Request request) {
   request.prefers_new_page = true;
   const Nanoseconds give_up = deadline_in(kLongestWaitForOthers);
-  do {
-    const bool was_stuck = pool.direct_clearer().is_stuck();
+  for (bool is_last_try = false; !is_last_try;) {
+    is_last_try = monotonic_now() > give_up;
+    const bool kept_blocks = pool.direct_clearer().keeps_blocks();
     const Allocation allocation = pool.allocate(request);
-    if (allocation.outcome == Outcome::out_of_memory && was_stuck && pool.direct_clearer().gets_going())
+    if (allocation.outcome == Outcome::out_of_memory && kept_blocks &&
+        pool.direct_clearer().give_blocks_back())
       continue;
     if (!allocation.direct || note_direct_block(pool, {allocation.address, request.bytes}, true))
       return allocation;
-  } while (monotonic_now() < give_up || !pool.direct_clearer().is_stuck());
+  }
   pool.allocator().count_failure(request, Outcome::out_of_memory);
   return {.outcome = Outcome::out_of_memory, .freed_at = {}};
 }
@@ -156,7 +158,7 @@ void act_on_violations(Pool& pool) {
 CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   address = 0;
   const Request request{bytes, settings().stacks ? record_call_stack() : 0, stream.lane};
-  const bool is_late = pool.direct_clearer().is_stuck();
+  const bool is_late = pool.direct_clearer().keeps_blocks();
   Allocation allocation = is_late ? Allocation() : pool.allocate(request);
   if (is_late || (allocation.direct && !note_direct_block(pool, {allocation.address, bytes}, false)))
     allocation = allocate_despite_a_late_clear(pool, request);
@@ -180,7 +182,6 @@ bool observe(CudaPool& pool, Range block, Nanoseconds start, CUresult result, bo
   const Nanoseconds time = monotonic_now() - start;
   try {
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-      if (pool.direct_clearer().is_stuck() && pool.direct_clearer().gets_going()) return false;
       pool.allocator().count_failure({bytes}, Outcome::out_of_memory);
       report_refusal(pool, bytes);
     }

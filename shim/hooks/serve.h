@@ -51,8 +51,8 @@ void act_on_violations(Pool& pool);
 CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address);
 inline constexpr Stream kNoStream{nullptr, kContextLane};
 
-// For a block that is not pooled: counts what the driver did since `start`. False if the caller has to
-// allocate again, because of a clear that was late. See note_direct_block() for `is_last_resort`.
+// For a block that is not pooled: counts what the driver did since `start`. False if the block could not be
+// cleared, so that the caller has to allocate another. See note_direct_block() for `is_last_resort`.
 [[gnu::noinline]] bool observe(CudaPool& pool, Range block, Nanoseconds start, CUresult result,
                                bool is_last_resort);
 
@@ -84,7 +84,7 @@ CUresult free_direct(const OpenFree& open, bool on_stream, Call call) {
     return result;
   }
   finish_direct_free(open.claim.address);
-  if (!on_stream) open.pool->direct_clearer().free_after_wait();
+  if (!on_stream) open.pool->direct_clearer().make_real_frees();
   trace_free(open.pool->identity(), open.claim.serial, 0);
   open.pool->pool().finish_free(open.claim, monotonic_now() - start);
   return result;

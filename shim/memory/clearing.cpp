@@ -43,7 +43,7 @@ void Clearing::start_batch(const Batch& wanted) {
     if (traits_.on_host) notice_silent_forks();
     runs_.clear();
     batch = pool_.begin_clearing(wanted.shared_too, kRunsPerStep, runs_);
-    for (const Range run : runs_) bytes_queued += clear_run(run, wanted.largest_piece);
+    for (const Range run : runs_) bytes_queued += clear_run(run, wanted.beside_kernels);
     if (runs_.size() < kRunsPerStep || (yields_to_kernels && Submission::generation() != wanted.idle_since))
       break;
   }
@@ -53,15 +53,15 @@ void Clearing::start_batch(const Batch& wanted) {
   if (!any_queued) finish_in_pool(batch);
 }
 
-Bytes Clearing::clear_run(Range run, Bytes largest_piece) {
-  Bytes bytes_queued = 0;
-  for (Bytes done = 0, piece = 0; done < run.size; done += piece) {
-    piece = std::min(run.size - done, largest_piece);
-    const Cleared cleared = source_.clear({run.base + done, piece});
-    if (cleared == Cleared::not_at_all) pool_.seal_segment_at(run.base);
-    if (cleared == Cleared::queued) bytes_queued += piece;
+Bytes Clearing::clear_run(Range run, bool beside_kernels) {
+  Cleared cleared = Cleared::queued;
+  if (!beside_kernels) {
+    cleared = source_.clear(run);
+  } else if (source_.stream().queue_zeros_beside_kernels(run) != CUDA_SUCCESS) {
+    cleared = Cleared::not_at_all;
   }
-  return bytes_queued;
+  if (cleared == Cleared::not_at_all) pool_.seal_segment_at(run.base);
+  return cleared == Cleared::queued ? run.size : 0;
 }
 
 bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
@@ -95,14 +95,14 @@ void Clearing::clear_exported_place(Bytes bytes) {
   const bool is_idle =
       work && finished_ >= overdue_ &&
       (context_.clear_pause().work_finished() == Submission::generation() || context_.barrier().is_idle());
-  // Ranks that share a card take turns on it, and a memset would wait for that.
-  if (!is_idle || source_.stream().prepare_uploads() == nullptr) return;
+  if (!is_idle) return;
   {
     const std::scoped_lock lock(source_.clearing_mutex());
     Range place;
     const std::uint64_t batch = pool_.begin_clearing_exported_place(bytes, place);
     if (batch == 0) return;
-    if (source_.stream().upload_zeros(place) != CUDA_SUCCESS) pool_.seal_segment_at(place.base);
+    // Ranks that share a card take turns on it, and a memset would wait for that.
+    clear_run(place, true);
     queued_ = batch;
   }
   await_batches(bytes, Otherwise::grow);
@@ -129,7 +129,7 @@ bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
     batch.idle_since = context_.clear_pause().work_finished();
   } else if (!context_.barrier().is_idle()) {
     if (otherwise != Otherwise::fail) return false;
-    batch.largest_piece = kMemsetBesideKernels;
+    batch.beside_kernels = true;
   }
   // The run that would serve may be the last of many.
   if (otherwise == Otherwise::fail) batch.idle_since.reset();

@@ -43,15 +43,11 @@ class Clearing final : public Cleaner {
   [[nodiscard]] bool is_paused() const override;
 
  private:
-  static constexpr Bytes kWholeRuns = ~Bytes{0};
   // A free adds one run, so clearing two at each keeps ahead.
   static constexpr std::size_t kRunsPerStep = 2;
   // Ending a lease or passing a lane can add many runs at once. The rest go in the next batch.
   static constexpr std::size_t kMostRuns = std::size_t{2} * DirtyRuns::kBatchRuns;
 
-  // A memset of this size needs no room among the running kernels. A larger one waits for those that fill the
-  // GPU.
-  static constexpr Bytes kMemsetBesideKernels = 4 * kKiB;
   // This many clears of one block take about a millisecond, as a peer's new mapping does.
   static constexpr int kReusesPerExport = 64;
 
@@ -59,7 +55,7 @@ class Clearing final : public Cleaner {
     bool shared_too = false;
     // Submission::generation() when the GPU was last seen idle. Without it, new work does not end the batch.
     std::optional<std::uint64_t> idle_since;
-    Bytes largest_piece = kWholeRuns;
+    bool beside_kernels = false;
   };
 
   [[gnu::noinline]] void finish_in_pool(std::uint64_t batch);
@@ -68,7 +64,7 @@ class Clearing final : public Cleaner {
   [[nodiscard]] bool avoids_kernels() const;
   void start_batch(const Batch& wanted);
   // Gives the bytes that it has left to the GPU.
-  Bytes clear_run(Range run, Bytes largest_piece);
+  Bytes clear_run(Range run, bool beside_kernels);
   bool await_batches(Bytes bytes, Otherwise otherwise);
 
   Pool& pool_;

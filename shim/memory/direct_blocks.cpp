@@ -139,13 +139,9 @@ bool note_direct_block(CudaPool& pool, Range block, bool is_last_resort) {
     if (has_old_bytes && placement_differs(pool)) pool.source().fill(block.base, block.size, 0, nullptr);
     return true;
   }
-  if (!placement_differs(pool)) return true;
-  pool.direct_clearer().prepare();
-  // The upload takes microseconds. This leaves time for a few hundred MiB of the program's that come first.
-  constexpr std::chrono::milliseconds kPatience(5);
-  return !has_old_bytes ||
-         pool.direct_clearer().clear_or_set_aside(block, is_last_resort ? kLongestWaitForOthers : kPatience,
-                                                  [&] { take_off_record(pool, block); });
+  DirectClearer& clearer = pool.direct_clearer();
+  if ((!has_old_bytes && clearer.has_begun()) || !placement_differs(pool)) return true;
+  return clearer.clear_or_set_aside(block, is_last_resort, [&] { take_off_record(pool, block); });
 }
 
 void note_direct_export(Address pointer) {

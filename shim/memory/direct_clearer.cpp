@@ -4,68 +4,74 @@
 #include "shim/sync/own_work.h"
 
 namespace cupool {
-namespace {
 
-bool becomes_idle(CUstream stream, Nanoseconds deadline) {
-  CUresult result = driver::cuStreamQuery(stream);
-  for (Backoff backoff; result == CUDA_ERROR_NOT_READY && monotonic_now() < deadline; backoff.wait())
-    result = driver::cuStreamQuery(stream);
-  return result == CUDA_SUCCESS;
-}
-
-}  // namespace
-
-void DirectClearer::prepare() {
-  if (prepared_.exchange(true)) return;
-  if (const OwnWork work(context_); work) stream_.prepare_uploads();
-}
-
-bool DirectClearer::clear_or_set_aside(Range block, std::chrono::nanoseconds patience,
+bool DirectClearer::clear_or_set_aside(Range block, bool is_last_resort,
                                        const std::function<void()>& disown) {
+  // The upload takes microseconds. This leaves time for a few hundred MiB of the program's that come first.
+  constexpr std::chrono::milliseconds kPatience(5);
   const OwnWork work(context_);
-  // The block has died with its context.
-  if (!work) return true;
-  const std::scoped_lock lock(turn_);
-  if (!stuck_ && stream_.upload_zeros(block) == CUDA_SUCCESS &&
-      stream_.finishes_clears_by(deadline_in(patience)))
-    return true;
+  // The context has died, or a signal handler has interrupted work that may hold the lock. The block then
+  // goes with its context.
+  if (!work) {
+    disown();
+    return false;
+  }
+  std::unique_lock lock(turn_);
+  has_begun_ = true;
+  const bool queued = !stuck_ && stream_.queue_zeros_beside_kernels(block) == CUDA_SUCCESS;
+  if (queued && stream_.finishes_clears_by(deadline_in(kPatience))) return true;
   stuck_ = true;
-  disown();
+  if (queued && is_last_resort) {
+    lock.unlock();
+    if (stream_.finishes_clears_by(deadline_in(kLongestWaitForOthers))) return true;
+    lock.lock();
+    stuck_ = waited_in_vain_ = true;
+  }
   set_aside_.push_back(block.base);
+  disown();
   return false;
 }
 
-void DirectClearer::notice_progress_by(Nanoseconds deadline) {
+bool DirectClearer::is_still_stuck() {
+  const OwnWork work(context_, false);
+  if (!work) return stuck_;
+  const std::unique_lock lock(turn_, std::try_to_lock);
   CUstream stream = nullptr;
-  if (!stuck_ || stream_.get(stream) != CUDA_SUCCESS || !becomes_idle(stream, deadline)) return;
+  if (!lock || stream_.get(stream) != CUDA_SUCCESS || driver::cuStreamQuery(stream) != CUDA_SUCCESS)
+    return stuck_;
   std::erase_if(set_aside_,
                 [&](Address block) { return driver::cuMemFreeAsync(block, stream) == CUDA_SUCCESS; });
   needs_real_frees_ = !set_aside_.empty();
   // Only a synchronization makes the driver take the blocks back. Behind a fence, it would wait for kernels.
-  if (!becomes_idle(stream, deadline)) return;
+  if (driver::cuStreamQuery(stream) != CUDA_SUCCESS) return true;
   driver::cuStreamSynchronize(stream);
   stuck_ = waited_in_vain_ = false;
+  return false;
 }
 
-bool DirectClearer::is_still_stuck() {
-  const OwnWork work(context_);
-  if (const std::unique_lock lock(turn_, std::try_to_lock); lock && work) notice_progress_by(0);
-  return stuck_;
-}
-
+// A program that probes for the largest block would otherwise wait at every try.
 bool DirectClearer::gets_going() {
-  const OwnWork work(context_);
-  const std::scoped_lock lock(turn_);
-  if (work) notice_progress_by(waited_in_vain_ ? 0 : deadline_in(kLongestWaitForOthers));
-  waited_in_vain_ = stuck_;
-  return !stuck_;
+  const Nanoseconds deadline = waited_in_vain_ ? 0 : deadline_in(kLongestWaitForOthers);
+  for (Backoff backoff; is_stuck(); backoff.wait()) {
+    if (monotonic_now() < deadline) continue;
+    waited_in_vain_ = true;
+    return false;
+  }
+  return true;
 }
 
-void DirectClearer::free_after_wait() {
+bool DirectClearer::give_blocks_back() {
+  if (!gets_going()) return false;
+  make_real_frees();
+  return true;
+}
+
+void DirectClearer::make_real_frees() {
   if (is_stuck() || !needs_real_frees_) return;
   const OwnWork work(context_);
+  if (!work) return;
   const std::unique_lock lock(turn_, std::try_to_lock);
-  if (!lock || !work) return;
+  if (!lock) return;
   std::erase_if(set_aside_, [](Address block) { return driver::cuMemFree_v2(block) == CUDA_SUCCESS; });
   needs_real_frees_ = !set_aside_.empty();
 }
@@ -73,7 +79,7 @@ void DirectClearer::free_after_wait() {
 void DirectClearer::forget() {
   stream_.forget();
   set_aside_.clear();
-  prepared_ = stuck_ = needs_real_frees_ = waited_in_vain_ = false;
+  has_begun_ = stuck_ = needs_real_frees_ = waited_in_vain_ = false;
 }
 
 }  // namespace cupool

@@ -18,34 +18,33 @@ class DirectClearer {
  public:
   explicit DirectClearer(Context& context) : context_(context), stream_(context) {}
 
-  // Call early. A card that is full may have no room for what a clear needs.
-  void prepare();
+  // A full card may have no room for what the first clear needs. So that one is made even if it is needless.
+  [[nodiscard]] bool has_begun() const { return has_begun_.load(); }
   // False if the block was not clear in time. `disown` has then been called, and the block is set aside.
-  bool clear_or_set_aside(Range block, std::chrono::nanoseconds patience,
-                          const std::function<void()>& disown);
+  // With `is_last_resort`, it waits much longer.
+  bool clear_or_set_aside(Range block, bool is_last_resort, const std::function<void()>& disown);
 
   // If a stuck clear has finished, this also gives the blocks that were set aside back to the driver.
   bool is_stuck() { return stuck_.load(std::memory_order_relaxed) && is_still_stuck(); }
-  // Waits for a stuck clear, which may only be late. False if it is still stuck after
-  // kLongestWaitForOthers, and from then on at once until that clear has finished.
-  [[gnu::cold, gnu::noinline]] bool gets_going();
-  // Call when the program's own free has just waited for the GPU. On a device without stream-ordered frees,
-  // that is the only time at which blocks can go back without holding the program up.
-  void free_after_wait();
+  bool keeps_blocks() { return is_stuck() || needs_real_frees_.load(std::memory_order_relaxed); }
+  // For an allocation that has run out. It waits for a stuck clear, and is false if that stays stuck.
+  [[gnu::cold, gnu::noinline]] bool give_blocks_back();
+  // Without stream-ordered frees, the blocks need a real free. Call where a wait for the GPU does no harm.
+  void make_real_frees();
   // The context has died.
   void forget();
 
  private:
   [[gnu::cold, gnu::noinline]] bool is_still_stuck();
-  void notice_progress_by(Nanoseconds deadline);
+  bool gets_going();
 
   Context& context_;
   PrivateStream stream_;
-  std::atomic<bool> prepared_ = false;
+  std::atomic<bool> has_begun_ = false;
   std::atomic<bool> stuck_ = false;
   std::atomic<bool> needs_real_frees_ = false;
+  std::atomic<bool> waited_in_vain_ = false;
   std::mutex turn_;  // Held to use the stream, and guards what follows.
-  bool waited_in_vain_ = false;
   std::vector<Address> set_aside_;
 };
 

@@ -13,7 +13,7 @@ namespace cupool {
 
 class OwnWork {
  public:
-  explicit OwnWork(Context& context) : use_(context, true) {
+  explicit OwnWork(Context& context, bool wait_out_closing = true) : use_(context, wait_out_closing) {
     if (nesting++ == 0 && use_) current_.emplace(context.handle());
   }
   ~OwnWork() {

@@ -31,8 +31,7 @@ CUresult PrivateStream::queue_zeros(Range range) {
   return count_clear(driver::cuMemsetD8Async(range.base, 0, range.size, stream), range.size);
 }
 
-const void* PrivateStream::prepare_uploads() {
-  if (CUstream unused = nullptr; get(unused) != CUDA_SUCCESS) return nullptr;
+const void* PrivateStream::pinned_zeros() {
   const std::scoped_lock lock(making_);
   // A whole page, so that none of the program's pinned blocks gets a place beside it.
   if (void* page = nullptr; zeros_ == nullptr && driver::cuMemHostAlloc(&page, kPage, 0U) == CUDA_SUCCESS)
@@ -41,21 +40,36 @@ const void* PrivateStream::prepare_uploads() {
 }
 
 // The driver sends a plain upload of up to 16 KiB the way of kernels. One of two rows that lie apart always
-// goes to the copy engine.
-CUresult PrivateStream::upload_zeros(Range range) {
+// goes to the copy engine. The range has at most a page.
+bool PrivateStream::upload_zeros(Range range) {
   CUDA_MEMCPY2D halves{};
   halves.srcMemoryType = CU_MEMORYTYPE_HOST;
-  halves.srcHost = prepare_uploads();
+  halves.srcHost = pinned_zeros();
   halves.srcPitch = kPage / 2;
   halves.dstMemoryType = CU_MEMORYTYPE_DEVICE;
-  halves.dstDevice = range.base;
   halves.dstPitch = halves.WidthInBytes = range.size / 2;
   halves.Height = 2;
-  if (halves.srcHost == nullptr || halves.WidthInBytes == 0) return queue_zeros(range);
-  CUresult result = count_clear(driver::cuMemcpy2DAsync_v2(&halves, stream_), range.size);
+  const auto upload_at = [&](Address start) {
+    halves.dstDevice = start;
+    return count_clear(driver::cuMemcpy2DAsync_v2(&halves, stream_), range.size) == CUDA_SUCCESS;
+  };
   // With an odd size, the same upload one byte further on reaches the end.
-  if (++halves.dstDevice; result == CUDA_SUCCESS && range.size % 2 != 0)
-    result = count_clear(driver::cuMemcpy2DAsync_v2(&halves, stream_), range.size);
+  return halves.srcHost != nullptr && halves.WidthInBytes != 0 && upload_at(range.base) &&
+         (range.size % 2 == 0 || upload_at(range.base + 1));
+}
+
+CUresult PrivateStream::queue_zeros_beside_kernels(Range range) {
+  // A memset of this size needs no room among the running kernels, so it serves if the upload is refused.
+  constexpr Bytes kSmallMemset = 4 * kKiB;
+  CUstream stream = nullptr;
+  CUresult result = get(stream);
+  Bytes done = 0;
+  const auto next_piece = [&](Bytes most) {
+    return Range{range.base + done, std::min(range.size - done, most)};
+  };
+  while (result == CUDA_SUCCESS && done < range.size && upload_zeros(next_piece(kPage))) done += kPage;
+  for (; result == CUDA_SUCCESS && done < range.size; done += kSmallMemset)
+    result = queue_zeros(next_piece(kSmallMemset));
   return result;
 }
 

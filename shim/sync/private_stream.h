@@ -15,13 +15,12 @@ class PrivateStream {
 
   // Makes the stream at its first use.
   CUresult get(CUstream& stream);
-  // These three need the context to be current.
+  // These two need the context to be current.
   CUresult queue_zeros(Range range);
-  // The same by the copy engine, for device memory of under a page. A memset shares its hardware queue with
-  // kernels, and waits for its process's time slice. An upload waits only for other uploads.
-  CUresult upload_zeros(Range range);
-  // Pins the zeros at its first use. Null if the driver refuses them or the stream.
-  const void* prepare_uploads();
+  // For device memory that an allocation waits for. A memset shares its hardware queue with kernels, needs
+  // room among them, and waits for its process's time slice. This uploads the zeros, and so waits only for
+  // other uploads.
+  CUresult queue_zeros_beside_kernels(Range range);
   // Whether the zeros that were queued before the call have been written by then. It polls, since a
   // synchronization has no deadline and would empty the program's memory pools.
   bool finishes_clears_by(Nanoseconds deadline);
@@ -34,6 +33,8 @@ class PrivateStream {
 
  private:
   CUresult count_clear(CUresult result, Bytes bytes);
+  const void* pinned_zeros();
+  bool upload_zeros(Range range);
 
   Context& context_;
   std::mutex making_;

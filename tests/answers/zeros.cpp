@@ -228,10 +228,10 @@ class BlockedQueues {
     for (CUstream& stream : streams) stream = create_stream();
     const CUdeviceptr source = allocate(2 * kMiB, Memory::pinned);
     const CUdeviceptr target = allocate(2 * kMiB);
-    // The driver sets up a stream's uploads at the first one, which needs memory.
     const auto upload = [&](CUstream stream) {
       OK(cuMemcpyHtoDAsync(target, pointer_to(source), kMiB, stream));
     };
+    // In case a stream's first upload needs memory.
     for (CUstream stream : streams) upload(stream);
     // Small blocks beyond a tenth of the card are the driver's.
     std::size_t total = 0;
