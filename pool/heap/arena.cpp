@@ -247,24 +247,43 @@ void Arena::begin_clearing(bool shared_too, std::size_t most_runs, std::vector<R
   }
 }
 
-Range Arena::begin_clearing_exported_place(Bytes size) {
-  BlockId id = dirty_.last(DirtyRuns::kShared);
-  if (id == kNone || blocks_[id].whole_pages()) return {};
-  const Block& run = blocks_[id];
-  const auto free_bytes_in = [&](BlockId neighbour) {
-    const bool joins = neighbour != kNone && blocks_[neighbour].state == BlockState::free &&
-                       blocks_[neighbour].address / kPage == run.address / kPage;
-    return joins ? blocks_[neighbour].size : 0;
-  };
-  const Bytes below = free_bytes_in(run.below);
-  const Bytes place = below + run.size + free_bytes_in(run.above);
+Bytes Arena::free_bytes_beside(const Block& run, BlockId neighbour) const {
+  const bool joins = neighbour != kNone && blocks_[neighbour].state == BlockState::free &&
+                     blocks_[neighbour].address / kPage == run.address / kPage;
+  return joins ? blocks_[neighbour].size : 0;
+}
+
+// A run counts together with the free ones beside it. None if a hole that is clear already fits better.
+BlockId Arena::best_dirty_fit(Bytes size) const {
+  BlockId best = kNone;
+  Bytes best_size = kPage;
+  for (const DirtyRuns::List list : {DirtyRuns::kDirty, DirtyRuns::kShared, DirtyRuns::kClearing}) {
+    // The search holds the pool's lock, so it stays as short as a batch.
+    if (dirty_.count(list) > DirtyRuns::kBatchRuns) return kNone;
+    for (BlockId id = dirty_.first(list); id != kNone; id = blocks_[id].next) {
+      const Block& run = blocks_[id];
+      const Bytes joined = free_bytes_beside(run, run.below) + run.size + free_bytes_beside(run, run.above);
+      if (run.whole_pages() || joined < size || joined > best_size) continue;
+      best = id;
+      best_size = joined;
+    }
+  }
   const BlockId hole = index_.best_part_of_page(size);
-  const bool has_a_rival = hole != kNone && hole != run.above && blocks_[hole].size < place;
-  if (size <= below || size > place || has_a_rival) return {};
-  dirty_.remove(blocks_, id, DirtyRuns::kShared);
-  if (size - below < run.size) {
-    const BlockId rest = std::exchange(id, split_front(id, size - below));
-    dirty_.add(blocks_, rest, DirtyRuns::kShared);
+  const bool hole_wins =
+      best != kNone && hole != kNone && hole != blocks_[best].above && blocks_[hole].size < best_size;
+  return hole_wins ? kNone : best;
+}
+
+Range Arena::begin_clearing_best_fit(Bytes size) {
+  BlockId id = best_dirty_fit(size);
+  if (id == kNone || blocks_[id].state != BlockState::dirty) return {};
+  const Bytes clear_already = free_bytes_beside(blocks_[id], blocks_[id].below);
+  if (clear_already >= size) return {};
+  const DirtyRuns::List list = DirtyRuns::list_of(blocks_[id], segments_[blocks_[id].segment]);
+  dirty_.remove(blocks_, id, list);
+  if (size - clear_already < blocks_[id].size) {
+    const BlockId rest = std::exchange(id, split_front(id, size - clear_already));
+    dirty_.add(blocks_, rest, list);
   }
   dirty_.begin_batch();
   dirty_.add(blocks_, id, DirtyRuns::kClearing);

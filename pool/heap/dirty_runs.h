@@ -62,6 +62,7 @@ class DirtyRuns {
 
   [[nodiscard]] BlockId first(List list) const { return lists_[list].order.head; }
   [[nodiscard]] BlockId last(List list) const { return lists_[list].order.tail; }
+  [[nodiscard]] std::uint32_t count(List list) const { return lists_[list].count; }
   [[nodiscard]] Bytes bytes(List list) const { return lists_[list].bytes; }
   [[nodiscard]] Bytes bytes() const { return bytes(kDirty) + bytes(kShared) + bytes(kClearing); }
   [[nodiscard]] bool fills_a_batch() const {

@@ -27,7 +27,6 @@ CUresult ipc_get_mem_handle(Next<driver::cuIpcGetMemHandle> next, CUipcMemHandle
   if (result != CUDA_SUCCESS) return result;
   if (view.pool->pool().config().carve) narrow_ipc_handle(*handle, block);
   mark_exported(*view.pool, block.address, "memory was exported over IPC");
-  if (block.size < kPage) view.pool->clearing().note_ipc_export();
   return result;
 }
 

@@ -87,9 +87,9 @@ bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
   return true;
 }
 
-void Clearing::clear_exported_place(Bytes bytes) {
-  --exported_place_reuses_;
-  if (!pool_.dirty_for(bytes).shared) return;
+void Clearing::clear_best_fit(Bytes bytes) {
+  --prompt_clears_;
+  if (const Pool::Dirty dirty = pool_.dirty_for(bytes); !dirty.waiting && !dirty.shared) return;
   const OwnWork work(context_);
   // Releases would wait behind a clear that the program's work holds up.
   const bool is_idle =
@@ -99,7 +99,7 @@ void Clearing::clear_exported_place(Bytes bytes) {
   {
     const std::scoped_lock lock(source_.clearing_mutex());
     Range place;
-    const std::uint64_t batch = pool_.begin_clearing_exported_place(bytes, place);
+    const std::uint64_t batch = pool_.begin_clearing_best_fit(bytes, place);
     if (batch == 0) return;
     // Ranks that share a card take turns on it, and a memset would wait for that.
     clear_run(place, true);

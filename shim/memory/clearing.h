@@ -30,13 +30,17 @@ class Clearing final : public Cleaner {
     if (pool_.batch_is_due()) start_due_batch();
   }
 
-  // MPI libraries keep their mappings of a peer's blocks by address. So after an export, small blocks get the
-  // place that was freed last, as they do from the driver, and not the next one that is clear already.
-  void note_ipc_export() { exported_place_reuses_ = kReusesPerExport; }
+  // A communication library looks up each buffer that it is given, and has its fast path only for addresses
+  // that it has seen before. The driver reuses a small block's address at once, while batches would move on
+  // to memory that is clear already. So call this when such a block has been freed.
+  void want_addresses_reused() {
+    if (prompt_clears_ < kMostPromptClears) prompt_clears_ += kPromptClearsPerFree;
+  }
   // Call before an allocation.
-  void clear_exported_place_for(Bytes bytes) {
-    if (exported_place_reuses_.load(std::memory_order_relaxed) > 0 && bytes <= kLargestSmall)
-      clear_exported_place(bytes);
+  void prepare_for(const Request& request) {
+    if (prompt_clears_.load(std::memory_order_relaxed) > 0 && request.bytes <= kLargestSmall &&
+        request.lane == kContextLane)
+      clear_best_fit(request.bytes);
   }
 
   bool clear_for(Bytes bytes, Otherwise otherwise) override;
@@ -48,8 +52,10 @@ class Clearing final : public Cleaner {
   // Ending a lease or passing a lane can add many runs at once. The rest go in the next batch.
   static constexpr std::size_t kMostRuns = std::size_t{2} * DirtyRuns::kBatchRuns;
 
-  // This many clears of one block take about a millisecond, as a peer's new mapping does.
-  static constexpr int kReusesPerExport = 64;
+  // One for the buffer's successor, and one for a temporary that is allocated before it.
+  static constexpr int kPromptClearsPerFree = 2;
+  // Enough for two buffers for each of the 26 neighbours in a 3D halo exchange.
+  static constexpr int kMostPromptClears = 64;
 
   struct Batch {
     bool shared_too = false;
@@ -60,7 +66,7 @@ class Clearing final : public Cleaner {
 
   [[gnu::noinline]] void finish_in_pool(std::uint64_t batch);
   [[gnu::noinline]] void start_due_batch();
-  [[gnu::noinline]] void clear_exported_place(Bytes bytes);
+  [[gnu::noinline]] void clear_best_fit(Bytes bytes);
   [[nodiscard]] bool avoids_kernels() const;
   void start_batch(const Batch& wanted);
   // Gives the bytes that it has left to the GPU.
@@ -71,8 +77,8 @@ class Clearing final : public Cleaner {
   Context& context_;
   DriverSource& source_;
   const KindTraits& traits_;
-  std::vector<Range> runs_;  // Guarded by the source's clearing mutex.
-  std::atomic<int> exported_place_reuses_ = 0;
+  std::vector<Range> runs_;             // Guarded by the source's clearing mutex.
+  std::atomic<int> prompt_clears_ = 0;  // For so many more allocations.
   std::atomic<std::uint64_t> queued_ = 0;
   std::atomic<std::uint64_t> finished_ = 0;
   std::atomic<std::uint64_t> overdue_ = 0;  // A wait for the batches up to here has run out of time.

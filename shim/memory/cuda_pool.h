@@ -36,7 +36,7 @@ class CudaPool {
 
   Allocation allocate(const Request& request) {
     if (preallocation_due_.load(std::memory_order_relaxed)) preallocate();
-    clearing_.clear_exported_place_for(request.bytes);
+    clearing_.prepare_for(request);
     return allocator_.allocate(request);
   }
   // The context has died.

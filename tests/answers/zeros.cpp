@@ -1,5 +1,6 @@
 // Programs that read a new block without writing it first.
 #include <random>
+#include <set>
 
 #include "tests/answers/answers.h"
 
@@ -318,8 +319,10 @@ CASE(the_drivers_places_of_odd_sizes_are_zero) {
   }
 }
 
+namespace {
+
 // The driver pairs these blocks in its pages, and gives each page back. cupool pairs them otherwise.
-CASE(the_last_places_on_a_card_are_zero) {
+void use_the_last_places(bool exports) {
   std::size_t total = 0;
   OK(cuDeviceTotalMem(&total, 0));
   std::vector<CUdeviceptr> pooled(total / 8 / (2 * kMiB) * 2);
@@ -334,28 +337,42 @@ CASE(the_last_places_on_a_card_are_zero) {
   }
   for (const CUdeviceptr block : pairs) check_and_soil(block, kMiB, nullptr);
   take_all_blocks_down_to(kMiB);
-  for (const CUdeviceptr block : pairs) OK(cuMemFreeAsync(block, nullptr));
+  for (const CUdeviceptr block : pairs) {
+    CUipcMemHandle handle{};
+    if (exports) OK(cuIpcGetMemHandle(&handle, block));
+    OK(exports ? cuMemFree(block) : cuMemFreeAsync(block, nullptr));
+  }
   OK(cuCtxSynchronize());
   for (CUdeviceptr& block : pairs) block = allocate(kMiB);
   for (const CUdeviceptr block : pairs) EXPECT(!is_preloaded() || holds_only(block, kMiB, 0));
 }
 
-// MPI libraries keep their mappings of a peer's blocks by address.
-CASE(an_exported_small_blocks_place_is_the_next_to_be_used) {
-  constexpr std::size_t kSize = 40 * kKiB + 3;
+}  // namespace
+
+CASE(the_last_places_on_a_card_are_zero) { use_the_last_places(false); }
+
+CASE(the_last_exported_places_on_a_card_are_zero) { use_the_last_places(true); }
+
+// MPICH sends a small buffer by IPC only if it has seen the address before, which is four times as fast.
+CASE(the_address_of_a_small_block_that_was_looked_up_comes_again) {
   allocate(4);
-  std::map<CUdeviceptr, int> uses;
-  for (std::size_t step = 0; step < 100; ++step) {
-    const CUdeviceptr block = allocate(kSize);
-    EXPECT(!is_preloaded() || holds_only(block, kSize, 0));
-    OK(cuMemsetD8(block, 0xA5, kSize));
-    CUipcMemHandle handle{};
-    OK(cuIpcGetMemHandle(&handle, block));
-    ++uses[block];
-    OK(cuMemFree(block));
+  for (const bool exports : {false, true}) {
+    const std::size_t size = exports ? 40 * kKiB + 3 : 50 * kKiB;
+    std::set<CUdeviceptr> addresses;
+    for (int step = 0; step < 200; ++step) {
+      const CUdeviceptr block = allocate(size);
+      EXPECT(!is_preloaded() || holds_only(block, size, 0));
+      OK(cuMemsetD8(block, 0xA5, size));
+      CUipcMemHandle handle{};
+      unsigned type = 0;
+      OK(exports ? cuIpcGetMemHandle(&handle, block)
+                 : cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, block));
+      addresses.insert(block);
+      OK(cuMemFree(block));
+    }
+    // A clear that is late costs one more address.
+    EXPECT(addresses.size() <= 20);
   }
-  // A clear that is late costs one more address.
-  EXPECT(uses.size() <= 10);
 }
 
 CASE(zeros_cost_no_other_thread_its_capture) {

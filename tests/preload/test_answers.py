@@ -77,6 +77,15 @@ def test_clears_that_are_late(run, name):
     passes(run, name, SIM_UPLOAD_US=8000)
 
 
+def test_a_late_clear_without_stream_ordered_frees(run):
+    passes(run, "the_last_exported_places_on_a_card_are_zero", SIM_UPLOAD_US=8000, SIM_NO_POOLS=1)
+
+
+@pytest.mark.parametrize("name", ["the_last_places_on_a_card_are_zero", "the_drivers_places_of_odd_sizes_are_zero"])
+def test_a_driver_that_refuses_uploads(run, name):
+    passes(run, name, SIM_NO_2D_COPIES=1)
+
+
 def test_the_default_pools_marks_survive_a_late_clear(run):
     passes(run, "the_default_pools_marks_are_the_programs_own", SIM_TIME_SLICE_US=3000)
 

@@ -10,6 +10,7 @@ from conftest import unsanitized
         "a_direct_blocks_free_on_a_stream_waits_for_no_kernel",
         "an_exported_direct_block_is_cleared_only_for_its_next_owners",
         "an_importer_keeps_what_the_next_block_does_not_cover",
+        "an_importer_keeps_a_place_that_is_not_the_best_fit",
         "an_allocation_passes_over_old_bytes_whose_clear_is_stuck",
         "a_refused_free_on_a_stream_keeps_a_direct_blocks_bytes",
         "a_refused_free_leaves_its_page_in_use",

@@ -126,6 +126,19 @@ SCENARIO(an_importer_keeps_what_the_next_block_does_not_cover) {
   EXPECT_EQ(last_byte_of(block, kKiB + 1), kOld);
 }
 
+SCENARIO(an_importer_keeps_a_place_that_is_not_the_best_fit) {
+  const CUdeviceptr scratch = allocate(kKiB);
+  allocate(4);
+  const CUdeviceptr block = allocate(64 * kKiB);
+  allocate(4);
+  soil(block, 64 * kKiB);
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, block));
+  for (const CUdeviceptr freed : {scratch, block}) OK(cuMemFree(freed));
+  EXPECT_EQ(allocate(kKiB), scratch);
+  EXPECT_EQ(last_byte_of(block, 1), kOld);
+}
+
 SCENARIO(an_allocation_passes_over_old_bytes_whose_clear_is_stuck) {
   const CUdeviceptr block = direct_device_block();
   pass_over(block);

@@ -12,6 +12,7 @@
 //   SIM_PAGEABLE_US   what the driver's own pageable copy takes, on top of moving the bytes
 //   SIM_TIME_SLICE_US  how long each fill waits for other processes' turns on the card
 //   SIM_UPLOAD_US     how long each upload from pinned memory waits for the copy engine
+//   SIM_NO_2D_COPIES  1 has cuMemcpy2DAsync run out of memory
 //   SIM_MISALIGN      1 gives large allocations an odd base, as a debugging tool might
 #pragma once
 

@@ -172,6 +172,7 @@ SIM_EXPORT CUresult cuMemcpy_ptds(CUdeviceptr to, CUdeviceptr from, std::size_t 
 }
 CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D* given) { return cuMemcpy2D(given); }
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* given, CUstream stream) {
+  if (setting("SIM_NO_2D_COPIES", 0) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
   return copy(box_of(*given), stream, false);
 }
 CUresult cuMemcpy2D(const CUDA_MEMCPY2D* given) {

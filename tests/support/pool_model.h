@@ -166,8 +166,7 @@ class PoolModel {
     runs.reserve(1 + choose_(DirtyRuns::kBatchRuns));
     batch_ = fake_.pool.begin_clearing(shared_too, runs.capacity(), runs);
     Range place;
-    if (const std::uint64_t batch =
-            fake_.pool.begin_clearing_exported_place(1 + choose_(kLargestSmall), place)) {
+    if (const std::uint64_t batch = fake_.pool.begin_clearing_best_fit(1 + choose_(kLargestSmall), place)) {
       batch_ = batch;
       runs.push_back(place);
     }

@@ -44,11 +44,6 @@ KNOWN_LOSSES = [
         spare=2 * MILLISECOND,
     ),
     KnownLoss(
-        ["mpi/mvapich-small-churn"],
-        "a clear waits for the other rank's time slice, so small blocks probably move on to pages that it must map",
-        spare=1.2 * MILLISECOND,
-    ),
-    KnownLoss(
         ["awkward/release-first", "awkward/release-empty-cache"],
         "the driver's first stream-ordered free in a process is slow",
         spare=20 * MILLISECOND,
