@@ -162,6 +162,7 @@ void Arena::absorb(BlockId id, BlockId neighbour) {
     (block.below == kNone ? segments_[block.segment].first : blocks_[block.below].above) = id;
   }
   block.size += other.size;
+  block.flags |= other.flags & kMayBeRead;
   blocks_.destroy(neighbour);
 }
 
@@ -221,7 +222,9 @@ bool Arena::join_runs(BlockId id, BlockState state) {
 void Arena::vacate(BlockId id, bool dirty) {
   Block& block = blocks_[id];
   Segment& segment = segments_[block.segment];
-  if ((std::exchange(block.flags, 0) & kExported) != 0 || segment.sealed) return retire(id);
+  const std::uint8_t flags = block.flags;
+  block.flags = dirty ? flags & kMayBeRead : 0;
+  if ((flags & kExported) != 0 || segment.sealed) return retire(id);
   segment.busy_bytes -= block.size;
   if (dirty && block.whole_pages()) dirty_.note_large_block();
   if (!join_runs(id, dirty && segment.reusable() ? BlockState::dirty : BlockState::free)) return;
@@ -235,6 +238,7 @@ void Arena::vacate(BlockId id, bool dirty) {
 
 void Arena::begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs) {
   dirty_.begin_batch();
+  dirty_.forget_large_block();
   for (const DirtyRuns::List list : {DirtyRuns::kDirty, DirtyRuns::kShared}) {
     if (list == DirtyRuns::kShared && !shared_too) return;
     while (runs.size() < most_runs && dirty_.first(list) != kNone) {
@@ -263,7 +267,7 @@ BlockId Arena::best_dirty_fit(Bytes size) const {
     for (BlockId id = dirty_.first(list); id != kNone; id = blocks_[id].next) {
       const Block& run = blocks_[id];
       const Bytes joined = free_bytes_beside(run, run.below) + run.size + free_bytes_beside(run, run.above);
-      if (run.whole_pages() || joined < size || joined > best_size) continue;
+      if (run.whole_pages() || (run.flags & kMayBeRead) != 0 || joined < size || joined > best_size) continue;
       best = id;
       best_size = joined;
     }
@@ -293,6 +297,7 @@ Range Arena::begin_clearing_best_fit(Bytes size) {
 void Arena::finish_clearing(std::uint64_t batch) {
   for (BlockId id = kNone; (id = dirty_.first(DirtyRuns::kClearing)) != kNone && blocks_[id].tick <= batch;) {
     dirty_.remove(blocks_, id, DirtyRuns::kClearing);
+    blocks_[id].flags = 0;
     join_runs(id, BlockState::free);
   }
 }

@@ -48,6 +48,8 @@ enum BlockFlag : std::uint8_t {
   kStreamOrdered = 4,
   kHinted = 8,
   kLookedUp = 16,  // It asked what the address is. Only small device blocks get this flag.
+  // A small block that an importer may read after its free. The flag stays on its dirty run.
+  kMayBeRead = 32,
 };
 
 // A run of a segment. It is either whole pages or lies inside one page.

@@ -55,16 +55,23 @@ void make_way_for_managed_block(CudaPool& pool, Bytes bytes) {
 // A block whose clear is late is set aside, and the driver is asked for another.
 template <typename Out, typename Forward>
 CUresult allocate_directly(CudaPool& pool, Out* out, Bytes bytes, Forward forward) {
-  for (bool has_run_out = false;;) {
-    const bool may_retry = !has_run_out && pool.direct_clearer().keeps_blocks();
+  using enum DirectClearer::Attempt;
+  CUresult result = CUDA_SUCCESS;
+  const auto attempt = [&](bool is_last_resort) {
     const Nanoseconds start = monotonic_now();
-    const CUresult result = allocate_in_driver(pool.identity().kind, forward);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && may_retry && pool.direct_clearer().give_blocks_back()) {
-      has_run_out = true;
-    } else if (observe(pool, {address_in(*out), bytes}, start, result, has_run_out)) {
-      return result;
-    }
+    result = allocate_in_driver(pool.identity().kind, forward);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return ran_out;
+    if (result != CUDA_SUCCESS) return done;
+    return observe(pool, {address_in(*out), bytes}, start, is_last_resort) ? done : set_aside;
+  };
+  DirectClearer& clearer = pool.direct_clearer();
+  if ((clearer.keeps_blocks() || attempt(false) == set_aside) &&
+      !clearer.persist([&] { return attempt(true); })) {
+    store(out, 0);
+    result = CUDA_ERROR_OUT_OF_MEMORY;
   }
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) observe_refusal(pool, bytes);
+  return result;
 }
 
 template <typename Out, typename Forward>

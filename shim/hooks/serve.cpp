@@ -61,17 +61,16 @@ void report_refusal(CudaPool& pool, Bytes bytes) {
 // one, and they come back once the late clear has finished. No block ever goes out with old bytes instead.
 [[gnu::cold, gnu::noinline]] Allocation allocate_despite_a_late_clear(CudaPool& pool, Request request) {
   request.prefers_new_page = true;
-  const Nanoseconds give_up = deadline_in(kLongestWaitForOthers);
-  for (bool is_last_try = false; !is_last_try;) {
-    is_last_try = monotonic_now() > give_up;
-    const bool kept_blocks = pool.direct_clearer().keeps_blocks();
-    const Allocation allocation = pool.allocate(request);
-    if (allocation.outcome == Outcome::out_of_memory && kept_blocks &&
-        pool.direct_clearer().give_blocks_back())
-      continue;
-    if (!allocation.direct || note_direct_block(pool, {allocation.address, request.bytes}, true))
-      return allocation;
-  }
+  using enum DirectClearer::Attempt;
+  Allocation allocation;
+  const auto attempt = [&] {
+    allocation = pool.allocate(request);
+    if (allocation.outcome == Outcome::out_of_memory) return ran_out;
+    return !allocation.direct || note_direct_block(pool, {allocation.address, request.bytes}, true)
+               ? done
+               : set_aside;
+  };
+  if (pool.direct_clearer().persist(attempt)) return allocation;
   pool.allocator().count_failure(request, Outcome::out_of_memory);
   return {.outcome = Outcome::out_of_memory, .freed_at = {}};
 }
@@ -177,15 +176,19 @@ CUresult serve(CudaPool& pool, Bytes bytes, Stream stream, Address& address) {
   return CUDA_SUCCESS;
 }
 
-bool observe(CudaPool& pool, Range block, Nanoseconds start, CUresult result, bool is_last_resort) {
+void observe_refusal(CudaPool& pool, Bytes bytes) noexcept {
+  try {
+    pool.allocator().count_failure({bytes}, Outcome::out_of_memory);
+    report_refusal(pool, bytes);
+  } catch (const std::bad_alloc&) {
+    return;  // The program gets the driver's error all the same.
+  }
+}
+
+bool observe(CudaPool& pool, Range block, Nanoseconds start, bool is_last_resort) {
   const auto [address, bytes] = block;
   const Nanoseconds time = monotonic_now() - start;
   try {
-    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-      pool.allocator().count_failure({bytes}, Outcome::out_of_memory);
-      report_refusal(pool, bytes);
-    }
-    if (result != CUDA_SUCCESS) return true;
     DriverSource::note_direct_block();
     const Request request{bytes, settings().stacks ? record_call_stack() : 0};
     const std::uint64_t serial = pool.allocator().adopt(address, request, time);

@@ -53,8 +53,8 @@ inline constexpr Stream kNoStream{nullptr, kContextLane};
 
 // For a block that is not pooled: counts what the driver did since `start`. False if the block could not be
 // cleared, so that the caller has to allocate another. See note_direct_block() for `is_last_resort`.
-[[gnu::noinline]] bool observe(CudaPool& pool, Range block, Nanoseconds start, CUresult result,
-                               bool is_last_resort);
+[[gnu::noinline]] bool observe(CudaPool& pool, Range block, Nanoseconds start, bool is_last_resort);
+[[gnu::cold, gnu::noinline]] void observe_refusal(CudaPool& pool, Bytes bytes) noexcept;
 
 // A free of an address that cupool knows, or a null pool for one that it does not.
 struct OpenFree {
@@ -65,7 +65,7 @@ OpenFree open_free(Address address, MemoryKind kind);
 
 inline void note_freed(const OpenFree& open, Address address, Lane stream) {
   if ((open.claim.flags & kSyncMemops) != 0) drop_sync_memops(address, open.claim.serial);
-  if ((open.claim.flags & kLookedUp) != 0) open.pool->clearing().want_addresses_reused();
+  if ((open.claim.flags & kLookedUp) != 0) open.pool->address_reuse().note_free(address);
   trace_free(open.pool->identity(), open.claim.serial, stream);
   act_on_violations(open.pool->pool());
 }

@@ -43,7 +43,11 @@ void Clearing::start_batch(const Batch& wanted) {
     if (traits_.on_host) notice_silent_forks();
     runs_.clear();
     batch = pool_.begin_clearing(wanted.shared_too, kRunsPerStep, runs_);
-    for (const Range run : runs_) bytes_queued += clear_run(run, wanted.beside_kernels);
+    for (const Range run : runs_) {
+      // A page is exported mostly to a process on the same card, and a memset would wait for its time slice.
+      const bool is_shared = wanted.shared_too && run.size <= kPage && traits_.exportable;
+      bytes_queued += clear_run(run, wanted.beside_kernels || is_shared);
+    }
     if (runs_.size() < kRunsPerStep || (yields_to_kernels && Submission::generation() != wanted.idle_since))
       break;
   }
@@ -87,25 +91,23 @@ bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
   return true;
 }
 
-void Clearing::clear_best_fit(Bytes bytes) {
-  --prompt_clears_;
-  if (const Pool::Dirty dirty = pool_.dirty_for(bytes); !dirty.waiting && !dirty.shared) return;
+std::optional<bool> Clearing::clear_best_fit(Bytes bytes) {
+  if (const Pool::Dirty dirty = pool_.dirty_for(bytes); !dirty.waiting && !dirty.shared) return std::nullopt;
   const OwnWork work(context_);
   // Releases would wait behind a clear that the program's work holds up.
   const bool is_idle =
       work && finished_ >= overdue_ &&
       (context_.clear_pause().work_finished() == Submission::generation() || context_.barrier().is_idle());
-  if (!is_idle) return;
+  if (!is_idle) return std::nullopt;
   {
     const std::scoped_lock lock(source_.clearing_mutex());
     Range place;
     const std::uint64_t batch = pool_.begin_clearing_best_fit(bytes, place);
-    if (batch == 0) return;
-    // Ranks that share a card take turns on it, and a memset would wait for that.
+    if (batch == 0) return std::nullopt;
     clear_run(place, true);
     queued_ = batch;
   }
-  await_batches(bytes, Otherwise::grow);
+  return await_batches(bytes, Otherwise::grow);
 }
 
 bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {

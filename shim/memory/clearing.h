@@ -30,18 +30,9 @@ class Clearing final : public Cleaner {
     if (pool_.batch_is_due()) start_due_batch();
   }
 
-  // A communication library looks up each buffer that it is given, and has its fast path only for addresses
-  // that it has seen before. The driver reuses a small block's address at once, while batches would move on
-  // to memory that is clear already. So call this when such a block has been freed.
-  void want_addresses_reused() {
-    if (prompt_clears_ < kMostPromptClears) prompt_clears_ += kPromptClearsPerFree;
-  }
-  // Call before an allocation.
-  void prepare_for(const Request& request) {
-    if (prompt_clears_.load(std::memory_order_relaxed) > 0 && request.bytes <= kLargestSmall &&
-        request.lane == kContextLane)
-      clear_best_fit(request.bytes);
-  }
+  // Clears the place that the driver would give a small block, if that is dirty. Says whether the clear was
+  // in time, if there was one.
+  [[gnu::noinline]] std::optional<bool> clear_best_fit(Bytes bytes);
 
   bool clear_for(Bytes bytes, Otherwise otherwise) override;
   [[nodiscard]] bool is_paused() const override;
@@ -52,11 +43,6 @@ class Clearing final : public Cleaner {
   // Ending a lease or passing a lane can add many runs at once. The rest go in the next batch.
   static constexpr std::size_t kMostRuns = std::size_t{2} * DirtyRuns::kBatchRuns;
 
-  // One for the buffer's successor, and one for a temporary that is allocated before it.
-  static constexpr int kPromptClearsPerFree = 2;
-  // Enough for two buffers for each of the 26 neighbours in a 3D halo exchange.
-  static constexpr int kMostPromptClears = 64;
-
   struct Batch {
     bool shared_too = false;
     // Submission::generation() when the GPU was last seen idle. Without it, new work does not end the batch.
@@ -66,7 +52,6 @@ class Clearing final : public Cleaner {
 
   [[gnu::noinline]] void finish_in_pool(std::uint64_t batch);
   [[gnu::noinline]] void start_due_batch();
-  [[gnu::noinline]] void clear_best_fit(Bytes bytes);
   [[nodiscard]] bool avoids_kernels() const;
   void start_batch(const Batch& wanted);
   // Gives the bytes that it has left to the GPU.
@@ -77,8 +62,7 @@ class Clearing final : public Cleaner {
   Context& context_;
   DriverSource& source_;
   const KindTraits& traits_;
-  std::vector<Range> runs_;             // Guarded by the source's clearing mutex.
-  std::atomic<int> prompt_clears_ = 0;  // For so many more allocations.
+  std::vector<Range> runs_;  // Guarded by the source's clearing mutex.
   std::atomic<std::uint64_t> queued_ = 0;
   std::atomic<std::uint64_t> finished_ = 0;
   std::atomic<std::uint64_t> overdue_ = 0;  // A wait for the batches up to here has run out of time.

@@ -62,8 +62,26 @@ bool DirectClearer::gets_going() {
 
 bool DirectClearer::give_blocks_back() {
   if (!gets_going()) return false;
+  if (!needs_real_frees_) return true;
+  // A real free waits for the GPU, and a kernel may be waiting for this thread.
+  if (const OwnWork work(context_);
+      !work || !context_.barrier().becomes_idle(deadline_in(kLongestWaitForOthers)))
+    return false;
   make_real_frees();
   return true;
+}
+
+bool DirectClearer::persist(const std::function<Attempt()>& attempt) {
+  const Nanoseconds give_up = deadline_in(kLongestWaitForOthers);
+  for (bool is_last = false; !is_last;) {
+    is_last = monotonic_now() > give_up;
+    // Other threads set blocks aside and give them back too.
+    const bool kept_blocks = keeps_blocks();
+    const Attempt outcome = attempt();
+    if (outcome == Attempt::done) return true;
+    if (outcome == Attempt::ran_out && !((kept_blocks || keeps_blocks()) && give_blocks_back())) return true;
+  }
+  return false;
 }
 
 void DirectClearer::make_real_frees() {

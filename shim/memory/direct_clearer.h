@@ -27,8 +27,10 @@ class DirectClearer {
   // If a stuck clear has finished, this also gives the blocks that were set aside back to the driver.
   bool is_stuck() { return stuck_.load(std::memory_order_relaxed) && is_still_stuck(); }
   bool keeps_blocks() { return is_stuck() || needs_real_frees_.load(std::memory_order_relaxed); }
-  // For an allocation that has run out. It waits for a stuck clear, and is false if that stays stuck.
-  [[gnu::cold, gnu::noinline]] bool give_blocks_back();
+  enum class Attempt : std::uint8_t { done, set_aside, ran_out };
+  // Repeats an allocation whose block is set aside, or that runs out while others are. False if none of the
+  // driver's places could be cleared in kLongestWaitForOthers.
+  [[gnu::cold, gnu::noinline]] bool persist(const std::function<Attempt()>& attempt);
   // Without stream-ordered frees, the blocks need a real free. Call where a wait for the GPU does no harm.
   void make_real_frees();
   // The context has died.
@@ -37,6 +39,7 @@ class DirectClearer {
  private:
   [[gnu::cold, gnu::noinline]] bool is_still_stuck();
   bool gets_going();
+  bool give_blocks_back();
 
   Context& context_;
   PrivateStream stream_;

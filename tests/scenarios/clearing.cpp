@@ -57,6 +57,12 @@ void pass_over(CUdeviceptr block) {
   EXPECT_EQ(last_byte_of(block, kMiB), 0);
 }
 
+CUdeviceptr look_up(CUdeviceptr block) {
+  unsigned type = 0;
+  OK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, block));
+  return block;
+}
+
 bool is_allocated(CUdeviceptr block) {
   std::size_t size = 0;
   return cuMemGetAddressRange(nullptr, &size, block) == CUDA_SUCCESS;
@@ -111,7 +117,7 @@ SCENARIO(an_exported_direct_block_is_cleared_only_for_its_next_owners) {
   expect_zero_when_reused(block, kMiB);
 }
 
-SCENARIO(an_importer_keeps_what_the_next_block_does_not_cover) {
+SCENARIO(an_importer_keeps_a_small_block_whatever_fits_there) {
   allocate(4);
   const CUdeviceptr block = allocate(64 * kKiB);
   allocate(4);
@@ -119,24 +125,30 @@ SCENARIO(an_importer_keeps_what_the_next_block_does_not_cover) {
   CUipcMemHandle handle{};
   OK(cuIpcGetMemHandle(&handle, block));
   OK(cuMemFree(block));
-  EXPECT(allocate(65 * kKiB) != block);
-  EXPECT_EQ(last_byte_of(block, 1), kOld);
+  for (const std::size_t size : {kKiB, 63 * kKiB}) OK(cuMemFree(look_up(allocate(size))));
+  for (const std::size_t size : {kKiB, 63 * kKiB}) allocate(size);
+  for (const std::size_t size : {1UL, 64 * kKiB}) EXPECT_EQ(last_byte_of(block, size), kOld);
+}
+
+SCENARIO(a_reused_address_is_cleared_only_as_far_as_its_block_reaches) {
+  allocate(4);
+  const CUdeviceptr scratch = allocate(kKiB);
+  allocate(4);
+  const CUdeviceptr block = look_up(allocate(64 * kKiB));
+  allocate(4);
+  soil(block, 64 * kKiB);
+  for (const CUdeviceptr freed : {scratch, block}) OK(cuMemFree(freed));
+  EXPECT_EQ(allocate(kKiB), scratch);
   EXPECT_EQ(allocate(kKiB), block);
   EXPECT_EQ(last_byte_of(block, kKiB), 0);
   EXPECT_EQ(last_byte_of(block, kKiB + 1), kOld);
 }
 
-SCENARIO(an_importer_keeps_a_place_that_is_not_the_best_fit) {
-  const CUdeviceptr scratch = allocate(kKiB);
+// With SIM_UPLOAD_US.
+SCENARIO(late_uploads_pause_the_reuse_of_addresses) {
   allocate(4);
-  const CUdeviceptr block = allocate(64 * kKiB);
-  allocate(4);
-  soil(block, 64 * kKiB);
-  CUipcMemHandle handle{};
-  OK(cuIpcGetMemHandle(&handle, block));
-  for (const CUdeviceptr freed : {scratch, block}) OK(cuMemFree(freed));
-  EXPECT_EQ(allocate(kKiB), scratch);
-  EXPECT_EQ(last_byte_of(block, 1), kOld);
+  for (int step = 0; step < 500; ++step) OK(cuMemFree(look_up(allocate(4 * kKiB))));
+  EXPECT(sim_calls("copy") > 0 && sim_calls("copy") < 20);
 }
 
 SCENARIO(an_allocation_passes_over_old_bytes_whose_clear_is_stuck) {
