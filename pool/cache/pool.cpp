@@ -274,16 +274,6 @@ std::uint64_t Pool::begin_clearing(bool shared_too, std::size_t most_runs, std::
   return state_.arena.dirty().batches();
 }
 
-std::uint64_t Pool::begin_clearing_best_fit(Bytes bytes, Range& place) {
-  const Locked locked(lock_);
-  state_.arena.blocks().reserve();
-  place = state_.arena.begin_clearing_best_fit(block_size_for(bytes));
-  // A new lease would pass that place over.
-  frees_of_newest_ = 0;
-  operation_done();
-  return place.size != 0 ? state_.arena.dirty().batches() : 0;
-}
-
 void Pool::finish_clearing(std::uint64_t batch) {
   const Locked locked(lock_);
   state_.arena.finish_clearing(batch);

@@ -95,8 +95,6 @@ class Pool {
   // batch. Their segments can still be removed, so the caller must keep releases from passing it while it
   // clears.
   std::uint64_t begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs);
-  // The same for just the place that suits a small block best; see Arena. 0 if that needs no clear.
-  std::uint64_t begin_clearing_best_fit(Bytes bytes, Range& place);
   void finish_clearing(std::uint64_t batch);
   // On which lists there is memory that could serve a request.
   struct Dirty {

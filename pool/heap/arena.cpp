@@ -162,7 +162,6 @@ void Arena::absorb(BlockId id, BlockId neighbour) {
     (block.below == kNone ? segments_[block.segment].first : blocks_[block.below].above) = id;
   }
   block.size += other.size;
-  block.flags |= other.flags & kMayBeRead;
   blocks_.destroy(neighbour);
 }
 
@@ -222,9 +221,7 @@ bool Arena::join_runs(BlockId id, BlockState state) {
 void Arena::vacate(BlockId id, bool dirty) {
   Block& block = blocks_[id];
   Segment& segment = segments_[block.segment];
-  const std::uint8_t flags = block.flags;
-  block.flags = dirty ? flags & kMayBeRead : 0;
-  if ((flags & kExported) != 0 || segment.sealed) return retire(id);
+  if ((std::exchange(block.flags, 0) & kExported) != 0 || segment.sealed) return retire(id);
   segment.busy_bytes -= block.size;
   if (dirty && block.whole_pages()) dirty_.note_large_block();
   if (!join_runs(id, dirty && segment.reusable() ? BlockState::dirty : BlockState::free)) return;
@@ -238,7 +235,6 @@ void Arena::vacate(BlockId id, bool dirty) {
 
 void Arena::begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs) {
   dirty_.begin_batch();
-  dirty_.forget_large_block();
   for (const DirtyRuns::List list : {DirtyRuns::kDirty, DirtyRuns::kShared}) {
     if (list == DirtyRuns::kShared && !shared_too) return;
     while (runs.size() < most_runs && dirty_.first(list) != kNone) {
@@ -251,53 +247,9 @@ void Arena::begin_clearing(bool shared_too, std::size_t most_runs, std::vector<R
   }
 }
 
-Bytes Arena::free_bytes_beside(const Block& run, BlockId neighbour) const {
-  const bool joins = neighbour != kNone && blocks_[neighbour].state == BlockState::free &&
-                     blocks_[neighbour].address / kPage == run.address / kPage;
-  return joins ? blocks_[neighbour].size : 0;
-}
-
-// A run counts together with the free ones beside it. None if a hole that is clear already fits better.
-BlockId Arena::best_dirty_fit(Bytes size) const {
-  BlockId best = kNone;
-  Bytes best_size = kPage;
-  for (const DirtyRuns::List list : {DirtyRuns::kDirty, DirtyRuns::kShared, DirtyRuns::kClearing}) {
-    // The search holds the pool's lock, so it stays as short as a batch.
-    if (dirty_.count(list) > DirtyRuns::kBatchRuns) return kNone;
-    for (BlockId id = dirty_.first(list); id != kNone; id = blocks_[id].next) {
-      const Block& run = blocks_[id];
-      const Bytes joined = free_bytes_beside(run, run.below) + run.size + free_bytes_beside(run, run.above);
-      if (run.whole_pages() || (run.flags & kMayBeRead) != 0 || joined < size || joined > best_size) continue;
-      best = id;
-      best_size = joined;
-    }
-  }
-  const BlockId hole = index_.best_part_of_page(size);
-  const bool hole_wins =
-      best != kNone && hole != kNone && hole != blocks_[best].above && blocks_[hole].size < best_size;
-  return hole_wins ? kNone : best;
-}
-
-Range Arena::begin_clearing_best_fit(Bytes size) {
-  BlockId id = best_dirty_fit(size);
-  if (id == kNone || blocks_[id].state != BlockState::dirty) return {};
-  const Bytes clear_already = free_bytes_beside(blocks_[id], blocks_[id].below);
-  if (clear_already >= size) return {};
-  const DirtyRuns::List list = DirtyRuns::list_of(blocks_[id], segments_[blocks_[id].segment]);
-  dirty_.remove(blocks_, id, list);
-  if (size - clear_already < blocks_[id].size) {
-    const BlockId rest = std::exchange(id, split_front(id, size - clear_already));
-    dirty_.add(blocks_, rest, list);
-  }
-  dirty_.begin_batch();
-  dirty_.add(blocks_, id, DirtyRuns::kClearing);
-  return {blocks_[id].address, blocks_[id].size};
-}
-
 void Arena::finish_clearing(std::uint64_t batch) {
   for (BlockId id = kNone; (id = dirty_.first(DirtyRuns::kClearing)) != kNone && blocks_[id].tick <= batch;) {
     dirty_.remove(blocks_, id, DirtyRuns::kClearing);
-    blocks_[id].flags = 0;
     join_runs(id, BlockState::free);
   }
 }

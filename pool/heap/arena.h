@@ -75,9 +75,6 @@ class Arena {
   // Moves up to `most_runs` dirty runs into a new batch, and adds them to `runs`, which must have the
   // capacity.
   void begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs);
-  // Finds the best fit for a small block as if all runs were clear. If that has dirty bytes, makes a batch of
-  // just those that the block would cover, and gives them. Call blocks().reserve() first.
-  Range begin_clearing_best_fit(Bytes size);
   // The batches up to this one are clear.
   void finish_clearing(std::uint64_t batch);
   // Whether a run on the list could serve a block of this size once it is clear.
@@ -112,9 +109,6 @@ class Arena {
   void unlist_as_empty(SegmentId id);
   void leave_free(BlockId id, const Segment& segment);
   void index_starts();
-  // The size of the neighbour, if it is free and in the run's page.
-  [[nodiscard]] Bytes free_bytes_beside(const Block& run, BlockId neighbour) const;
-  [[nodiscard]] BlockId best_dirty_fit(Bytes size) const;
   void vacate(BlockId id, bool dirty);
   // Merges a block that is in no list into the free or the dirty runs. False if its page had to be retired.
   bool join_runs(BlockId id, BlockState state);

@@ -42,15 +42,7 @@ constexpr bool vacant(BlockState state) {
 }
 
 // Things the program did to a live block. A small block is exported with its page, and has no flag for it.
-enum BlockFlag : std::uint8_t {
-  kExported = 1,
-  kSyncMemops = 2,
-  kStreamOrdered = 4,
-  kHinted = 8,
-  kLookedUp = 16,  // It asked what the address is. Only small device blocks get this flag.
-  // A small block that an importer may read after its free. The flag stays on its dirty run.
-  kMayBeRead = 32,
-};
+enum BlockFlag : std::uint8_t { kExported = 1, kSyncMemops = 2, kStreamOrdered = 4, kHinted = 8 };
 
 // A run of a segment. It is either whole pages or lies inside one page.
 struct alignas(64) Block {

@@ -50,17 +50,18 @@ class DirtyRuns {
     --runs.count;
   }
 
-  // Runs that are added to kClearing from now on belong to a new batch.
-  void begin_batch() { ++batches_; }
+  // Runs that are added to kClearing from now on belong to the batch whose number this gives.
+  std::uint64_t begin_batch() {
+    large_block_waits_ = false;
+    return ++batches_;
+  }
   // A block of whole pages is worth a clear of its own, and the sooner that starts, the less its next owner
   // waits.
   void note_large_block() { large_block_waits_ = true; }
-  void forget_large_block() { large_block_waits_ = false; }
   [[nodiscard]] std::uint64_t batches() const { return batches_; }
 
   [[nodiscard]] BlockId first(List list) const { return lists_[list].order.head; }
   [[nodiscard]] BlockId last(List list) const { return lists_[list].order.tail; }
-  [[nodiscard]] std::uint32_t count(List list) const { return lists_[list].count; }
   [[nodiscard]] Bytes bytes(List list) const { return lists_[list].bytes; }
   [[nodiscard]] Bytes bytes() const { return bytes(kDirty) + bytes(kShared) + bytes(kClearing); }
   [[nodiscard]] bool fills_a_batch() const {

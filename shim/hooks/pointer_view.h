@@ -9,10 +9,7 @@ struct PointerView {
   explicit PointerView(Address pointer)
       : pool(pool_holding(pointer)),
         block(pool != nullptr ? pool->pool().describe(pointer) : std::nullopt),
-        for_driver(pool != nullptr && !block ? kNowhere : pointer) {
-    if (block && block->size < kPage && (block->flags & kLookedUp) == 0 && pool->traits().exportable)
-      pool->pool().set_flag(block->address, kLookedUp, true);
-  }
+        for_driver(pool != nullptr && !block ? kNowhere : pointer) {}
 
   CudaPool* pool;  // Null outside cupool's segments.
   std::optional<BlockInfo> block;

@@ -65,7 +65,6 @@ OpenFree open_free(Address address, MemoryKind kind);
 
 inline void note_freed(const OpenFree& open, Address address, Lane stream) {
   if ((open.claim.flags & kSyncMemops) != 0) drop_sync_memops(address, open.claim.serial);
-  if ((open.claim.flags & kLookedUp) != 0) open.pool->address_reuse().note_free(address);
   trace_free(open.pool->identity(), open.claim.serial, stream);
   act_on_violations(open.pool->pool());
 }

@@ -11,9 +11,6 @@ namespace {
 
 void mark_exported(CudaPool& pool, Address block, const char* reason) {
   pool.pool().mark_exported(block);
-  // An importer may read the block after its free, for as long as the driver happens to leave its place
-  // alone. That cannot be so for an address that the program is seen to use again and again.
-  if (!pool.address_reuse().came_before(block)) pool.pool().set_flag(block, kMayBeRead, true);
   pool.context().require_real_waits(reason);
 }
 

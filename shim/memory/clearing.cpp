@@ -91,25 +91,6 @@ bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
   return true;
 }
 
-std::optional<bool> Clearing::clear_best_fit(Bytes bytes) {
-  if (const Pool::Dirty dirty = pool_.dirty_for(bytes); !dirty.waiting && !dirty.shared) return std::nullopt;
-  const OwnWork work(context_);
-  // Releases would wait behind a clear that the program's work holds up.
-  const bool is_idle =
-      work && finished_ >= overdue_ &&
-      (context_.clear_pause().work_finished() == Submission::generation() || context_.barrier().is_idle());
-  if (!is_idle) return std::nullopt;
-  {
-    const std::scoped_lock lock(source_.clearing_mutex());
-    Range place;
-    const std::uint64_t batch = pool_.begin_clearing_best_fit(bytes, place);
-    if (batch == 0) return std::nullopt;
-    clear_run(place, true);
-    queued_ = batch;
-  }
-  return await_batches(bytes, Otherwise::grow);
-}
-
 bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   if (otherwise != Otherwise::fail && is_paused()) {
     // Only pages that live blocks keep in use could make the pool outgrow its bound.

@@ -30,10 +30,6 @@ class Clearing final : public Cleaner {
     if (pool_.batch_is_due()) start_due_batch();
   }
 
-  // Clears the place that the driver would give a small block, if that is dirty. Says whether the clear was
-  // in time, if there was one.
-  [[gnu::noinline]] std::optional<bool> clear_best_fit(Bytes bytes);
-
   bool clear_for(Bytes bytes, Otherwise otherwise) override;
   [[nodiscard]] bool is_paused() const override;
 

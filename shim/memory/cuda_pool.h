@@ -6,7 +6,6 @@
 
 #include "pool/allocator/allocator.h"
 #include "pool/formats/identity.h"
-#include "shim/memory/address_reuse.h"
 #include "shim/memory/clearing.h"
 #include "shim/memory/direct_clearer.h"
 #include "shim/memory/pending_frees.h"
@@ -37,8 +36,6 @@ class CudaPool {
 
   Allocation allocate(const Request& request) {
     if (preallocation_due_.load(std::memory_order_relaxed)) preallocate();
-    if (address_reuse_.applies_to(request))
-      address_reuse_.note_allocation(clearing_.clear_best_fit(request.bytes));
     return allocator_.allocate(request);
   }
   // The context has died.
@@ -54,7 +51,6 @@ class CudaPool {
   Allocator& allocator() { return allocator_; }
   PendingFrees& pending() { return pending_; }
   Clearing& clearing() { return clearing_; }
-  AddressReuse& address_reuse() { return address_reuse_; }
   DirectClearer& direct_clearer() { return direct_clearer_; }
   DriverSource& source() { return *source_; }
 
@@ -71,7 +67,6 @@ class CudaPool {
   Pool pool_;
   PendingFrees pending_;
   Clearing clearing_;
-  AddressReuse address_reuse_;
   DirectClearer direct_clearer_;
   Allocator allocator_;  // Last, since other threads can reach the pool once this has joined the group.
 };

@@ -1,6 +1,5 @@
 // Programs that read a new block without writing it first.
 #include <random>
-#include <set>
 
 #include "tests/answers/answers.h"
 
@@ -352,25 +351,6 @@ void use_the_last_places(bool exports) {
 CASE(the_last_places_on_a_card_are_zero) { use_the_last_places(false); }
 
 CASE(the_last_exported_places_on_a_card_are_zero) { use_the_last_places(true); }
-
-// MPICH sends a small buffer by IPC only if it has seen the address before, which is four times as fast.
-CASE(the_address_of_a_small_block_that_was_looked_up_comes_again) {
-  allocate(4);
-  constexpr std::size_t kSize = 40 * kKiB + 3;
-  std::set<CUdeviceptr> addresses;
-  for (int step = 0; step < 200; ++step) {
-    const CUdeviceptr block = allocate(kSize);
-    EXPECT(!is_preloaded() || holds_only(block, kSize, 0));
-    OK(cuMemsetD8(block, 0xA5, kSize));
-    unsigned type = 0;
-    OK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, block));
-    CUipcMemHandle handle{};
-    if (!addresses.insert(block).second) OK(cuIpcGetMemHandle(&handle, block));
-    OK(cuMemFree(block));
-  }
-  // A clear that is late costs one more address.
-  EXPECT(addresses.size() <= 20);
-}
 
 CASE(zeros_cost_no_other_thread_its_capture) {
   CUstream captured = create_stream();

@@ -10,7 +10,7 @@ from conftest import unsanitized
         "a_direct_blocks_free_on_a_stream_waits_for_no_kernel",
         "an_exported_direct_block_is_cleared_only_for_its_next_owners",
         "an_importer_keeps_a_small_block_whatever_fits_there",
-        "a_reused_address_is_cleared_only_as_far_as_its_block_reaches",
+        "an_importer_keeps_a_small_block_that_the_driver_would_not_reuse",
         "an_allocation_passes_over_old_bytes_whose_clear_is_stuck",
         "a_refused_free_on_a_stream_keeps_a_direct_blocks_bytes",
         "a_refused_free_leaves_its_page_in_use",
@@ -23,10 +23,6 @@ from conftest import unsanitized
 )
 def test_clearing(run, name):
     assert run.scenario(name, SIM_CAPACITY_MIB=1024)["stderr"] == ""
-
-
-def test_late_uploads(run):
-    assert run.scenario("late_uploads_pause_the_reuse_of_addresses", SIM_UPLOAD_US=5000)["stderr"] == ""
 
 
 def test_a_device_without_stream_ordered_frees_loses_no_place(run):

@@ -130,25 +130,21 @@ SCENARIO(an_importer_keeps_a_small_block_whatever_fits_there) {
   for (const std::size_t size : {1UL, 64 * kKiB}) EXPECT_EQ(last_byte_of(block, size), kOld);
 }
 
-SCENARIO(a_reused_address_is_cleared_only_as_far_as_its_block_reaches) {
+// The driver gives the last block the place of `scratch`, which here lies beside dirty temporaries.
+SCENARIO(an_importer_keeps_a_small_block_that_the_driver_would_not_reuse) {
   allocate(4);
+  OK(cuMemFree(look_up(allocate(64 * kKiB))));
+  const CUdeviceptr block = allocate(64 * kKiB);
+  allocate(4);
+  for (int count = 0; count < 3; ++count) cache(kMiB);
   const CUdeviceptr scratch = allocate(kKiB);
   allocate(4);
-  const CUdeviceptr block = look_up(allocate(64 * kKiB));
-  allocate(4);
   soil(block, 64 * kKiB);
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, block));
   for (const CUdeviceptr freed : {scratch, block}) OK(cuMemFree(freed));
-  EXPECT_EQ(allocate(kKiB), scratch);
-  EXPECT_EQ(allocate(kKiB), block);
-  EXPECT_EQ(last_byte_of(block, kKiB), 0);
-  EXPECT_EQ(last_byte_of(block, kKiB + 1), kOld);
-}
-
-// With SIM_UPLOAD_US.
-SCENARIO(late_uploads_pause_the_reuse_of_addresses) {
-  allocate(4);
-  for (int step = 0; step < 500; ++step) OK(cuMemFree(look_up(allocate(4 * kKiB))));
-  EXPECT(sim_calls("copy") > 0 && sim_calls("copy") < 20);
+  allocate(kKiB);
+  EXPECT_EQ(last_byte_of(block, 1), kOld);
 }
 
 SCENARIO(an_allocation_passes_over_old_bytes_whose_clear_is_stuck) {

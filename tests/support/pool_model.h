@@ -165,11 +165,6 @@ class PoolModel {
     std::vector<Range> runs;
     runs.reserve(1 + choose_(DirtyRuns::kBatchRuns));
     batch_ = fake_.pool.begin_clearing(shared_too, runs.capacity(), runs);
-    Range place;
-    if (const std::uint64_t batch = fake_.pool.begin_clearing_best_fit(1 + choose_(kLargestSmall), place)) {
-      batch_ = batch;
-      runs.push_back(place);
-    }
     for (const Range run : runs) {
       require_unoccupied(run, {});
       for (const auto& [address, size] : live_)
