@@ -41,7 +41,7 @@ std::chrono::milliseconds release_idle_memory() {
     }
     pool.source().look_around();
     // Blocks that were set aside go back even if the program allocates no more.
-    pool.direct_clearer().is_stuck();
+    pool.direct_clearer().poll();
     if (!everything) pool.allocator().trim(Urgency::quietly);
   });
   for_each_group([](PoolGroup& group) { group.other_caches.default_pool.tend(uptime()); });

@@ -117,7 +117,10 @@ bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   // The run that would serve may be the last of many.
   if (otherwise == Otherwise::fail) batch.idle_since.reset();
   start_batch(batch);
-  return await_batches(bytes, otherwise);
+  if (await_batches(bytes, otherwise)) return true;
+  // The driver's allocation waits for nothing, so the work ahead of this clear may be waiting for the caller.
+  if (avoids_kernels()) source_.stream().note_maybe_stuck();
+  return false;
 }
 
 }  // namespace cupool

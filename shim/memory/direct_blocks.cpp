@@ -139,9 +139,11 @@ bool note_direct_block(CudaPool& pool, Range block, bool is_last_resort) {
     if (has_old_bytes && placement_differs(pool)) pool.source().fill(block.base, block.size, 0, nullptr);
     return true;
   }
+  if (!placement_differs(pool)) return true;
   DirectClearer& clearer = pool.direct_clearer();
-  if ((!has_old_bytes && clearer.has_begun()) || !placement_differs(pool)) return true;
-  return clearer.clear_or_set_aside(block, is_last_resort, [&] { take_off_record(pool, block); });
+  clearer.prepare();
+  return !has_old_bytes ||
+         clearer.clear_or_set_aside(block, is_last_resort, [&] { take_off_record(pool, block); });
 }
 
 void note_direct_export(Address pointer) {

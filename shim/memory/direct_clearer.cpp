@@ -2,8 +2,23 @@
 
 #include "pool/allocator/waiter.h"
 #include "shim/sync/own_work.h"
+#include "shim/sync/submission_gate.h"
 
 namespace cupool {
+namespace {
+
+// An idle GPU answers within this time.
+constexpr std::chrono::milliseconds kIdleAnswer(1);
+
+}  // namespace
+
+void DirectClearer::prepare() {
+  if (is_prepared_.load(std::memory_order_relaxed)) return;
+  const OwnWork work(context_);
+  if (!work) return;
+  is_prepared_ = true;
+  stream_.prepare_uploads();
+}
 
 bool DirectClearer::clear_or_set_aside(Range block, bool is_last_resort,
                                        const std::function<void()>& disown) {
@@ -17,7 +32,6 @@ bool DirectClearer::clear_or_set_aside(Range block, bool is_last_resort,
     return false;
   }
   std::unique_lock lock(turn_);
-  has_begun_ = true;
   const bool queued = !stuck_ && stream_.queue_zeros_beside_kernels(block) == CUDA_SUCCESS;
   if (queued && stream_.finishes_clears_by(deadline_in(kPatience))) return true;
   stuck_ = true;
@@ -27,48 +41,49 @@ bool DirectClearer::clear_or_set_aside(Range block, bool is_last_resort,
     lock.lock();
     stuck_ = waited_in_vain_ = true;
   }
-  set_aside_.push_back(block.base);
   disown();
+  try {
+    set_aside_.push_back(block.base);
+  } catch (const std::bad_alloc&) {
+    return false;  // The block then goes with its context.
+  }
   return false;
 }
 
-bool DirectClearer::is_still_stuck() {
+void DirectClearer::poll_stuck_clear() {
   const OwnWork work(context_, false);
-  if (!work) return stuck_;
+  if (!work) return;
   const std::unique_lock lock(turn_, std::try_to_lock);
   CUstream stream = nullptr;
-  if (!lock || stream_.get(stream) != CUDA_SUCCESS || driver::cuStreamQuery(stream) != CUDA_SUCCESS)
-    return stuck_;
+  if (!lock || stream_.get(stream) != CUDA_SUCCESS || driver::cuStreamQuery(stream) != CUDA_SUCCESS) return;
   std::erase_if(set_aside_,
                 [&](Address block) { return driver::cuMemFreeAsync(block, stream) == CUDA_SUCCESS; });
   needs_real_frees_ = !set_aside_.empty();
   // Only a synchronization makes the driver take the blocks back. Behind a fence, it would wait for kernels.
-  if (driver::cuStreamQuery(stream) != CUDA_SUCCESS) return true;
+  if (driver::cuStreamQuery(stream) != CUDA_SUCCESS) return;
   driver::cuStreamSynchronize(stream);
   stuck_ = waited_in_vain_ = false;
-  return false;
 }
 
-// A program that probes for the largest block would otherwise wait at every try.
-bool DirectClearer::gets_going() {
-  const Nanoseconds deadline = waited_in_vain_ ? 0 : deadline_in(kLongestWaitForOthers);
-  for (Backoff backoff; is_stuck(); backoff.wait()) {
-    if (monotonic_now() < deadline) continue;
-    waited_in_vain_ = true;
-    return false;
-  }
-  return true;
+// A real free waits for the GPU, and a kernel may be waiting for this thread.
+void DirectClearer::make_real_frees_if_idle() {
+  const auto is_idle = [this] { return context_.becomes_idle_with_its_peers(deadline_in(kIdleAnswer)); };
+  const Context::Use use(context_, true);
+  std::optional<ClosedGate> gate;
+  // The first look spares the program's launches a closed gate while the GPU is busy.
+  if (use && is_idle() && gate.emplace(deadline_in(kIdleAnswer)) && is_idle()) make_real_frees();
 }
 
 bool DirectClearer::give_blocks_back() {
-  if (!gets_going()) return false;
-  if (!needs_real_frees_) return true;
-  // A real free waits for the GPU, and a kernel may be waiting for this thread.
-  if (const OwnWork work(context_);
-      !work || !context_.barrier().becomes_idle(deadline_in(kLongestWaitForOthers)))
-    return false;
-  make_real_frees();
-  return true;
+  // A program that probes for the largest block would otherwise wait at every try.
+  const Nanoseconds deadline = waited_in_vain_ ? 0 : deadline_in(kLongestWaitForOthers);
+  for (Backoff backoff;; backoff.wait()) {
+    if (!is_stuck() && needs_real_frees_) make_real_frees_if_idle();
+    if (!keeps_blocks()) return true;
+    if (monotonic_now() > deadline) break;
+  }
+  waited_in_vain_ = true;
+  return false;
 }
 
 bool DirectClearer::persist(const std::function<Attempt()>& attempt) {
@@ -92,12 +107,13 @@ void DirectClearer::make_real_frees() {
   if (!lock) return;
   std::erase_if(set_aside_, [](Address block) { return driver::cuMemFree_v2(block) == CUDA_SUCCESS; });
   needs_real_frees_ = !set_aside_.empty();
+  if (!needs_real_frees_) waited_in_vain_ = false;
 }
 
 void DirectClearer::forget() {
   stream_.forget();
   set_aside_.clear();
-  has_begun_ = stuck_ = needs_real_frees_ = waited_in_vain_ = false;
+  is_prepared_ = stuck_ = needs_real_frees_ = waited_in_vain_ = false;
 }
 
 }  // namespace cupool

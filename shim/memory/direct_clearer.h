@@ -18,14 +18,16 @@ class DirectClearer {
  public:
   explicit DirectClearer(Context& context) : context_(context), stream_(context) {}
 
-  // A full card may have no room for what the first clear needs. So that one is made even if it is needless.
-  [[nodiscard]] bool has_begun() const { return has_begun_.load(); }
+  // Call before any clear is needed, since a full card may have no room for the stream.
+  void prepare();
   // False if the block was not clear in time. `disown` has then been called, and the block is set aside.
   // With `is_last_resort`, it waits much longer.
   bool clear_or_set_aside(Range block, bool is_last_resort, const std::function<void()>& disown);
 
-  // If a stuck clear has finished, this also gives the blocks that were set aside back to the driver.
-  bool is_stuck() { return stuck_.load(std::memory_order_relaxed) && is_still_stuck(); }
+  // If a stuck clear has finished, gives the blocks that were set aside back to the driver.
+  void poll() {
+    if (stuck_.load(std::memory_order_relaxed)) poll_stuck_clear();
+  }
   bool keeps_blocks() { return is_stuck() || needs_real_frees_.load(std::memory_order_relaxed); }
   enum class Attempt : std::uint8_t { done, set_aside, ran_out };
   // Repeats an allocation whose block is set aside, or that runs out while others are. False if none of the
@@ -37,13 +39,17 @@ class DirectClearer {
   void forget();
 
  private:
-  [[gnu::cold, gnu::noinline]] bool is_still_stuck();
-  bool gets_going();
+  [[gnu::cold, gnu::noinline]] void poll_stuck_clear();
+  bool is_stuck() {
+    poll();
+    return stuck_.load(std::memory_order_relaxed);
+  }
+  void make_real_frees_if_idle();
   bool give_blocks_back();
 
   Context& context_;
   PrivateStream stream_;
-  std::atomic<bool> has_begun_ = false;
+  std::atomic<bool> is_prepared_ = false;
   std::atomic<bool> stuck_ = false;
   std::atomic<bool> needs_real_frees_ = false;
   std::atomic<bool> waited_in_vain_ = false;

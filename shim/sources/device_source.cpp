@@ -1,5 +1,6 @@
 #include "shim/sources/device_source.h"
 
+#include "pool/allocator/waiter.h"
 #include "shim/base/process.h"
 
 namespace cupool {
@@ -78,7 +79,7 @@ Bytes DeviceSource::finish_queued_releases(bool urgent) {
     driver::cuStreamSynchronize(handle);
     return true;
   };
-  if (urgent) driver::cuStreamSynchronize(handle);
+  if (urgent && !stream().synchronize(deadline_in(kLongestWaitForOthers))) return 0;
   for (Backoff backoff; !urgent && !synchronize_if_idle(); backoff.wait()) {
     if (monotonic_now() > deadline) return 0;
   }

@@ -101,8 +101,7 @@ bool DriverSource::allow_real_free(Run& run) {
 
 bool DriverSource::close_gate_on_idle_gpu(Run& run, std::chrono::nanoseconds patience) {
   const Nanoseconds deadline = deadline_in(patience);
-  bool idle = run.gate.emplace(deadline) && context_.barrier().becomes_idle(deadline);
-  context_.for_each_peer([&](Barrier& peer) { idle = idle && peer.becomes_idle(deadline); });
+  const bool idle = run.gate.emplace(deadline) && context_.becomes_idle_with_its_peers(deadline);
   if (!idle) run.gate.reset();
   return idle;
 }

@@ -117,6 +117,12 @@ void Context::for_each_peer(const std::function<void(Barrier&)>& visit) {
   });
 }
 
+bool Context::becomes_idle_with_its_peers(Nanoseconds deadline) {
+  bool idle = barrier_.becomes_idle(deadline);
+  for_each_peer([&](Barrier& peer) { idle = idle && peer.becomes_idle(deadline); });
+  return idle;
+}
+
 // A peer's own errors are not this free's to report.
 Nanoseconds Context::wait_for_each_peer() {
   Nanoseconds time = 0;

@@ -89,6 +89,7 @@ class Context {
   [[nodiscard]] bool reaches(int ordinal) const { return (reached_ & bit_of(ordinal)) != 0; }
   void for_each_peer(const std::function<void(Barrier&)>& visit);
   [[nodiscard]] bool has_peers() const { return has_peers_.load(std::memory_order_relaxed); }
+  bool becomes_idle_with_its_peers(Nanoseconds deadline);
   Nanoseconds wait_for_peers() { return has_peers() ? wait_for_each_peer() : 0; }
 
  private:

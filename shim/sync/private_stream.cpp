@@ -39,6 +39,10 @@ const void* PrivateStream::pinned_zeros() {
   return zeros_;
 }
 
+void PrivateStream::prepare_uploads() {
+  if (CUstream unused = nullptr; get(unused) == CUDA_SUCCESS) pinned_zeros();
+}
+
 // The driver sends a plain upload of up to 16 KiB the way of kernels. One of two rows that lie apart always
 // goes to the copy engine. The range has at most a page.
 bool PrivateStream::upload_zeros(Range range) {
@@ -84,6 +88,17 @@ bool PrivateStream::finishes_clears_by(Nanoseconds deadline) {
     }
     if (result != CUDA_ERROR_NOT_READY || monotonic_now() >= deadline) return false;
   }
+  return true;
+}
+
+bool PrivateStream::synchronize(Nanoseconds deadline_if_stuck) {
+  // A program that probes for the largest block would otherwise wait at every try.
+  const std::uint64_t queued = queued_;
+  if (finished_ < maybe_stuck_ && !finishes_clears_by(queued == awaited_in_vain_ ? 0 : deadline_if_stuck)) {
+    awaited_in_vain_ = queued;
+    return false;
+  }
+  driver::cuStreamSynchronize(stream_);
   return true;
 }
 

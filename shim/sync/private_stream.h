@@ -15,7 +15,8 @@ class PrivateStream {
 
   // Makes the stream at its first use.
   CUresult get(CUstream& stream);
-  // These two need the context to be current.
+  // These three need the context to be current.
+  void prepare_uploads();
   CUresult queue_zeros(Range range);
   // For device memory that an allocation waits for. A memset shares its hardware queue with kernels, needs
   // room among them, and waits for its process's time slice. This uploads the zeros, and so waits only for
@@ -26,6 +27,10 @@ class PrivateStream {
   bool finishes_clears_by(Nanoseconds deadline);
   // By this time the clears have finished, unless they wait for a kernel or for another process.
   [[nodiscard]] Nanoseconds clears_are_due() const { return due_; }
+  // The clears queued so far may be behind a kernel that waits for the host.
+  void note_maybe_stuck() { maybe_stuck_ = queued_.load(); }
+  // Waits without limit, unless the stream holds such clears. False if those miss the deadline.
+  bool synchronize(Nanoseconds deadline_if_stuck);
   // The context lives on.
   void destroy();
   // The context has died.
@@ -42,6 +47,8 @@ class PrivateStream {
   std::atomic<void*> zeros_ = nullptr;  // A pinned page, which goes with the context.
   std::atomic<Nanoseconds> due_ = 0;
   // Each counts clears.
+  std::atomic<std::uint64_t> maybe_stuck_ = 0;
+  std::atomic<std::uint64_t> awaited_in_vain_ = 0;
   std::atomic<std::uint64_t> queued_ = 0;
   std::atomic<std::uint64_t> finished_ = 0;
 };

@@ -34,13 +34,8 @@ void expect_zero_when_reused(CUdeviceptr place, std::size_t size, Memory kind = 
   EXPECT_EQ(last_byte_of(place, size), 0);
 }
 
-// Has the clear of the place of this direct block get stuck for a while.
-void pass_over(CUdeviceptr block) {
-  const HeldStream held;
-  soil(block, kMiB);
-  CUipcMemHandle handle{};
-  OK(cuIpcGetMemHandle(&handle, block));
-  OK(cuMemFree(block));
+// Makes all later work of the context wait for a kernel.
+void hold_every_stream(const HeldStream& held) {
   CUevent behind_kernel = nullptr;
   CUcontext context = nullptr;
   OK(cuEventCreate(&behind_kernel, CU_EVENT_DISABLE_TIMING));
@@ -48,6 +43,21 @@ void pass_over(CUdeviceptr block) {
   held.hold();
   OK(cuEventRecord(behind_kernel, held.stream));
   OK(cuCtxWaitEvent(context, behind_kernel));
+}
+
+void fill_the_card_with(std::size_t size) {
+  for (CUdeviceptr filler = 0; cuMemAlloc(&filler, size) == CUDA_SUCCESS;) {
+  }
+}
+
+// Has the clear of the place of this direct block get stuck for a while.
+void pass_over(CUdeviceptr block) {
+  const HeldStream held;
+  soil(block, kMiB);
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, block));
+  OK(cuMemFree(block));
+  hold_every_stream(held);
   const CUdeviceptr next = allocate(kMiB);
   EXPECT(held.busy());
   EXPECT(next != block);
@@ -163,6 +173,70 @@ SCENARIO(a_place_that_was_passed_over_goes_back_in_a_free) {
   EXPECT(!is_allocated(block));
 }
 
+// With SIM_NO_POOLS. The free of the place that was passed over must not wait for a kernel that starts just
+// before it.
+SCENARIO(a_place_goes_back_with_launches_held) {
+  const HeldStream held;
+  pass_over(direct_device_block());
+  std::thread launcher;
+  const auto run_out = [] {
+    CUdeviceptr block = 0;
+    EXPECT_EQ(cuMemAlloc(&block, 900 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+  };
+  interleave("cuMemFree_v2", run_out, [&] {
+    launcher = in_thread([&] { held.hold(); });
+    sleep_ms(100);
+  });
+  launcher.join();
+  EXPECT(held.busy());
+  held.let_go();
+}
+
+SCENARIO(new_places_need_no_clear) {
+  const HeldStream held;
+  for (int count = 0; count < 2; ++count) allocate(kMiB);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  OK(cuMemGetInfo(&free, &total));
+  hold_every_stream(held);
+  for (std::size_t count = 0; count < free / kMiB; ++count) allocate(kMiB);
+  EXPECT(held.busy());
+  held.let_go();
+}
+
+SCENARIO(a_signal_handler_allocates_inside_a_clear) {
+  earn(8 * kMiB);
+  const CUdeviceptr block = allocate(8 * kMiB);
+  std::signal(SIGUSR1, [](int) {
+    for (int count = 0; count < 900; ++count) allocate(kMiB);
+  });
+  sim_raise_in("cuMemsetD8Async", SIGUSR1);
+  OK(cuMemFree(block));
+  EXPECT_EQ(stats_of().allocated_bytes, 900 * kMiB);
+}
+
+// With CUDA_DEVICE_MAX_CONNECTIONS=1, where the program's upload holds up cupool's.
+SCENARIO(running_out_gives_up_on_a_stuck_clear) {
+  const HeldStream held;
+  CUstream stream = create_stream();
+  const CUdeviceptr source = allocate(kMiB, Memory::pinned);
+  const CUdeviceptr target = allocate(8 * kMiB);
+  const CUdeviceptr hole = allocate(32 * kKiB);
+  CUipcMemHandle handle{};
+  OK(cuIpcGetMemHandle(&handle, allocate(512)));
+  const CUdeviceptr large = allocate(64 * kMiB);
+  for (const std::size_t size : {64 * kMiB, 2 * kMiB, 32 * kKiB}) fill_the_card_with(size);
+  OK(cuMemFree(hole));
+  held.hold();
+  OK(cuMemcpyHtoDAsync(target, pointer_to(source), kMiB, held.stream));
+  fill_the_card_with(32 * kKiB);
+  OK(cuMemFreeAsync(large, stream));
+  OK(cuStreamSynchronize(stream));
+  fill_the_card_with(32 * kMiB);
+  EXPECT(held.busy());
+  held.let_go();
+}
+
 SCENARIO(a_refused_free_on_a_stream_keeps_a_direct_blocks_bytes) {
   const CUdeviceptr block = direct_device_block();
   soil(block, kMiB);
@@ -272,10 +346,7 @@ SCENARIO(a_full_card_is_cleared_beside_launches) {
   }
   CUipcMemHandle handle{};
   OK(cuIpcGetMemHandle(&handle, kept));
-  for (const std::size_t size : {64 * kMiB, 2 * kMiB}) {
-    for (CUdeviceptr filler = 0; cuMemAlloc(&filler, size) == CUDA_SUCCESS;) {
-    }
-  }
+  for (const std::size_t size : {64 * kMiB, 2 * kMiB}) fill_the_card_with(size);
   for (const CUdeviceptr hole : holes) OK(cuMemFree(hole));
   CUstream stream = create_stream();
   std::atomic<bool> done = false;

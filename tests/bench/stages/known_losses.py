@@ -44,6 +44,11 @@ KNOWN_LOSSES = [
         spare=2 * MILLISECOND,
     ),
     KnownLoss(
+        ["mpi/mvapich-small-churn"],
+        "MVAPICH uses IPC only for an address that it has seen before, and clearing in batches seldom repeats one",
+        spare=1.2 * MILLISECOND,
+    ),
+    KnownLoss(
         ["awkward/release-first", "awkward/release-empty-cache"],
         "the driver's first stream-ordered free in a process is slow",
         spare=20 * MILLISECOND,
