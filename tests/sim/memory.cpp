@@ -131,7 +131,7 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
     return CUDA_SUCCESS;
   };
   if (kind == Kind::stream_ordered) {
-    const std::shared_ptr<Mapping> block = take_from_pool(device, round_up(size, 512));
+    const std::shared_ptr<Mapping> block = take_from_pool(device, size);
     return block != nullptr ? add(reinterpret_cast<CUdeviceptr>(block->base), block)
                             : CUDA_ERROR_OUT_OF_MEMORY;
   }

@@ -253,7 +253,7 @@ Work touching(Context* context, CUdeviceptr address, std::size_t size, std::func
 CUresult allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out);
 void destroy_context(Context* context);
 // Null if the device has no room for it.
-std::shared_ptr<Mapping> take_from_pool(Device& device, std::size_t bytes);
+std::shared_ptr<Mapping> take_from_pool(Device& device, std::size_t requested);
 // What a synchronization does to memory that was freed on a stream.
 void release_after_synchronization();
 

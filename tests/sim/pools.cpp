@@ -33,8 +33,10 @@ void trim(Device& device, std::size_t keep) {
 
 }  // namespace
 
-std::shared_ptr<Mapping> sim::take_from_pool(Device& device, std::size_t bytes) {
+std::shared_ptr<Mapping> sim::take_from_pool(Device& device, std::size_t requested) {
   MemoryPool& pool = device.pool;
+  // A block takes whole units, but the pool's use counts only the bytes that were asked for.
+  const std::size_t bytes = (requested + 511) / 512 * 512;
   const std::size_t span = 4 * world().capacity;
   if (pool.addresses == nullptr)
     pool.addresses = static_cast<char*>(
@@ -53,7 +55,7 @@ std::shared_ptr<Mapping> sim::take_from_pool(Device& device, std::size_t bytes) 
   device.used() += missing.size() * kPiece;
   pool.pieces.merge(missing);
   pool.blocks[offset] = bytes;
-  auto mapping = std::make_shared<Mapping>(pool, pool.addresses + offset, bytes);
+  auto mapping = std::make_shared<Mapping>(pool, pool.addresses + offset, requested);
   pool.most_used = std::max(pool.most_used, pool.used);
   pool.most_reserved = std::max(pool.most_reserved, pool.reserved());
   return mapping;
