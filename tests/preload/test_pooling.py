@@ -12,6 +12,7 @@ def fields(pool, *names):
     ("name", "settings"),
     [
         ("c_api", {}),
+        ("each_small_pinned_block_has_the_flags_asked_for", {}),
         ("misaligned_memory_is_not_carved", {"SIM_MISALIGN": 1}),
         ("many_small_misaligned_blocks_fit", {"SIM_MISALIGN": 1, "check": "report"}),
         ("contents", {"fill": "poison", "WANTED_BYTE": 255}),

@@ -66,6 +66,16 @@ SCENARIO(contents) {
   }
 }
 
+SCENARIO(each_small_pinned_block_has_the_flags_asked_for) {
+  for (const unsigned asked : {0U, 1U, 0U, 3U, 4U, 5U}) {
+    void* block = nullptr;
+    unsigned seen = 0;
+    OK(cuMemHostAlloc(&block, 4 * kKiB, asked));
+    OK(cuMemHostGetFlags(&seen, block));
+    EXPECT_EQ(seen, asked | CU_MEMHOSTALLOC_DEVICEMAP);
+  }
+}
+
 SCENARIO(c_api) {
   const CUdeviceptr block = allocate(1000);
   cache(64 * kMiB);

@@ -23,11 +23,16 @@ void take_time(const Mapping& mapping, Kind kind) {
   }
 }
 
+// Pinned blocks share a page whether they are portable or not.
+unsigned page_flags(Kind kind, unsigned flags) {
+  return kind == Kind::pinned ? flags & ~unsigned{CU_MEMHOSTALLOC_PORTABLE} : flags;
+}
+
 void leave_hole(const Allocation& allocation, CUdeviceptr address) {
   if (allocation.size >= kPage || allocation.kind == Kind::stream_ordered) return;
-  world().holes.insert(
-      {{allocation.context, allocation.kind, allocation.flags, round_up(allocation.size, 512)},
-       {allocation.mapping, address}});
+  world().holes.insert({{allocation.context, allocation.kind, page_flags(allocation.kind, allocation.flags),
+                         round_up(allocation.size, 512)},
+                        {allocation.mapping, address}});
 }
 
 CUresult remove_after_wait(Call& call, Allocations::iterator found) {
@@ -126,6 +131,8 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
   if (size > capacity) return CUDA_ERROR_OUT_OF_MEMORY;
   const auto add = [&](CUdeviceptr address, const std::shared_ptr<Mapping>& mapping) {
     const unsigned sync_memops = kind == Kind::managed ? 1 : 0;
+    if (kind == Kind::pinned)
+      flags = page_flags(kind, flags) | (mapping->portable ? CU_MEMHOSTALLOC_PORTABLE : 0U);
     world().allocations[*out = address] = {kind,   size, context, flags, sync_memops, world().next_id++,
                                            mapping};
     return CUDA_SUCCESS;
@@ -138,15 +145,17 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
   const bool small = size <= kPage / 2;
   const std::size_t lead = !small && setting("SIM_MISALIGN", 0) != 0 ? 512 : 0;
   // A block of 1 to 2 MiB starts a page, and small ones can fill the rest.
-  auto& open_page = world().open_pages[{context, kind, flags}];
+  auto& open_page = world().open_pages[{context, kind, page_flags(kind, flags)}];
   std::shared_ptr<Mapping> mapping = size < kPage && lead == 0 ? open_page.lock() : nullptr;
-  while (const auto hole = world().holes.extract({context, kind, flags, round_up(size, 512)})) {
+  while (const auto hole =
+             world().holes.extract({context, kind, page_flags(kind, flags), round_up(size, 512)})) {
     if (const auto page = hole.mapped().first.lock()) return add(hole.mapped().second, page);
   }
   if (mapping == nullptr || !small || mapping->filled + size > kPage) {
     const std::size_t bytes = round_up(lead + size, kPage);
     if (used + bytes > capacity) return CUDA_ERROR_OUT_OF_MEMORY;
     mapping = std::make_shared<Mapping>(bytes, used, kind == Kind::pinned);
+    mapping->portable = flags != page_flags(kind, flags);
     if (kind == Kind::pinned) pin(mapping->base, bytes);
     if (kind == Kind::managed) madvise(mapping->base, bytes, MADV_DONTFORK);
     if (small || (size < kPage && lead == 0 && open_page.expired())) open_page = mapping;

@@ -97,7 +97,8 @@ struct Mapping {
   std::size_t& used;
   unsigned long long id;
   MemoryPool* pool = nullptr;
-  int file = -1;  // Once exported.
+  int file = -1;          // Once exported.
+  bool portable = false;  // As its first block is, and then every block in it is said to be.
   std::map<CUdeviceptr, PageHints> hints;
 };
 
