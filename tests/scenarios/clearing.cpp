@@ -34,17 +34,6 @@ void expect_zero_when_reused(CUdeviceptr place, std::size_t size, Memory kind = 
   EXPECT_EQ(last_byte_of(place, size), 0);
 }
 
-// Makes all later work of the context wait for a kernel.
-void hold_every_stream(const HeldStream& held) {
-  CUevent behind_kernel = nullptr;
-  CUcontext context = nullptr;
-  OK(cuEventCreate(&behind_kernel, CU_EVENT_DISABLE_TIMING));
-  OK(cuCtxGetCurrent(&context));
-  held.hold();
-  OK(cuEventRecord(behind_kernel, held.stream));
-  OK(cuCtxWaitEvent(context, behind_kernel));
-}
-
 void fill_the_card_with(std::size_t size) {
   for (CUdeviceptr filler = 0; cuMemAlloc(&filler, size) == CUDA_SUCCESS;) {
   }
@@ -57,7 +46,7 @@ void pass_over(CUdeviceptr block) {
   CUipcMemHandle handle{};
   OK(cuIpcGetMemHandle(&handle, block));
   OK(cuMemFree(block));
-  hold_every_stream(held);
+  held.hold_every_stream();
   const CUdeviceptr next = allocate(kMiB);
   EXPECT(held.busy());
   EXPECT(next != block);
@@ -198,7 +187,7 @@ SCENARIO(new_places_need_no_clear) {
   std::size_t free = 0;
   std::size_t total = 0;
   OK(cuMemGetInfo(&free, &total));
-  hold_every_stream(held);
+  held.hold_every_stream();
   for (std::size_t count = 0; count < free / kMiB; ++count) allocate(kMiB);
   EXPECT(held.busy());
   held.let_go();

@@ -106,10 +106,7 @@ SCENARIO(a_stream_ordered_allocation_waits_for_no_fence) {
     OK(cuMemFreeAsync(block, stream));
   }
   OK(cuStreamSynchronize(stream));
-  held.hold();
-  CUevent event = create_event();
-  OK(cuEventRecord(event, held.stream));
-  OK(cuCtxWaitEvent(use_primary_context(), event));
+  held.hold_every_stream();
   OK(cuMemAllocAsync(blocks.data(), 64 * kMiB, stream));
   EXPECT(held.busy());
   held.let_go();

@@ -71,6 +71,13 @@ struct HeldStream {
     flag.set(0);
     kernels.spin(stream, flag.address());
   }
+  // Makes all later work of the primary context wait too.
+  void hold_every_stream() const {
+    CUevent behind_kernel = create_event();
+    hold();
+    OK(cuEventRecord(behind_kernel, stream));
+    OK(cuCtxWaitEvent(use_primary_context(), behind_kernel));
+  }
   void let_go() const { flag.set(1); }
   [[nodiscard]] bool busy() const { return cuStreamQuery(stream) == CUDA_ERROR_NOT_READY; }
 

@@ -10,8 +10,6 @@ namespace {
 
 constexpr std::size_t kHostCapacity = std::size_t{16} << 30;
 
-std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
-
 // Pinned pages are in memory. Older headers lack the name MADV_POPULATE_READ.
 void pin(void* start, std::size_t size) { madvise(start, size, 22); }
 

@@ -28,6 +28,10 @@
 
 namespace sim {
 
+constexpr std::size_t round_up(std::size_t value, std::size_t step) {
+  return (value + step - 1) / step * step;
+}
+
 inline constexpr std::size_t kPage = 2 << 20;
 inline constexpr std::size_t kHostPage = 4096;
 

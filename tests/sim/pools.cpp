@@ -36,7 +36,7 @@ void trim(Device& device, std::size_t keep) {
 std::shared_ptr<Mapping> sim::take_from_pool(Device& device, std::size_t requested) {
   MemoryPool& pool = device.pool;
   // A block takes whole units, but the pool's use counts only the bytes that were asked for.
-  const std::size_t bytes = (requested + 511) / 512 * 512;
+  const std::size_t bytes = round_up(requested, 512);
   const std::size_t span = 4 * world().capacity;
   if (pool.addresses == nullptr)
     pool.addresses = static_cast<char*>(
