@@ -137,6 +137,8 @@ class Interpreter {
       use_primary_context();
       contexts[0].emplace();
     }
+    if (operation.word("kind") == "pinned") uses_pinned = true;
+    if (operation.word("kind") == "portable") uses_portable = true;
     const std::size_t number = operation.number("thread");
     if (operation.verb() == "signals") {
       collector_.emplace(threads_);

@@ -67,8 +67,8 @@ std::string describe_pointer(const Block& block, std::size_t offset, CUcontext e
   const CUresult asked =
       cuPointerGetAttributes(attributes.size(), attributes.data(), answers.data(), address);
   const CUresult flagged = cuMemHostGetFlags(&flags, pointer_to(address));
-  // For a block that can share its page, the driver takes this flag from whichever block came first.
-  if (block.size < 2 * kMiB) flags &= ~unsigned{CU_MEMHOSTALLOC_PORTABLE};
+  // Where both kinds can share a page, the driver's answer depends on which block came first.
+  if (uses_pinned && uses_portable && block.size < 2 * kMiB) flags &= ~unsigned{CU_MEMHOSTALLOC_PORTABLE};
   CUdeviceptr base = 0;
   std::size_t length = 0;
   const CUresult ranged = cuMemGetAddressRange(&base, &length, address);

@@ -2,6 +2,7 @@
 // for objects that the model gives to one of them.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -37,6 +38,9 @@ struct Context {
 inline std::array<Block, kNames> blocks;
 inline std::array<std::optional<Context>, kNames> contexts;
 inline std::array<CUstream, kNames> streams;
+// Whether any line so far has named that kind of block.
+inline std::atomic<bool> uses_pinned = false;
+inline std::atomic<bool> uses_portable = false;
 
 inline Block& block_of(const Operation& operation, const std::string& key = "block") {
   return blocks.at(operation.number(key));
