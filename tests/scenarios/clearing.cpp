@@ -305,10 +305,13 @@ SCENARIO(a_capture_begins_while_a_run_of_frees_synchronizes) {
   CUstream captured = create_stream();
   std::array<CUdeviceptr, 40> blocks{};
   for (CUdeviceptr& block : blocks) block = allocate(512);
-  const auto free_all = [&] {
-    for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+  // A later free would wait for the held kernel and could keep the capture from beginning, as without cupool.
+  const auto free_until_paused = [&] {
+    for (const CUdeviceptr block : blocks) {
+      if (!is_paused) OK(cuMemFree(block));
+    }
   };
-  interleave("cuCtxSynchronize", free_all, [&] {
+  interleave("cuCtxSynchronize", free_until_paused, [&] {
     // The free stands still for longer than any wait of cupool's that gives up.
     std::thread timer([] {
       sleep_ms(300);
