@@ -36,7 +36,8 @@ SCENARIO(queries_earn_the_default_pool_nothing) {
     EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 0);
   }
   loop(kGiB, 1);
-  EXPECT_EQ(sim_used(0), 128 * kMiB);
+  // A synchronization that meets cupool's own thread at the pool leaves the trim to that thread.
+  eventually([] { return sim_used(0) == 128 * kMiB; });
 }
 
 SCENARIO(idle_synchronizations_leave_the_default_pool_alone) {
