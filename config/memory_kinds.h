@@ -20,13 +20,14 @@ struct KindTraits {
   bool host_visible;
   // Other processes can import it, which is what CUPOOL_CARVE is for.
   bool exportable;
-  // The driver cannot take it back without waiting for the GPU.
-  bool release_waits;
   // Its pages move between the host and the device, and take room from both. Every free of it waits.
   bool migrates;
   // Readers of the first release refuse the kind, so reports list it apart and its trace is a file of its
   // own.
   bool listed_apart;
+  // The driver takes about 3 ms to take this much back. A larger block goes back in its own free, since a
+  // later release of it would hold up some other call.
+  Bytes largest_cached;
   Bytes Settings::*segment_size;
   std::optional<Quota> Settings::*cache_limit;
   // These two are null for a kind that has no settings of its own.
@@ -40,9 +41,9 @@ inline constexpr std::array kMemoryKinds{KindTraits{.kind = MemoryKind::device,
                                                     .on_host = false,
                                                     .host_visible = false,
                                                     .exportable = true,
-                                                    .release_waits = false,
                                                     .migrates = false,
                                                     .listed_apart = false,
+                                                    .largest_cached = 2 * kGiB,
                                                     .segment_size = &Settings::segment_size,
                                                     .cache_limit = &Settings::cache_limit,
                                                     .limit = &Settings::limit,
@@ -53,9 +54,9 @@ inline constexpr std::array kMemoryKinds{KindTraits{.kind = MemoryKind::device,
                                                     .on_host = true,
                                                     .host_visible = true,
                                                     .exportable = false,
-                                                    .release_waits = true,
                                                     .migrates = false,
                                                     .listed_apart = false,
+                                                    .largest_cached = 64 * kMiB,
                                                     .segment_size = &Settings::pinned_segment_size,
                                                     .cache_limit = &Settings::pinned_cache_limit,
                                                     .limit = &Settings::pinned_limit,
@@ -66,9 +67,9 @@ inline constexpr std::array kMemoryKinds{KindTraits{.kind = MemoryKind::device,
                                                     .on_host = false,
                                                     .host_visible = true,
                                                     .exportable = false,
-                                                    .release_waits = true,
                                                     .migrates = true,
                                                     .listed_apart = true,
+                                                    .largest_cached = 64 * kMiB,
                                                     .segment_size = &Settings::segment_size,
                                                     .cache_limit = &Settings::cache_limit,
                                                     .limit = nullptr,

@@ -58,27 +58,45 @@ struct SegmentSize {
   static std::string json(Bytes value) { return std::to_string(value); }
 };
 
-// A cap on the cache may be zero; a limit that admits no segment is a mistake.
-template <bool kZeroAllowed>
-struct Cap {
+// A limit that admits no segment is a mistake.
+struct Limit {
   using Value = std::optional<Quota>;
-  static std::string accepts() {
-    return std::string(kZeroAllowed ? "0, a size" : "a size from 2M") +
-           " such as 1.5G, a share such as 80%, or none";
+  static std::string accepts() { return "a size from 2M such as 1.5G, a share such as 80%, or none"; }
+  static bool means_none(std::string_view text) {
+    return text != "0" && (means_off(text) || to_lower(text) == "unlimited");
+  }
+  static Quota parse_from(Bytes smallest, std::string_view text) {
+    const Quota quota = parse_quota(text);
+    if (!quota.percent && quota.bytes != 0 && quota.bytes < smallest)
+      throw BadValue("is too small (is the unit missing?)");
+    return quota;
   }
   static Value parse(std::string_view text) {
-    if (text != "0" && (means_off(text) || to_lower(text) == "unlimited")) return std::nullopt;
-    const Quota quota = parse_quota(text);
-    const bool zero = quota.percent ? *quota.percent == 0 : quota.bytes == 0;
-    if (zero && !kZeroAllowed) throw BadValue("could mean no limit or no memory");
-    const bool tiny = !zero && !quota.percent && quota.bytes < (kZeroAllowed ? kKiB : kPage);
-    if (tiny) throw BadValue("is too small (is the unit missing?)");
+    if (means_none(text)) return std::nullopt;
+    const Quota quota = parse_from(kPage, text);
+    if (quota.percent ? *quota.percent == 0 : quota.bytes == 0)
+      throw BadValue("could mean no limit or no memory");
     return quota;
   }
   static std::string text(const Value& value) { return value ? format_quota(*value) : "none"; }
   static std::string json(const Value& value) {
     if (!value) return "null";
     return value->percent ? json_string(text(value)) : std::to_string(value->bytes);
+  }
+};
+
+// No value is auto, and none is a limit that nothing reaches.
+struct CacheLimit {
+  using Value = std::optional<Quota>;
+  static std::string accepts() { return "auto, 0, a size such as 1.5G, a share such as 80%, or none"; }
+  static Value parse(std::string_view text) {
+    if (to_lower(text) == "auto") return std::nullopt;
+    return Limit::means_none(text) ? Quota{kUnlimited, {}} : Limit::parse_from(kKiB, text);
+  }
+  static Value as_limit(const Quota& quota) { return quota.bytes == kUnlimited ? Value() : quota; }
+  static std::string text(const Value& value) { return value ? Limit::text(as_limit(*value)) : "auto"; }
+  static std::string json(const Value& value) {
+    return value ? Limit::json(as_limit(*value)) : json_string("auto");
   }
 };
 

@@ -37,22 +37,21 @@ constexpr std::array kOptions{
                                                         "Standard pinned segment for blocks over 1 MiB"),
     option<&Settings::carve, Switch>(
         "carve", "off gives each device block a driver allocation of its own, so IPC is the driver's own"),
-    option<&Settings::limit, Cap<false>>("limit", "Cap on bytes held per device, live plus cached"),
-    option<&Settings::pinned_limit, Cap<false>>("pinned_limit", "Cap on pinned bytes held, live plus cached"),
-    option<&Settings::cache_limit, Cap<true>>("cache_limit",
-                                              "Cap on bytes in empty segments, per device and kind"),
-    option<&Settings::pinned_cache_limit, Cap<true>>("pinned_cache_limit",
-                                                     "Cap on bytes in empty pinned segments"),
+    option<&Settings::limit, Limit>("limit", "Cap on bytes held per device, live plus cached"),
+    option<&Settings::pinned_limit, Limit>("pinned_limit", "Cap on pinned bytes held, live plus cached"),
+    option<&Settings::cache_limit, CacheLimit>(
+        "cache_limit", "Bytes to keep in empty segments, per device and kind; auto keeps what FITS allows"),
+    option<&Settings::pinned_cache_limit, CacheLimit>(
+        "pinned_cache_limit", "Bytes to keep in empty pinned segments; auto keeps at most 1G"),
     option<&Settings::preallocate, Batches>("preallocate",
                                             "Memory to take at the first allocation on each device"),
     option<&Settings::pinned_preallocate, Batches>("pinned_preallocate",
                                                    "Memory to pin at the first pinned allocation"),
     option<&Settings::fits_percent, Share>(
-        "fits",
-        "A program that needs at most this share of the available memory never runs out because of cupool"),
+        "fits", "A job that needs this share of the memory fits; cupool holds at most the rest beside it"),
     option<&Settings::neighbours, Switch>("neighbours",
-                                          "Before running out, ask the user's other cupool processes on the "
-                                          "GPU to empty their caches, and answer them"),
+                                          "Share one allowance with the user's other cupool processes on the "
+                                          "GPU, and have them empty their caches before running out"),
     option<&Settings::idle_release, Duration>("idle_release",
                                               "Give back segments that stayed empty this long"),
     option<&Settings::free, Choice<FreeMode, kFreeModes>>(

@@ -13,6 +13,7 @@ using Bytes = std::uint64_t;
 inline constexpr Bytes kKiB = Bytes{1} << 10;
 inline constexpr Bytes kMiB = Bytes{1} << 20;
 inline constexpr Bytes kGiB = Bytes{1} << 30;
+inline constexpr Bytes kUnlimited = ~Bytes{0};
 // The driver maps memory in pages of this size.
 inline constexpr Bytes kPage = 2 * kMiB;
 // An IPC handle holds a 32-bit offset, so a larger segment is never split.
@@ -53,8 +54,9 @@ using Interval = std::optional<std::chrono::milliseconds>;
 inline constexpr const char* kDefaultReportName = "cupool-%n-%h-%p.json";
 inline constexpr const char* kDefaultTraceName = "cupool-%n-%h-%p.csv";
 
-// Leaves room for what sharing segments between blocks usually strands, and is more than most programs use.
-inline constexpr double kDefaultFitsPercent = 90;
+// On an 80 GiB card that leaves 4 GiB, with which recorded programs save nearly all that any cache would.
+inline constexpr double kDefaultFitsPercent = 95;
+constexpr Quota slack_share(double fits_percent) { return {0, 100 - fits_percent}; }
 
 ReportSignal default_report_signal();
 
@@ -65,8 +67,9 @@ struct Settings {
   bool carve = true;
   std::optional<Quota> limit;
   std::optional<Quota> pinned_limit;
+  // Without a value, these two leave the size of the cache to the allowance.
   std::optional<Quota> cache_limit;
-  std::optional<Quota> pinned_cache_limit = Quota{0, 25.0};
+  std::optional<Quota> pinned_cache_limit;
   std::vector<BlockBatch> preallocate;
   std::vector<BlockBatch> pinned_preallocate;
   double fits_percent = kDefaultFitsPercent;

@@ -8,15 +8,19 @@ add_library(cupool_library SHARED
   sync/barrier.cpp sync/capture_search.cpp sync/captures.cpp sync/context.cpp sync/contexts.cpp
   sync/event_lanes.cpp sync/private_stream.cpp sync/stream_hold.cpp sync/submission_gate.cpp
   sources/address_map.cpp sources/device_source.cpp sources/driver_source.cpp sources/host_pages.cpp
-  sources/default_pool.cpp sources/managed_source.cpp sources/page_state.cpp sources/pinned_source.cpp sources/pool_scrubber.cpp sources/sources.cpp
-  memory/clearing.cpp memory/cuda_pool.cpp memory/direct_blocks.cpp memory/direct_clearer.cpp memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/make_room.cpp
-  memory/managed_hints.cpp memory/pending_frees.cpp memory/pools.cpp memory/sync_memops.cpp
+  sources/managed_source.cpp sources/pinned_source.cpp sources/sources.cpp
+  release/driver_sink.cpp release/queued_frees.cpp release/real_frees.cpp
+  caches/brokers.cpp caches/default_pool.cpp caches/other_processes.cpp caches/pool_scrubber.cpp
+  memory/clearing.cpp memory/cuda_pool.cpp memory/direct_blocks.cpp memory/direct_clearer.cpp memory/eraser.cpp
+  memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/managed_hints.cpp memory/managed_reuse.cpp
+  memory/page_state.cpp memory/pending_frees.cpp memory/pools.cpp memory/sync_memops.cpp
   copy/copy_use.cpp copy/crew.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
   copy/transfer.cpp
   life/call_stacks.cpp life/control_server.cpp  life/neighbours.cpp life/releaser.cpp
   life/report_signal.cpp life/reports.cpp life/services.cpp life/trace_recorder.cpp
+  serve/admission.cpp serve/allocate.cpp serve/closing.cpp serve/free.cpp serve/retry.cpp
   hooks/bounds.cpp hooks/capture.cpp hooks/context.cpp hooks/copies.cpp hooks/memory.cpp hooks/pointers.cpp hooks/resolver.cpp
-  hooks/serve.cpp hooks/sharing.cpp hooks/streams.cpp hooks/thin.cpp
+  hooks/sharing.cpp hooks/streams.cpp hooks/thin.cpp
   hooks/driver_pools.cpp hooks/managed.cpp hooks/unpooled.cpp)
 target_include_directories(cupool_library PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
                                          "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")

@@ -3,10 +3,11 @@
 #include <cstring>
 
 #include "cupool.h"
+#include "pool/formats/report.h"
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/life/reports.h"
-#include "shim/memory/make_room.h"
+#include "shim/memory/pools.h"
 
 namespace cupool {
 namespace {
@@ -72,6 +73,12 @@ cupool_status cupool_check() {
       log_violations(violations);
       if (!violations.empty()) status = CUPOOL_INCONSISTENT;
     });
+    for_each_broker([&](const Broker& broker, std::optional<int> device) {
+      const auto violation = allowance_is_promised() ? find_slack_violation(device, broker) : std::nullopt;
+      if (!violation) return;
+      log_violations({*violation});
+      status = CUPOOL_INCONSISTENT;
+    });
     if (status != CUPOOL_OK) end_if_strict(kExitInconsistent);
     return status;
   });
@@ -80,7 +87,7 @@ cupool_status cupool_check() {
 cupool_status cupool_empty_cache(uint64_t* released_bytes) {
   if (released_bytes != nullptr) *released_bytes = 0;
   return guarded([&] {
-    const Bytes released = empty_all_caches(Urgency::now, nullptr);
+    const Bytes released = empty_all_caches(Urgency::now);
     if (released_bytes != nullptr) *released_bytes = released;
     return CUPOOL_OK;
   });

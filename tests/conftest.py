@@ -17,7 +17,11 @@ COMMAND = str(BUILD / "cupool")
 DATA = ROOT / "tests/data"
 SANITIZER = os.environ.get("SANITIZER_RUNTIME", "")
 MIB = 1 << 20
+# For loads that need the cache to hold most of the memory.
+LARGE_CACHE = {"cache_limit": "none", "pinned_cache_limit": "none"}
 TRACES = ["resnet", "transformer", "two-models", "gpt2-training", "gpt2-generation", "fcn", "cupy"]
+# No rule was tuned on these.
+HELD_OUT_TRACES = ["bert", "detection", "llama", "sparse", "xgboost"]
 
 unsanitized = pytest.mark.skipif(bool(SANITIZER), reason="does not work under a sanitizer")
 

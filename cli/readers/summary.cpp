@@ -76,6 +76,16 @@ void read_activities(const Json& report, Summary& summary) {
   }
 }
 
+void read_slack(const Json& report, Summary& summary) {
+  if (!report.contains("slack")) return;
+  for (const Json& entry : part(report, "slack", Json::value_t::array)) {
+    const long device = field<long>(entry, "device", -1);
+    summary.slack.push_back({device < 0 ? "host" : "device " + std::to_string(device),
+                             field<Bytes>(entry, "bytes"), field<Bytes>(entry, "peak_bytes"),
+                             field<Bytes>(entry, "allowance_bytes")});
+  }
+}
+
 }  // namespace
 
 std::vector<const Json*> pools_in(const Json& report) {
@@ -126,6 +136,7 @@ Summary summarise(const Json& report) {
     for (const Json& event : entry->value("out_of_memory", Json::array()))
       summary.refusals.push_back(refusal_of(event, summary.pools.back()));
   }
+  read_slack(report, summary);
   read_activities(report, summary);
   for (std::size_t way = 0; way < kCopyDirections.size() && report.contains("copies"); ++way) {
     const Json& counts =

@@ -54,6 +54,13 @@ struct CallSite {
   std::uint64_t blocks_at_peak = 0;
 };
 
+struct SlackFigures {
+  std::string place;  // "device 0" or "host"
+  Bytes bytes = 0;
+  Bytes peak_bytes = 0;
+  Bytes allowance_bytes = 0;
+};
+
 struct Summary {
   std::string file;
   std::string reason;
@@ -66,6 +73,7 @@ struct Summary {
   std::string free_mode;
   std::string pinned_backing;
   std::vector<PoolFigures> pools;
+  std::vector<SlackFigures> slack;
   std::array<CopyCounts<std::uint64_t>, kCopyDirections.size()> copies;
   Activities activities;
   bool counts_every_way = true;   // Older reports have only the pools of device and pinned memory.

@@ -5,10 +5,11 @@
 #include <utility>
 
 #include "pool/allocator/segment_source.h"
+#include "pool/reclaim/segment_sink.h"
 
 namespace cupool {
 
-class PretendSource final : public SegmentSource {
+class PretendSource final : public SegmentSource, public SegmentSink {
  public:
   explicit PretendSource(Bytes capacity) : left_(capacity) {}
 

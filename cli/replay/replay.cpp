@@ -30,16 +30,21 @@ struct alignas(64) Replay::Rows {
 struct Replay::Memory {
   Memory(const Settings& settings, MemoryKind kind, Bytes capacity)
       : source(capacity),
-        reclaimer(budget_config_for(settings, kind, capacity)),
-        pool(pool_config_for(settings, kind), reclaimer.budget()) {
+        broker(allowance_for(settings, traits_of(kind).host_visible, capacity)),
+        budget(budget_config_for(settings, kind, capacity), broker.allowance()),
+        pool(pool_config_for(settings, kind), budget),
+        cache(pool, source, waiter, broker) {
+    broker.join(cache);
     allocator.preallocate(preallocation_for(settings, kind));
   }
   unsigned run = 0;  // The one whose clock it follows.
   PretendSource source;
   Waiter waiter;
-  Reclaimer reclaimer;
+  Broker broker;  // Managed memory is replayed after the rest, so the kinds cannot share one.
+  Budget budget;
   Pool pool;
-  Allocator allocator{{pool, source, waiter}, reclaimer};
+  PoolCache cache;
+  Allocator allocator{cache, source};
 };
 
 Replay::Replay(Settings settings, Bytes capacity, Resize resize)
@@ -83,9 +88,7 @@ void Replay::advance_to(Nanoseconds time) {
   now_ = time;
   end_ = std::max(end_, time);
   for (const auto& [key, memory] : memories_) {
-    if (memory->run != runs_) continue;
-    memory->pool.advance_time(time);
-    memory->allocator.trim(Urgency::quietly);
+    if (memory->run == runs_) memory->broker.tend(time);
   }
 }
 
@@ -121,8 +124,12 @@ void Replay::run(TraceReader& trace, const std::function<void()>& progress) {
 
 Report Replay::report(const std::string& trace_name) const {
   Report report("replay", {.program = trace_name}, settings_, end_);
-  for (const auto& [key, memory] : memories_)
-    report.add_pool({key.first, key.second}, memory->pool, Detail::replayed);
+  for (const auto& [key, memory] : memories_) {
+    const auto [kind, device] = key;
+    report.add_pool({kind, device}, memory->pool, Detail::replayed);
+    if (!traits_of(kind).migrates)
+      report.add_slack(traits_of(kind).on_host ? std::nullopt : std::optional(device), memory->broker, true);
+  }
   JsonWriter& json =
       report.end_pools().key("replay").open_object().field("events", events_).field("timed", timed_);
   json.field("cut", cut_note_.empty() ? std::nullopt : std::optional(cut_note_)).close_object();

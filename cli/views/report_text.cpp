@@ -69,6 +69,12 @@ void print_findings(std::ostream& out, const Summary& summary) {
       table.add({"Limit", pool.name() + " peaked at " + percent(pool.peak_reserved_bytes, *pool.limit) +
                               " of " + human_bytes(*pool.limit)});
   }
+  for (const SlackFigures& slack : summary.slack) {
+    if (slack.peak_bytes != 0)
+      table.add({"Slack on " + slack.place, human_bytes(slack.bytes) + ", at most " +
+                                                human_bytes(slack.peak_bytes) + "; the allowance is " +
+                                                human_bytes(slack.allowance_bytes)});
+  }
   if (!summary.refusals.empty()) {
     table.add({"Out of memory", counted(all.failed_allocations, "time")});
     add_refusal(table, "first", summary.refusals.front(), summary);

@@ -1,25 +1,25 @@
-// The sequence of an allocation: a hit, a miss, and running out. The library, replay and the tests all run
-// it.
+// The sequence of an allocation: a hit, a miss, and growth. The library, replay and the tests all run it.
 #pragma once
 
 #include <span>
 
-#include "pool/allocator/reclaimer.h"
+#include "pool/allocator/cleaner.h"
+#include "pool/allocator/segment_source.h"
+#include "pool/reclaim/pool_cache.h"
 
 namespace cupool {
 
 class Allocator {
  public:
-  // Joins the reclaimer, whose budget must be the pool's.
-  Allocator(const Member& member, Reclaimer& reclaimer) : member_(member), reclaimer_(reclaimer) {
-    reclaimer.join(member_);
-  }
+  // `cleaner` is null for a pool that does not clear.
+  Allocator(PoolCache& cache, SegmentSource& source, Cleaner* cleaner = nullptr)
+      : pool_(cache.pool()), cache_(cache), source_(source), cleaner_(cleaner) {}
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
 
   // Throws std::bad_alloc, with nothing lost, if the host has no memory for the records.
   Allocation allocate(const Request& request) {
-    Allocation allocation = member_.pool.take(request);
+    Allocation allocation = pool_.take(request);
     if (!allocation) allocation = allocate_on_miss(request);
     return allocation;
   }
@@ -32,29 +32,27 @@ class Allocator {
   // Gives the bytes that did not fit.
   Bytes preallocate(std::span<const BlockBatch> batches);
 
-  // Finishes a free for which no work is outstanding. A direct block goes back through the source.
+  // Finishes a free for which no work is outstanding. A direct block goes back through the sink.
   void free(const Claim& claim);
-  void trim(Urgency urgency) { reclaimer_.trim(member_, urgency); }
-  Reclaimer::Early release_with(const Claim& claim) { return reclaimer_.release_with(member_, claim); }
   // The memory died with its context. The statistics stay.
   void forget();
 
-  [[nodiscard]] bool unpoolable() const { return unpoolable_.load(std::memory_order_relaxed); }
-
  private:
+  class Refused;
+
   [[gnu::noinline]] Allocation allocate_on_miss(const Request& request);
   Allocation take_once_settled(Effort effort, const Request& request);
   Allocation take_once_oldest_frees_finish(const Request& request);
   Allocation take_once_cleared(const Request& request, Otherwise otherwise);
   Growth plan_growth(const Request& request, bool exact);
-  void make_way_for(Bytes segment, Bytes more);
-  Allocation recover(const Request& request, std::optional<Allocation> refused, Reclaimer::Movement before);
-  bool neighbours_make_room(NeighbourRounds& rounds, Bytes wanted, Bytes room_before);
+  Allocation run_out(const Request& request, Allocation refusal, std::uint64_t returns_before);
   Allocation grow(const Request& request, const Growth& growth);
   Bytes obtainable(Bytes wanted);
 
-  Member member_;
-  Reclaimer& reclaimer_;
+  Pool& pool_;
+  PoolCache& cache_;
+  SegmentSource& source_;
+  Cleaner* const cleaner_;
   // The source has given memory that blocks cannot share, so each block is a direct one from then on.
   std::atomic<bool> unpoolable_ = false;
 };

@@ -8,14 +8,22 @@
 
 namespace cupool {
 
+// `memory` is a card's capacity, or what the host still has.
+inline Bytes allowance_for(const Settings& settings, bool on_host, Bytes memory) {
+  // The processes on a host do not share one allowance, and a machine may run dozens.
+  constexpr Bytes kMostOnHost = kGiB;
+  return std::min(slack_share(settings.fits_percent).of(memory), on_host ? kMostOnHost : kUnlimited);
+}
+
 inline PoolConfig pool_config_for(const Settings& settings, MemoryKind kind) {
   const KindTraits& traits = traits_of(kind);
   return {.segment_size = settings.*traits.segment_size,
           .carve = settings.carve || !traits.exportable,
           .isolates = traits.exportable && settings.fill != Fill::none,
           .frees_wait = settings.free == FreeMode::wait || traits.migrates,
-          .release_waits = traits.release_waits,
-          .idle_release = settings.idle_release};
+          .idle_release = settings.idle_release,
+          .rounds_to_pages = !traits.on_host,
+          .migrates = traits.migrates};
 }
 
 inline BudgetConfig budget_config_for(const Settings& settings, MemoryKind kind, Bytes capacity) {
@@ -24,7 +32,7 @@ inline BudgetConfig budget_config_for(const Settings& settings, MemoryKind kind,
           .limit = traits.limit != nullptr ? settings.*traits.limit : std::nullopt,
           .cache_limit = settings.*traits.cache_limit,
           .fits_percent = settings.fits_percent,
-          .overcommits = traits.migrates};
+          .largest_cached = std::max(traits.largest_cached, settings.*traits.segment_size)};
 }
 
 inline std::span<const BlockBatch> preallocation_for(const Settings& settings, MemoryKind kind) {

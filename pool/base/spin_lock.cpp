@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <ctime>
 
-#include "pool/base/clock.h"
+#include "pool/base/wait.h"
 
 namespace cupool {
 
@@ -26,11 +26,7 @@ void Backoff::wait() {
 }
 
 bool SpinLock::responsive() {
-  const Nanoseconds give_up = deadline_in(std::chrono::seconds(2));
-  for (Backoff backoff; monotonic_now() < give_up; backoff.wait()) {
-    if (!held_.load()) return true;
-  }
-  return false;
+  return wait_until(deadline_in(std::chrono::seconds(2)), [this] { return !held_.load(); });
 }
 
 void SpinLock::lock_contended() {

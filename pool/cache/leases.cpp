@@ -185,6 +185,7 @@ void Leases::add_to(const Arena& arena, ArenaTotals& totals, Counters& counters)
       if (!in_use(part.state)) continue;
       totals.allocated += part.requested;
       totals.occupied += part.size();
+      if (arena.segment(arena.blocks()[lease.terms.run].segment).holds_slack()) totals.slack -= part.size();
       ++totals.live_blocks;
     }
     if (!std::ranges::all_of(lease.parts(), vacant, &Lease::Part::state)) return;

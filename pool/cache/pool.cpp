@@ -7,15 +7,9 @@ namespace cupool {
 
 Pool::Pool(const PoolConfig& config, Budget& budget)
     : placement_(config.segment_size, config.carve, config.isolates),
-      retention_(config.segment_size, config.release_waits, config.idle_release),
-      state_{.last_serial = config.first_serial, .arena = Arena(config.clears)},
-      misses_(config.idle_release),
-      largest_export_(config.idle_release),
+      state_{.last_serial = config.first_serial, .arena = Arena(config.clears, config.rounds_to_pages)},
       config_(config),
-      budget_(budget) {
-  const Locked locked(lock_);
-  adapt_policy();
-}
+      budget_(budget) {}
 
 // Results are built in place: copying one that was just written stalls the processor.
 Allocation Pool::take(const Request& request) {
@@ -33,9 +27,9 @@ Allocation Pool::take(const Request& request) {
 }
 
 [[gnu::flatten]] Allocation Pool::take(const Request& request, Reach reach) {
-  const Bytes size = block_size_for(request.bytes);
-  if (request.bytes > budget_.capacity() || (size < kPage && !config_.carve)) return {};
+  if (request.bytes > budget_.capacity() || (request.bytes <= kLargestSmall && !config_.carve)) return {};
   const Locked locked(lock_);
+  const Bytes size = state_.arena.size_for(request.bytes);
   if (size <= Lease::kLargestBlock &&
       std::max(lock_.collisions(), frees_of_newest_) >= config_.lease_threshold &&
       reach == Reach::by_policy) {
@@ -48,13 +42,15 @@ Allocation Pool::take(const Request& request) {
   // No rule bears on a page that is shared already.
   BlockId run = size < kPage && !on_stream ? arena.index().best_part_of_page(size) : kNone;
   if (run == kNone) {
-    const FitRules rules = placement_.rules_for(size, reach, risk_allowance(), arena.totals());
+    const FitRules rules = rules_for(size, reach);
     if (on_stream) {
       if (const Allocation reused = take_pending(request, rules, true)) return reused;
     }
     run = arena.best_fit(size, rules);
     if (run == kNone || (reach == Reach::by_policy && !cover_risk(run, size)))
       return on_stream ? take_pending(request, rules, false) : Allocation();
+    if (reach != Reach::by_policy)
+      budget_.note_overdraft(arena.segment(arena.blocks()[run].segment).risk_added_by(size));
   }
   return hand_out(arena.carve(run, size), request, true);
 }
@@ -78,8 +74,7 @@ Allocation Pool::take_new_lease(const Request& request) {
   leases().end(state_, lease);
   Arena& arena = state_.arena;
   if (!Placement::allows_leases(Lease::kBytes * Leases::kCount, budget_.room(), arena)) return {};
-  const BlockId run = arena.best_fit(
-      Lease::kBytes, placement_.rules_for(Lease::kBytes, Reach::by_policy, risk_allowance(), arena.totals()));
+  const BlockId run = arena.best_fit(Lease::kBytes, rules_for(Lease::kBytes, Reach::by_policy));
   if (run == kNone || !cover_risk(run, Lease::kBytes)) return {};
   // So that ending the lease cannot fail.
   arena.blocks().set_aside(Lease::kMostParts);
@@ -92,7 +87,6 @@ Allocation Pool::hand_out(BlockId id, const Request& request, bool hit) {
   Arena& arena = state_.arena;
   const std::uint64_t serial = ++state_.last_serial;
   arena.make_live(id, request.bytes, serial, request.site);
-  retention_.note_occupied(arena.totals().occupied);
   state_.statistics.count_allocation(request.bytes, request.site, hit);
   if (leasing()) {
     leases().note_peaks(state_);
@@ -101,30 +95,26 @@ Allocation Pool::hand_out(BlockId id, const Request& request, bool hit) {
   }
   Block& block = arena.blocks()[id];
   if (request.lane != kContextLane) block.flags = kStreamOrdered;
-  if (arena.totals().at_risk > published_risk_) settle_risk();
   operation_done();
   return {.address = block.address, .serial = serial, .freed_at = {}};
 }
 
-RiskAllowance Pool::risk_allowance() const {
+RiskLeft Pool::risk_left() const {
   const Bytes whole = budget_.most_risk();
-  const Bytes taken = budget_.risk_taken() - published_risk_ + state_.arena.totals().at_risk;
-  return {whole - std::min(whole, taken), whole};
+  return {beyond(whole, budget_.risk_taken()), whole};
+}
+
+FitRules Pool::rules_for(Bytes size, Reach reach) const {
+  return placement_.rules_for(size, reach, risk_left(), state_.arena.totals(),
+                              state_.statistics.counters.peak_occupied_bytes);
 }
 
 bool Pool::cover_risk(BlockId run, Bytes size) {
-  const Arena& arena = state_.arena;
-  const Bytes needed =
-      arena.totals().at_risk + arena.segment(arena.blocks()[run].segment).risk_added_by(size);
-  if (needed <= published_risk_) return true;
-  if (!budget_.take_risk(needed - published_risk_)) return false;
-  published_risk_ = needed;
+  const Segment& segment = state_.arena.segment(state_.arena.blocks()[run].segment);
+  const Bytes added = segment.risk_added_by(size);
+  if (!budget_.take_risk(added, segment.empty() ? segment.range.size : 0)) return false;
+  published_.at_risk += added;
   return true;
-}
-
-void Pool::settle_risk() {
-  const Bytes at_risk = state_.arena.totals().at_risk;
-  budget_.change_risk(std::exchange(published_risk_, at_risk), at_risk);
 }
 
 Claim Pool::begin_free(Address address) {
@@ -149,20 +139,16 @@ Claim Pool::begin_free(Address address) {
   // The neighbours load while the caller waits for the GPU.
   __builtin_prefetch(&blocks[block.below], 1);
   __builtin_prefetch(&blocks[block.above], 1);
+  const Segment& segment = state_.arena.segment(block.segment);
   return {.block = id,
           .generation = generation_,
           .serial = block.serial,
           .flags = block.flags,
-          .direct = state_.arena.segment(block.segment).kind == SegmentKind::direct,
-          .may_release = leaves_surplus(block),
+          .direct = segment.kind == SegmentKind::direct,
+          .is_last = segment.busy_bytes == block.size + segment.retired_bytes,
+          .adds_to_cache = segment.range.size - segment.at_risk,
           .address = address,
           .requested = block.requested};
-}
-
-bool Pool::leaves_surplus(const Block& block) const {
-  const Segment& segment = state_.arena.segment(block.segment);
-  if (segment.busy_bytes != block.size || segment.kind == SegmentKind::preallocated) return false;
-  return segment.range.size > budget_.cache_limit() || retention_.would_drop(segment, state_.arena.totals());
 }
 
 BlockId Pool::block_of(const Claim& claim) {
@@ -200,7 +186,7 @@ void Pool::end_life(const Block& block) {
   end_life(arena.blocks()[id]);
   arena.recycle(id);
   if (claim.direct) {
-    budget_.refund(remove(segment, false).size);
+    budget_.refund(remove(segment).size);
     ++counters.driver_frees;
     counters.driver_free_ns += waited;
   } else if (waited != 0) {
@@ -208,7 +194,9 @@ void Pool::end_life(const Block& block) {
     counters.free_wait_ns += waited;
   }
   operation_done();
-  return retention_.surplus_in(arena) || budget_.over_cache_limit();
+  if (any_surplus({}) || budget_.excess() != 0) return true;
+  budget_.note_peak_slack();
+  return false;
 }
 
 Deferral Pool::defer_free(const Claim& claim, Lane lane) {
@@ -259,12 +247,7 @@ void Pool::mark_exported(Address address) {
   const Locked locked(lock_);
   end_all_leases();
   const BlockId id = state_.arena.block_at(address);
-  if (id == kNone) return;
-  state_.arena.mark_exported(id);
-  const Block& block = state_.arena.blocks()[id];
-  if (!block.whole_pages()) return;
-  largest_export_.note(block.size);
-  adapt_policy();
+  if (id != kNone) state_.arena.mark_exported(id);
 }
 
 std::uint64_t Pool::begin_clearing(bool shared_too, std::size_t most_runs, std::vector<Range>& runs) {
@@ -281,10 +264,10 @@ void Pool::finish_clearing(std::uint64_t batch) {
 }
 
 Pool::Dirty Pool::dirty_for(Bytes bytes) const {
-  const Bytes size = block_size_for(bytes);
   const Locked locked(lock_);
   const Arena& arena = state_.arena;
-  const bool carves = placement_.carves(size);
+  const Bytes size = arena.size_for(bytes);
+  const bool carves = placement_.shares(size, arena.totals());
   return {arena.could_serve(DirtyRuns::kDirty, size, carves),
           size < kPage && arena.could_serve(DirtyRuns::kShared, size, carves),
           arena.could_serve(DirtyRuns::kClearing, size, carves)};
@@ -327,13 +310,18 @@ void Pool::end_all_leases() {
 void Pool::end_leases() {
   const Locked locked(lock_);
   end_all_leases();
-  settle_risk();
 }
 
 void Pool::operation_done() {
-  const Bytes cached = state_.arena.totals().cached;
-  if (budget_.counts_cached() && cached != published_cached_)
-    budget_.change_cached(std::exchange(published_cached_, cached), cached);
+  const ArenaTotals& totals = state_.arena.totals();
+  // The driver too holds a block that was freed on a stream, until that stream has got there.
+  const Bytes slack = beyond(totals.slack, config_.frees_wait ? state_.occupancy.pending_bytes() : 0);
+  // In whole pages, so that most operations on small blocks change nothing that other pools share.
+  Holdings holdings{totals.cached, totals.unused_preallocated, totals.at_risk, slack / kPage * kPage};
+  if (config_.all_is_slack)
+    holdings = {
+        .cached = totals.cached, .slack = totals.reserved, .own_use = totals.reserved - totals.cached};
+  if (holdings != published_) budget_.change(std::exchange(published_, holdings), holdings);
   if (config_.clears) {
     // Written only when it changes, since every free reads it.
     if (const bool due = state_.arena.dirty().fills_a_batch(); due != batch_is_due()) batch_due_ = due;

@@ -1,5 +1,5 @@
 // A thread-safe cache of address ranges. It knows nothing of CUDA, and calls nothing outside itself: an
-// Allocator brings it segments, and a Reclaimer takes them away.
+// Allocator brings it segments, and a PoolCache takes them away.
 #pragma once
 
 #include <atomic>
@@ -8,8 +8,6 @@
 
 #include "pool/cache/budget.h"
 #include "pool/cache/leases.h"
-#include "pool/policy/ghosts.h"
-#include "pool/policy/miss_pattern.h"
 #include "pool/policy/placement.h"
 #include "pool/policy/retention.h"
 
@@ -21,10 +19,8 @@ struct PoolConfig {
   // A block of whole pages has its segment to itself, unless that is preallocated. Whoever imports a block
   // maps its whole segment.
   bool isolates = false;
-  // Where frees do not wait, the host runs ahead, and a miss at the bound costs a fence as well.
+  // Otherwise a pending block is held because of cupool.
   bool frees_wait = true;
-  // A segment cannot go back at the miss that outgrows it, so a growing buffer is not cached at all.
-  bool release_waits = false;
   Interval idle_release;
   // Serial numbers of blocks start above this.
   std::uint64_t first_serial = 0;
@@ -35,15 +31,17 @@ struct PoolConfig {
   bool always_check = false;
   // A freed block is dirty, and serves no one until it has been cleared.
   bool clears = false;
+  bool rounds_to_pages = true;  // See Arena.
+  bool migrates = false;        // Its pages may lie on the card or on the host.
+  // Its blocks are cupool's own, so even the live ones are slack.
+  bool all_is_slack = false;
 };
 
 // The segment to get for a request that missed.
-struct Growth : Coming {
-  SegmentKind kind = SegmentKind::on_trial;
+struct Growth : NewSegment {
+  SegmentKind kind = SegmentKind::pooled;
   std::uint32_t generation = 0;
-  Bytes risk = 0;  // What it would put at risk of stranding.
   bool over_bound = false;
-  bool outgrew_a_segment = false;
 };
 
 struct PoolSums {
@@ -111,13 +109,15 @@ class Pool {
   // Adds the segment, with the risk that the caller has taken from the budget, and allocates the request in
   // it. With no bytes requested, only adds it. Nothing if the context has died since the plan.
   std::optional<Allocation> add_segment(Address base, const Growth& growth, const Request& request);
-  [[nodiscard]] bool has_surplus(Coming coming) const;
-  // When the longest-idle empty segment became so. Preallocated ones count only if asked for, and as newest.
-  [[nodiscard]] std::optional<Nanoseconds> empty_since(bool preallocated_too) const;
-  // These give an empty range if there is no such segment. `reason` may be null.
-  Range remove_surplus(Coming coming);
-  Range remove_oldest(bool preallocated_too, Counter reason);
-  // Finishes the free and removes its segment, if that is direct, or would then be empty and surplus.
+  // Whether an empty segment has to go back: it is never used again, it is idle, or the pool is over a bound.
+  [[nodiscard]] bool has_surplus(NewSegment coming) const;
+  [[nodiscard]] bool has_condemned_segment() const;
+  // These two give an empty range if there is no such segment. `reason` may be null.
+  Range remove_surplus(NewSegment coming);
+  Range remove_towards(Bytes wanted, bool preallocated_too, Counter reason);
+  // Whether the block is direct, or its segment could not be kept after the free.
+  [[nodiscard]] bool goes_with_its_segment(const Claim& claim) const;
+  // If so, finishes the free and removes the segment.
   Range remove_with(const Claim& claim);
   // No part of any segment that it has now is used again. For memory that another process has come to share.
   void seal_segments();
@@ -127,11 +127,11 @@ class Pool {
   Arena forget();
   // Counts the deaths of its contexts.
   [[nodiscard]] std::uint32_t generation() const;
-  // Nothing that was given back so far counts as a reason to keep more.
-  void forget_demand();
 
   // Time comes from outside, so that no allocation reads a clock.
   void advance_time(Nanoseconds now);
+  // See idle_before().
+  void set_crowded(bool crowded);
   // Makes what threads have leased available to all again.
   void end_leases();
 
@@ -151,7 +151,7 @@ class Pool {
   // What always_check has found since the last call.
   std::vector<std::string> take_violations();
   [[nodiscard]] bool responsive() const;
-  [[nodiscard]] const Budget& budget() const { return budget_; }
+  [[nodiscard]] Budget& budget() const { return budget_; }
   [[nodiscard]] const PoolConfig& config() const { return config_; }
 
  private:
@@ -175,34 +175,28 @@ class Pool {
   // The claim's block, or none if its context has died.
   BlockId block_of(const Claim& claim) CUPOOL_REQUIRES(lock_);
   void end_life(const Block& block) CUPOOL_REQUIRES(lock_);
-  [[nodiscard]] bool leaves_surplus(const Block& block) const CUPOOL_REQUIRES(lock_);
-  Range remove(SegmentId id, bool leaves_ghost) CUPOOL_REQUIRES(lock_);
+  [[nodiscard]] bool leaves_surplus(const Claim& claim) const CUPOOL_REQUIRES(lock_);
+  [[nodiscard]] Bytes excess(NewSegment coming) const CUPOOL_REQUIRES(lock_);
+  [[nodiscard]] bool has_idle_segment() const CUPOOL_REQUIRES(lock_);
+  [[nodiscard]] bool any_surplus(NewSegment coming) const CUPOOL_REQUIRES(lock_);
+  Range remove(SegmentId id) CUPOOL_REQUIRES(lock_);
 
-  [[nodiscard]] RiskAllowance risk_allowance() const CUPOOL_REQUIRES(lock_);
+  [[nodiscard]] RiskLeft risk_left() const CUPOOL_REQUIRES(lock_);
+  [[nodiscard]] FitRules rules_for(Bytes size, Reach reach) const CUPOOL_REQUIRES(lock_);
   // False if another pool has taken the rest of the allowance meanwhile.
   bool cover_risk(BlockId run, Bytes size) CUPOOL_REQUIRES(lock_);
-  void settle_risk() CUPOOL_REQUIRES(lock_);
-  void adapt_policy() CUPOOL_REQUIRES(lock_);
-  [[nodiscard]] bool has_outgrown_a_segment(Bytes size) const CUPOOL_REQUIRES(lock_);
-  [[nodiscard]] std::pair<Bytes, Bytes> ghosts_that_would_serve(Bytes bytes) const CUPOOL_REQUIRES(lock_);
 
   void operation_done() CUPOOL_REQUIRES(lock_);
   [[gnu::cold, gnu::noinline]] void check_now() CUPOOL_REQUIRES(lock_);
 
   alignas(64) mutable SpinLock lock_;
-  alignas(64) Placement placement_ CUPOOL_GUARDED_BY(lock_);
-  Retention retention_ CUPOOL_GUARDED_BY(lock_);
+  alignas(64) const Placement placement_;
   std::uint32_t generation_ CUPOOL_GUARDED_BY(lock_) = 0;
   unsigned frees_of_newest_ CUPOOL_GUARDED_BY(lock_) = 0;
-  // What the budget has on record for this pool. The risk is lowered only now and then, to spare hits a
-  // write.
-  Bytes published_cached_ CUPOOL_GUARDED_BY(lock_) = 0;
-  Bytes published_risk_ CUPOOL_GUARDED_BY(lock_) = 0;
+  Holdings published_ CUPOOL_GUARDED_BY(lock_);  // What the budget has on record for this pool.
+  bool crowded_ CUPOOL_GUARDED_BY(lock_) = false;
   Nanoseconds now_ CUPOOL_GUARDED_BY(lock_) = 0;
   PoolState state_ CUPOOL_GUARDED_BY(lock_);
-  Ghosts ghosts_ CUPOOL_GUARDED_BY(lock_);
-  MissPattern misses_ CUPOOL_GUARDED_BY(lock_);
-  RecentPeak largest_export_ CUPOOL_GUARDED_BY(lock_);
   std::vector<std::string> violations_ CUPOOL_GUARDED_BY(lock_);
   alignas(64) const PoolConfig config_;
   Budget& budget_;

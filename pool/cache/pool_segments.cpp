@@ -4,71 +4,22 @@
 #include "pool/cache/pool.h"
 
 namespace cupool {
-namespace {
-
-// One fork retires a few segments, and should not end the sharing of the next ones.
-constexpr Bytes kMostRetiredSegments = 2;
-
-// A small block takes only a page.
-Bytes largest_ghost_for(Bytes size, Bytes segment_size) {
-  return size < kPage ? kPage : std::max(segment_size, size * Placement::kLoosestFit);
-}
-
-}  // namespace
-
-void Pool::adapt_policy() {
-  const bool misses_dear = !config_.frees_wait || misses_.frequent();
-  retention_.set_misses_dear(misses_dear);
-  Fit fit = misses_dear ? Fit::loose : Fit::frugal;
-  if (misses_.growing()) fit = Fit::tight;
-  // Only device blocks are exported again and again, and keep stranding segments.
-  const bool holds_exports = !config_.release_waits && state_.arena.totals().retired != 0;
-  if (largest_export_.value() != 0 || holds_exports) fit = Fit::unshared;
-  placement_.set_fit(fit);
-}
-
-// Gives the least that such a ghost was made for, and its largest size.
-std::pair<Bytes, Bytes> Pool::ghosts_that_would_serve(Bytes bytes) const {
-  const Bytes size = block_size_for(bytes);
-  if (placement_.isolates(size)) return {size - kPage + 1, size};
-  return {bytes, largest_ghost_for(size, config_.segment_size)};
-}
-
-bool Pool::has_outgrown_a_segment(Bytes size) const {
-  const Bytes nearly = Placement::nearly(size);
-  if (config_.release_waits || nearly == 0 || placement_.isolates(size)) return false;
-  const FitRules only_empty{.largest_empty = size, .most_risk = size};
-  if (state_.arena.best_fit(nearly, only_empty) != kNone) return true;
-  // A ghost of the request's own size, or larger, shows that it has not grown.
-  const Bytes a_page_less = size - kPage;
-  return ghosts_.any_between(nearly - kPage + 1, a_page_less) &&
-         !ghosts_.any_between(a_page_less + 1, largest_ghost_for(size, 0));
-}
 
 Growth Pool::plan_growth(Bytes bytes, bool exact) {
-  const Bytes size = block_size_for(bytes);
   const Locked locked(lock_);
-  settle_risk();
-  const bool outgrew = has_outgrown_a_segment(size);
-  const auto [least, most] = ghosts_that_would_serve(bytes);
-  const bool earned = outgrew || ghosts_.any_between(least, most);
-  Growth growth{{size, placement_.new_segment_size(size, outgrew)},
-                earned ? SegmentKind::earned : SegmentKind::on_trial,
-                generation_};
-  growth.outgrew_a_segment = outgrew;
+  const ArenaTotals& totals = state_.arena.totals();
+  const Bytes size = state_.arena.size_for(bytes);
+  Growth growth{{size, placement_.new_segment_size(size, totals)}, SegmentKind::pooled, generation_};
   growth.risk = size < kPage ? kPage : growth.segment - size;
-  // Each fork retires what is free in the pinned segments. Blocks that share no segment leave it nothing to
-  // retire.
-  const bool retires_too_much =
-      config_.release_waits && state_.arena.totals().retired > kMostRetiredSegments * config_.segment_size;
-  if (exact || retires_too_much || !placement_.carves(size) ||
-      growth.risk > risk_allowance().for_block(size)) {
+  if (exact || growth.segment == size || growth.risk > risk_left().for_block(size) ||
+      (size >= kPage && growth.segment > budget_.largest_cached())) {
     // The driver packs small blocks itself.
     if (size < kPage) growth.kind = SegmentKind::direct;
     growth.segment = size < kPage ? bytes : size;
     growth.risk = 0;
   }
-  growth.over_bound = retention_.exceeds_bound(state_.arena.totals(), growth);
+  growth.over_bound = excess_footprint(totals, state_.statistics.counters.peak_occupied_bytes,
+                                       config_.segment_size, growth) != 0;
   return growth;
 }
 
@@ -77,71 +28,101 @@ std::optional<Allocation> Pool::add_segment(Address base, const Growth& growth, 
   if (growth.generation != generation_) return std::nullopt;
   Arena& arena = state_.arena;
   if (request.site != 0) state_.statistics.sites.make_room(request.site);
-  const Bytes made_for = growth.segment == growth.block ? request.bytes : growth.segment;
-  const BlockId run = arena.add_segment({base, growth.segment}, growth.kind, made_for);
-  published_risk_ += growth.risk;
+  const BlockId run = arena.add_segment({base, growth.segment}, growth.kind);
+  const SegmentId segment = arena.blocks()[run].segment;
+  published_.at_risk += growth.risk;
   state_.statistics.note_peaks(arena.totals());
-  if (request.bytes == 0) return Allocation();
-
-  if (growth.kind == SegmentKind::earned) {
-    const auto [least, most] = ghosts_that_would_serve(request.bytes);
-    ghosts_.take_between(least, most);
+  if (request.bytes == 0) {
+    operation_done();
+    return Allocation();
   }
-  if (growth.over_bound) misses_.note_miss(state_.statistics.counters.allocations, growth.outgrew_a_segment);
-  adapt_policy();
-  Allocation allocation = hand_out(arena.carve(run, growth.block), request, false);
+  const BlockId block = arena.carve(run, growth.block);
+  budget_.note_overdraft(beyond(arena.segment(segment).at_risk, growth.risk));
+  Allocation allocation = hand_out(block, request, false);
+  if (growth.block > std::max(budget_.largest_cached(), kPage)) arena.seal(segment);
+  if (budget_.excess() == 0) budget_.note_peak_slack();
   allocation.direct = growth.kind == SegmentKind::direct;
   return allocation;
 }
 
-bool Pool::has_surplus(Coming coming) const {
-  const Locked locked(lock_);
-  return static_cast<bool>(retention_.surplus_in(state_.arena, coming));
+Bytes Pool::excess(NewSegment coming) const {
+  return std::max(budget_.excess({.at_risk = coming.risk}),
+                  excess_footprint(state_.arena.totals(), state_.statistics.counters.peak_occupied_bytes,
+                                   config_.segment_size, coming));
 }
 
-std::optional<Nanoseconds> Pool::empty_since(bool preallocated_too) const {
-  const Locked locked(lock_);
-  const Arena& arena = state_.arena;
-  if (const SegmentId oldest = arena.oldest_cached(); oldest != kNone)
-    return arena.segment(oldest).empty_since;
-  if (preallocated_too && arena.totals().unused_preallocated != 0) return ~Nanoseconds{0};
-  return std::nullopt;
+bool Pool::has_idle_segment() const {
+  const SegmentId oldest = state_.arena.empty(SegmentKind::pooled).head;
+  return oldest != kNone &&
+         state_.arena.segment(oldest).empty_since < idle_before(now_, config_.idle_release, crowded_);
 }
 
-Range Pool::remove(SegmentId id, bool leaves_ghost) {
-  if (leaves_ghost) ghosts_.add(state_.arena.segment(id), now_);
+bool Pool::any_surplus(NewSegment coming) const {
+  return state_.arena.totals().cached != 0 && (state_.arena.empty(SegmentKind::condemned).head != kNone ||
+                                               excess(coming) != 0 || has_idle_segment());
+}
+
+bool Pool::has_surplus(NewSegment coming) const {
+  const Locked locked(lock_);
+  return any_surplus(coming);
+}
+
+bool Pool::has_condemned_segment() const {
+  const Locked locked(lock_);
+  return state_.arena.empty(SegmentKind::condemned).head != kNone;
+}
+
+Range Pool::remove(SegmentId id) {
+  if (id == kNone) return {};
   const Range range = state_.arena.remove_segment(id);
   operation_done();
   return range;
 }
 
-Range Pool::remove_surplus(Coming coming) {
+Range Pool::remove_surplus(NewSegment coming) {
   const Locked locked(lock_);
-  const Surplus surplus = retention_.surplus_in(state_.arena, coming);
-  if (!surplus) return {};
-  if (surplus.cause == Surplus::Cause::idle) ++state_.statistics.counters.idle_releases;
-  return remove(surplus.segment,
-                surplus.cause == Surplus::Cause::not_earned || surplus.cause == Surplus::Cause::over_bound);
+  const Arena& arena = state_.arena;
+  if (const SegmentId id = arena.empty(SegmentKind::condemned).head; id != kNone) return remove(id);
+  if (const Bytes bytes = excess(coming); bytes != 0) return remove(segment_to_end(bytes, arena));
+  if (!has_idle_segment()) return {};
+  ++state_.statistics.counters.idle_releases;
+  return remove(arena.empty(SegmentKind::pooled).head);
 }
 
-Range Pool::remove_oldest(bool preallocated_too, Counter reason) {
+Range Pool::remove_towards(Bytes wanted, bool preallocated_too, Counter reason) {
   const Locked locked(lock_);
-  SegmentId id = state_.arena.oldest_cached();
-  if (id == kNone && preallocated_too) id = state_.arena.empty(SegmentKind::preallocated).head;
-  if (id == kNone) return {};
-  if (reason != nullptr) ++(state_.statistics.counters.*reason);
-  return remove(id, false);
+  const Arena& arena = state_.arena;
+  SegmentId id = arena.empty(SegmentKind::condemned).head;
+  if (id == kNone) id = segment_to_end(wanted, arena);
+  if (id == kNone && preallocated_too) id = arena.empty(SegmentKind::preallocated).head;
+  if (id != kNone && reason != nullptr) ++(state_.statistics.counters.*reason);
+  return remove(id);
+}
+
+bool Pool::leaves_surplus(const Claim& claim) const {
+  if (claim.generation != generation_ || claim.lease != nullptr) return false;
+  const Block& block = state_.arena.blocks()[claim.block];
+  const Segment& segment = state_.arena.segment(block.segment);
+  if (claim.direct) return true;
+  if (segment.busy_bytes != block.size + segment.retired_bytes) return false;
+  if (segment.sealed || segment.retired_bytes != 0 || (block.flags & kExported) != 0) return true;
+  return segment.kind == SegmentKind::pooled && (segment.range.size > budget_.largest_cached() ||
+                                                 budget_.excess({.cached = claim.adds_to_cache}) != 0);
+}
+
+bool Pool::goes_with_its_segment(const Claim& claim) const {
+  const Locked locked(lock_);
+  return leaves_surplus(claim);
 }
 
 Range Pool::remove_with(const Claim& claim) {
   const Locked locked(lock_);
-  if (claim.generation != generation_ || claim.lease != nullptr) return {};
+  if (!leaves_surplus(claim)) return {};
   const Block& block = state_.arena.blocks()[claim.block];
-  if (!claim.direct && !leaves_surplus(block)) return {};
   const SegmentId segment = block.segment;
   end_life(block);
   state_.arena.recycle(claim.block);
-  return remove(segment, state_.arena.segment(segment).kind == SegmentKind::on_trial);
+  return remove(segment);
 }
 
 void Pool::seal_segments() {
@@ -162,7 +143,7 @@ void Pool::seal_segment_at(Address address) {
 }
 
 Arena Pool::forget() {
-  Arena dead(config_.clears);
+  Arena dead(config_.clears, config_.rounds_to_pages);
   const Locked locked(lock_);
   end_all_leases();
   std::swap(dead, state_.arena);
@@ -174,7 +155,6 @@ Arena Pool::forget() {
   state_.statistics.sites.remove_all();
   ++state_.statistics.counters.resets;
   state_.statistics.counters.blocks_lost_to_reset += dead.totals().live_blocks;
-  settle_risk();
   operation_done();
   return dead;
 }
@@ -184,9 +164,9 @@ std::uint32_t Pool::generation() const {
   return generation_;
 }
 
-void Pool::forget_demand() {
+void Pool::set_crowded(bool crowded) {
   const Locked locked(lock_);
-  ghosts_.clear();
+  crowded_ = crowded;
 }
 
 void Pool::advance_time(Nanoseconds now) {
@@ -198,12 +178,6 @@ void Pool::advance_time(Nanoseconds now) {
   now_ = std::max(now_, now);
   state_.arena.set_time(now_);
   state_.statistics.timeline.advance(now_, totals.allocated, totals.reserved);
-  retention_.advance(now_, totals.occupied);
-  ghosts_.keep_since(retention_.idle_before());
-  largest_export_.advance(now_, 0);
-  misses_.advance(now_, state_.statistics.counters.allocations);
-  adapt_policy();
-  if (published_risk_ != totals.at_risk) settle_risk();
 }
 
 void Pool::count(Counter counter, std::uint64_t amount) {

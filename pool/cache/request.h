@@ -35,8 +35,9 @@ struct Claim {
   std::uint64_t serial = 0;
   std::uint8_t flags = 0;
   bool direct = false;
-  bool may_release = false;  // A hint that a segment will have to go back once the free is done.
-  Lease* lease = nullptr;    // For a block that was part of a lease, and so had no record of its own.
+  bool is_last = false;     // No other block of its segment is in use.
+  Bytes adds_to_cache = 0;  // If so, by how much the free would raise the charge for the segment.
+  Lease* lease = nullptr;   // For a block that was part of a lease, and so had no record of its own.
   Address address = 0;
   Bytes requested = 0;  // Not known for a part of a lease.
 

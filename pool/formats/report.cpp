@@ -28,7 +28,7 @@ void add_totals(JsonWriter& json, const ArenaTotals& totals, const Counters& cou
 #define CUPOOL_FIELD(name, help) json.field(#name, counters.name);
   CUPOOL_COUNTERS(CUPOOL_FIELD)
 #undef CUPOOL_FIELD
-  const bool limited = budget.limit() != Budget::kUnlimited;
+  const bool limited = budget.limit() != kUnlimited;
   json.field("capacity_bytes", budget.capacity()).field("limit_bytes", only_if(limited, budget.limit()));
   json.field("limit_used", only_if(limited, share(budget.held(), budget.limit())));
 }
@@ -188,10 +188,28 @@ void Report::add_details(JsonWriter& json, const PoolIdentity& identity, const P
     add_segments(json, "peak_segment_map", peak.segments());
 }
 
+std::optional<std::string> find_slack_violation(std::optional<int> device, const Broker& broker) {
+  if (broker.keeps_its_bound()) return std::nullopt;
+  return (device ? "device " + std::to_string(*device) : "host") + ": slack could reach " +
+         human_bytes(broker.allowance().charged()) + ", and the allowance is " +
+         human_bytes(broker.allowance().whole());
+}
+
+void Report::add_slack(std::optional<int> device, const Broker& broker, bool checks) {
+  const Allowance& allowance = broker.allowance();
+  slack_.open_object().field("device", device).field("bytes", allowance.slack());
+  slack_.field("peak_bytes", allowance.peak_slack())
+      .field("allowance_bytes", allowance.within_reach())
+      .close_object();
+  if (const auto violation = checks ? find_slack_violation(device, broker) : std::nullopt)
+    violations_.push_back(*violation);
+}
+
 JsonWriter& Report::end_pools(const Activities& unpooled) {
   std::copy(unpooled.begin() + kMemoryKinds.size(), unpooled.end(),
             activities_.begin() + kMemoryKinds.size());
   json_.close_array().key("managed_pools").raw('[' + apart_.text() + ']');
+  json_.key("slack").raw('[' + slack_.text() + ']');
   add_activities(json_, activities_);
   json_.key("consistency").open_object().field("ok", violations_.empty()).key("violations").open_array();
   for (const std::string& violation : violations_) json_.value(violation);

@@ -8,6 +8,7 @@
 #include "pool/formats/activity.h"
 #include "pool/formats/identity.h"
 #include "pool/formats/json_writer.h"
+#include "pool/reclaim/broker.h"
 
 namespace cupool {
 
@@ -19,6 +20,9 @@ enum class Detail : std::uint8_t {
   replayed,  // Full, without the times of a driver that was never called.
 };
 
+// A line for the list of violations, or nothing. `device` is nothing for the host.
+std::optional<std::string> find_slack_violation(std::optional<int> device, const Broker& broker);
+
 class Report {
  public:
   // `now` is on the clock that the pools were given through advance_time(). `signal` is 0 if there is none.
@@ -28,7 +32,9 @@ class Report {
   // A pool that was never used is left out.
   void add_pool(const PoolIdentity& identity, const Pool& pool, Detail detail,
                 const char* waits_because = nullptr);
-  // Call once, after the last pool. More top-level fields may be added to what it gives.
+  // `device` is nothing for the host. With `checks`, a bound that is broken is a violation.
+  void add_slack(std::optional<int> device, const Broker& broker, bool checks);
+  // Call once, after the last pool and the slack. More top-level fields may be added to what it gives.
   JsonWriter& end_pools(const Activities& unpooled = {});
 
   [[nodiscard]] std::string text() const { return json_.text() + "}\n"; }
@@ -44,6 +50,7 @@ class Report {
 
   JsonWriter json_;
   JsonWriter apart_;  // The pools of kinds that are listed apart.
+  JsonWriter slack_;
   Nanoseconds now_;
   Activities activities_;
   std::vector<std::string> violations_;

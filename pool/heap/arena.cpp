@@ -15,8 +15,8 @@ void Arena::reserve_segment_record() {
   }
 }
 
-BlockId Arena::add_segment(Range range, SegmentKind kind, Bytes made_for) {
-  Segment segment{.range = range, .kind = kind, .made_for = made_for};
+BlockId Arena::add_segment(Range range, SegmentKind kind) {
+  Segment segment{.range = range, .kind = kind};
   if (segment.reusable()) {
     segment.size_class = FreeIndex::size_class(range.size);
     index_.make_room(segment);
@@ -37,6 +37,7 @@ BlockId Arena::add_segment(Range range, SegmentKind kind, Bytes made_for) {
   list_as_empty(id);
   totals_.reserved += range.size;
   if (kind == SegmentKind::preallocated) totals_.preallocated += range.size;
+  if (segment.holds_slack()) totals_.slack += range.size;
   ++totals_.segments;
   return segment.first;
 }
@@ -49,6 +50,7 @@ Range Arena::remove_segment(SegmentId id) {
   starts_.remove(segment);
   totals_.reserved -= segment.range.size;
   if (segment.kind == SegmentKind::preallocated) totals_.preallocated -= segment.range.size;
+  if (segment.holds_slack()) totals_.slack -= segment.range.size;
   --totals_.segments;
   segment.kind = SegmentKind::spare;
   segment.next = spare_segment_;
@@ -59,13 +61,11 @@ Range Arena::remove_segment(SegmentId id) {
 void Arena::list_as_empty(SegmentId id) {
   Segment& segment = segments_[id];
   segment.empty_since = now_;
-  segment.emptied_as = ++emptyings_;
   totals_.at_risk -= std::exchange(segment.at_risk, 0);
   IndexList& list = empty_[static_cast<std::size_t>(segment.kind)];
   list.insert_after(segments_, list.tail, id);
   (segment.kind == SegmentKind::preallocated ? totals_.unused_preallocated : totals_.cached) +=
       segment.range.size;
-  if (segment.kind == SegmentKind::on_trial) totals_.on_trial += segment.range.size;
 }
 
 void Arena::unlist_as_empty(SegmentId id) {
@@ -73,15 +73,6 @@ void Arena::unlist_as_empty(SegmentId id) {
   empty_[static_cast<std::size_t>(segment.kind)].remove(segments_, id);
   (segment.kind == SegmentKind::preallocated ? totals_.unused_preallocated : totals_.cached) -=
       segment.range.size;
-  if (segment.kind == SegmentKind::on_trial) totals_.on_trial -= segment.range.size;
-}
-
-SegmentId Arena::oldest_cached() const {
-  if (empty(SegmentKind::condemned).head != kNone) return empty(SegmentKind::condemned).head;
-  const SegmentId on_trial = empty(SegmentKind::on_trial).head;
-  const SegmentId earned = empty(SegmentKind::earned).head;
-  if (on_trial == kNone || earned == kNone) return on_trial == kNone ? earned : on_trial;
-  return segments_[earned].emptied_as < segments_[on_trial].emptied_as ? earned : on_trial;
 }
 
 void Arena::leave_free(BlockId id, const Segment& segment) {
@@ -109,16 +100,12 @@ BlockId Arena::split_front(BlockId id, Bytes size) {
 BlockId Arena::carve(BlockId run, Bytes size) {
   const Block& block = blocks_[run];
   Segment& segment = segments_[block.segment];
-  if (segment.empty()) {
-    unlist_as_empty(block.segment);
-    const bool reused = std::exchange(segment.was_used, true);
-    if (reused && segment.kind == SegmentKind::on_trial) segment.kind = SegmentKind::earned;
-  }
+  if (segment.empty()) unlist_as_empty(block.segment);
   add_risk(block.segment, size);
   if (segment.reusable()) index_.remove(blocks_, block, segment);
-  if (segment.reusable() && segment.range.size <= kMaxCarvedSegment) {
+  if (segment.splits()) {
     // A small block takes a page first, so that what is left is whole pages and a part of one page.
-    for (const Bytes cut : {round_up(size, kPage), size}) {
+    for (const Bytes cut : {round_up(size, kPage), block_size_for(size)}) {
       if (blocks_[run].size <= cut) continue;
       const BlockId front = split_front(run, cut);
       leave_free(run, segment);
@@ -138,14 +125,18 @@ void Arena::make_live(BlockId id, Bytes requested, std::uint64_t serial, SiteId 
   block.flags = 0;
   blocks_.index(id);
   starts_.set(segments_[block.segment], block, true);
-  totals_.occupied += block.size;
+  const Bytes occupied = occupied_by(block);
+  totals_.occupied += occupied;
+  if (segments_[block.segment].holds_slack()) totals_.slack -= occupied;
   totals_.allocated += requested;
   ++totals_.live_blocks;
 }
 
 void Arena::end_life(const Block& block) {
   starts_.set(segments_[block.segment], block, false);
-  totals_.occupied -= block.size;
+  const Bytes occupied = occupied_by(block);
+  totals_.occupied -= occupied;
+  if (segments_[block.segment].holds_slack()) totals_.slack += occupied;
   totals_.allocated -= block.requested;
   --totals_.live_blocks;
 }
@@ -259,7 +250,7 @@ bool Arena::could_serve(DirtyRuns::List list, Bytes size, bool shares_segments) 
     const Segment& segment = segments_[blocks_[id].segment];
     // A run merges with its free neighbours, so it is the segment that has to be large enough.
     const bool whole_only = size < kPage || !shares_segments;
-    if (whole_only && segment.kind != SegmentKind::preallocated ? segment.range.size == round_up(size, kPage)
+    if (whole_only && segment.kind != SegmentKind::preallocated ? segment.range.size == std::max(size, kPage)
                                                                 : segment.range.size >= size)
       return true;
   }
@@ -318,7 +309,10 @@ void Arena::condemn(SegmentId id) {
     exported_pages_.erase(exported_pages_.lower_bound(segment.range.base),
                           exported_pages_.lower_bound(segment.range.base + segment.range.size));
   }
-  if (segment.kind == SegmentKind::preallocated) totals_.preallocated -= segment.range.size;
+  if (segment.kind == SegmentKind::preallocated) {
+    totals_.preallocated -= segment.range.size;
+    totals_.slack += segment.range.size;
+  }
   totals_.retired -= segment.retired_bytes;
   segment.kind = SegmentKind::condemned;
   segment.busy_bytes = segment.retired_bytes = 0;

@@ -14,12 +14,12 @@ namespace cupool {
 struct ArenaTotals {
   Bytes reserved = 0;             // All segments.
   Bytes cached = 0;               // Empty segments, preallocated ones aside.
-  Bytes on_trial = 0;             // Those among them that are on trial.
   Bytes preallocated = 0;         // Preallocated segments.
   Bytes unused_preallocated = 0;  // The empty ones among them.
   Bytes occupied = 0;             // Live blocks, rounded up to their units.
   Bytes allocated = 0;            // Live blocks, as requested.
   Bytes at_risk = 0;              // The most that any order of frees could strand.
+  Bytes slack = 0;                // Not live, in segments that are not preallocated.
   Bytes retired = 0;
   std::uint64_t live_blocks = 0;
   std::uint64_t segments = 0;
@@ -32,18 +32,31 @@ struct ArenaTotals {
 
 class Arena {
  public:
-  // With `clears`, a block that has been used is dirty until it has been cleared.
-  explicit Arena(bool clears = false) : clears_(clears) {}
+  // With `clears`, a block that has been used is dirty until it has been cleared. Without `rounds_to_pages`,
+  // the driver takes no more for a block over a page than the host's own pages need.
+  explicit Arena(bool clears = false, bool rounds_to_pages = true)
+      : clears_(clears), rounds_to_pages_(rounds_to_pages) {}
+
+  // What the driver would take for the request.
+  [[nodiscard]] Bytes size_for(Bytes request) const {
+    constexpr Bytes kHostPage = 4 * kKiB;
+    return rounds_to_pages_ || request <= kPage ? block_size_for(request) : round_up(request, kHostPage);
+  }
+  // The rest of a block is slack.
+  [[nodiscard]] Bytes occupied_by(const Block& block) const {
+    return std::min(block.size, size_for(block.requested));
+  }
 
   // Gives the segment's one free run. Throws std::bad_alloc with nothing changed.
-  BlockId add_segment(Range range, SegmentKind kind, Bytes made_for);
+  BlockId add_segment(Range range, SegmentKind kind);
   Range remove_segment(SegmentId id);
 
   [[nodiscard]] BlockId best_fit(Bytes size, const FitRules& rules) const {
     const BlockId part = size < kPage ? index_.best_part_of_page(size) : kNone;
     return part != kNone ? part : index_.best_pages(blocks_, segments_, size, rules);
   }
-  // Takes `size` bytes from the front of a free run. Call blocks().reserve() first.
+  // Takes a block of `size` bytes, as size_for() gives them, from the front of a free run. Call
+  // blocks().reserve() first.
   BlockId carve(BlockId run, Bytes size);
   // Cuts `size` bytes off the front of a block. `id` keeps the rest and its place in any list.
   BlockId split_front(BlockId id, Bytes size);
@@ -89,8 +102,6 @@ class Arena {
   [[nodiscard]] const IndexList& empty(SegmentKind kind) const {
     return empty_[static_cast<std::size_t>(kind)];
   }
-  // The longest idle of the empty segments that are not preallocated.
-  [[nodiscard]] SegmentId oldest_cached() const;
   // Segments that become empty are stamped with this.
   void set_time(std::uint64_t now) { now_ = now; }
 
@@ -126,12 +137,12 @@ class Arena {
   SegmentId spare_segment_ = kNone;
   std::array<IndexList, kSegmentKinds> empty_;
   std::uint64_t now_ = 0;
-  std::uint64_t emptyings_ = 0;
   StartIndex starts_;
   std::set<Address> exported_pages_;
   FreeIndex index_;
   DirtyRuns dirty_;
   bool clears_;
+  bool rounds_to_pages_;
 };
 
 // Whether two neighbours may become one run: both are whole pages, or both lie in one page.

@@ -76,11 +76,10 @@ enum class SegmentKind : std::uint8_t {
   spare,         // The record describes nothing.
   direct,        // One block that goes back to the driver when it is freed.
   condemned,     // Empty, and never to be used again.
-  on_trial,      // The program has not yet come back for it.
-  earned,        // It, or one like it, was asked for again after it had been empty.
+  pooled,        // Cached when it is empty.
   preallocated,  // The user asked for it.
 };
-inline constexpr std::size_t kSegmentKinds = 6;
+inline constexpr std::size_t kSegmentKinds = 5;
 
 // What every allocation and free needs lies in the first cache line.
 struct alignas(64) Segment {
@@ -95,18 +94,23 @@ struct alignas(64) Segment {
   std::uint32_t bitmap = kNone;  // In the StartIndex.
   SegmentKind kind = SegmentKind::spare;
   std::uint8_t size_class = 0;
-  bool was_used = false;
   bool has_exported_pages = false;
   bool sealed = false;  // No part of it is used again.
-  Bytes made_for = 0;   // The request that it was cut to, or its size if it has room to spare.
   std::uint64_t empty_since = 0;
-  std::uint64_t emptied_as = 0;  // Orders the segments that became empty within one step of the clock.
 
   [[nodiscard]] bool empty() const { return busy_bytes == 0; }
-  [[nodiscard]] bool reusable() const { return kind >= SegmentKind::on_trial; }
+  [[nodiscard]] bool reusable() const { return kind >= SegmentKind::pooled; }
+  // Otherwise a block takes all of it. A pinned segment may end inside a page, as the driver's own do.
+  [[nodiscard]] bool splits() const {
+    return reusable() && range.size <= kMaxCarvedSegment && range.size % kPage == 0;
+  }
+  // Whether what is not live in it is held because of cupool.
+  [[nodiscard]] bool holds_slack() const {
+    return kind == SegmentKind::pooled || kind == SegmentKind::condemned;
+  }
   // What a block of this size would add to `at_risk`. The user answers for preallocated memory.
   [[nodiscard]] Bytes risk_added_by(Bytes size) const {
-    if (kind != SegmentKind::on_trial && kind != SegmentKind::earned) return 0;
+    if (kind != SegmentKind::pooled) return 0;
     // All small blocks count as nothing, so that only the first in a page needs a decision.
     const Bytes risk = range.size - (size < kPage ? 0 : size);
     return risk - std::min(risk, at_risk);

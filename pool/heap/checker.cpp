@@ -79,7 +79,7 @@ class Checker {
     recount_.reserved += segment.range.size;
     if (preallocated) recount_.preallocated += segment.range.size;
     if (busy == 0) (preallocated ? recount_.unused_preallocated : recount_.cached) += segment.range.size;
-    if (busy == 0 && segment.kind == SegmentKind::on_trial) recount_.on_trial += segment.range.size;
+    if (segment.holds_slack()) recount_.slack += segment.range.size;
     recount_.at_risk += segment.at_risk;
     recount_.retired += retired;
     ++recount_.segments;
@@ -89,7 +89,7 @@ class Checker {
     const Bytes step = block.whole_pages() ? kPage : kUnit;
     const bool in_shape = block.size != 0 && block.size % step == 0 && block.address % step == 0 &&
                           (block.whole_pages() || block.address % kPage + block.size <= kPage);
-    expect(in_shape || !segment.reusable(), "block is misaligned", block.address);
+    expect(in_shape || !segment.splits(), "block is misaligned", block.address);
     expect(block.state != BlockState::spare, "spare record inside a segment", block.address);
     expect(block.state != BlockState::leased, "block of a lease that has ended", block.address);
     if (block.state == BlockState::free && segment.reusable()) ++free_runs_;
@@ -101,9 +101,10 @@ class Checker {
     }
     if (in_use(block.state)) {
       expect(block.requested <= block.size, "block is smaller than its request", block.address);
-      expect(segment.risk_added_by(block.size) == 0, "block could strand more than is counted",
+      expect(segment.risk_added_by(arena_.occupied_by(block)) == 0, "block could strand more than is counted",
              block.address);
-      recount_.occupied += block.size;
+      recount_.occupied += arena_.occupied_by(block);
+      if (segment.holds_slack()) recount_.slack -= arena_.occupied_by(block);
       recount_.allocated += block.requested;
       ++recount_.live_blocks;
     }
@@ -143,8 +144,7 @@ class Checker {
       return bytes;
     };
     const auto bytes_of = [&](SegmentKind kind) { return bytes_from(arena_.empty(kind).head); };
-    const Bytes cached =
-        bytes_of(SegmentKind::condemned) + bytes_of(SegmentKind::on_trial) + bytes_of(SegmentKind::earned);
+    const Bytes cached = bytes_of(SegmentKind::condemned) + bytes_of(SegmentKind::pooled);
     expect(cached == recount_.cached && bytes_of(SegmentKind::preallocated) == recount_.unused_preallocated,
            "list of empty segments differs from a recount");
   }

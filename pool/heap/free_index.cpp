@@ -6,20 +6,22 @@ void FreeIndex::make_room(const Segment& segment) {
   const std::uint32_t bins = bin_of(segment.range.size) + 1;
   shelves_[kSmallShelf].make_room(SizeBins::kMostBins);
   shelves_[segment.size_class].make_room(bins);
-  shelves_[segment.kind == SegmentKind::preallocated ? kPreallocatedShelf : kEmptyShelf].make_room(bins);
+  Block whole;
+  whole.size = segment.range.size;
+  shelves_[shelf_of(whole, segment)].make_room(bins);
 }
 
 BlockId FreeIndex::smallest_on(std::uint32_t shelf, const BlockTable& blocks, Bytes size) const {
-  // Only the wide bins mix sizes, so only there can a run be too small or too large to use.
-  constexpr int kTries = 8;
+  // Segments that are never split share a bin with other sizes. This bounds the search among them.
+  constexpr int kTries = 32;
   const std::uint32_t bin = bin_of(size);
   BlockId id = shelves_[shelf].first_from(bin);
-  if (id == kNone || blocks[id].size <= kMaxCarvedSegment) return id;
   for (int tries = 0; id != kNone && blocks[id].size < size; ++tries) {
     id = tries < kTries && blocks[id].next != kNone ? blocks[id].next : shelves_[shelf].first_from(bin + 1);
   }
   // A segment too large to split is wasted beyond the request.
-  const bool wasteful = id != kNone && blocks[id].size - size > size / 8;
+  const bool wasteful =
+      id != kNone && blocks[id].size > kMaxCarvedSegment && blocks[id].size - size > size / 8;
   return wasteful ? kNone : id;
 }
 
@@ -29,7 +31,8 @@ BlockId FreeIndex::best_pages(const BlockTable& blocks, const Segments& segments
   BlockId best = kNone;
   Bytes best_size = ~Bytes{0};
   const auto consider = [&](std::uint32_t shelf, Bytes largest) {
-    const BlockId id = shelves_[shelf].empty() ? kNone : smallest_on(shelf, blocks, pages);
+    const BlockId id =
+        shelves_[shelf].empty() ? kNone : smallest_on(shelf, blocks, shelf == kUnsplitShelf ? size : pages);
     if (id == kNone || blocks[id].size >= best_size || blocks[id].size > largest) return;
     const Segment& segment = segments[blocks[id].segment];
     const bool carves = shelf == kPreallocatedShelf ? rules.carve_preallocated : rules.carve;
@@ -43,6 +46,8 @@ BlockId FreeIndex::best_pages(const BlockTable& blocks, const Segments& segments
   for (std::uint32_t shelf = size_class(pages + kPage); shelf <= last_class; ++shelf)
     consider(shelf, best_size);
   consider(kEmptyShelf, rules.largest_empty);
+  // The rest of such a segment serves no one, so it is never more than the block itself.
+  if (size >= kPage) consider(kUnsplitShelf, std::min(rules.largest_empty, 2 * size));
   return best;
 }
 

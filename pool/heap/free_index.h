@@ -1,7 +1,7 @@
 // Every reusable run, filed so that the best fit is found without a scan.
 //
 // Runs are shelved apart where the rules for taking them differ: parts of a page, empty segments,
-// preallocated memory, and holes by the size class of their segment.
+// segments that are never split, preallocated memory, and holes by the size class of their segment.
 #pragma once
 
 #include <array>
@@ -28,7 +28,8 @@ class FreeIndex {
   static constexpr std::uint32_t kSmallShelf = kClasses;
   static constexpr std::uint32_t kEmptyShelf = kClasses + 1;
   static constexpr std::uint32_t kPreallocatedShelf = kClasses + 2;
-  static constexpr std::uint32_t kShelves = kClasses + 3;
+  static constexpr std::uint32_t kUnsplitShelf = kClasses + 3;
+  static constexpr std::uint32_t kShelves = kClasses + 4;
 
   // A lease needs a run of at least this size.
   static constexpr Bytes kBeyondSmallHole = 256 * kKiB;
@@ -41,6 +42,7 @@ class FreeIndex {
   static std::uint32_t shelf_of(const Block& run, const Segment& segment) {
     if (!run.whole_pages()) return kSmallShelf;
     if (segment.kind == SegmentKind::preallocated) return kPreallocatedShelf;
+    if (!segment.splits()) return kUnsplitShelf;
     return run.size == segment.range.size ? kEmptyShelf : segment.size_class;
   }
   // Exact up to the largest segment that is ever split, and 128 MiB wide above.

@@ -97,7 +97,7 @@ Occupancy::Reuse Occupancy::take(Arena& arena, Queue& queue, Tick latest, Bytes 
     const Segment& segment = arena.segment(run.segment);
     const bool small_enough = size < kPage || segment.kind == SegmentKind::preallocated ||
                               segment.range.size <= std::max(rules.largest_segment, rules.largest_empty);
-    const bool may_split = rules.carve && segment.range.size <= kMaxCarvedSegment && small_enough;
+    const bool may_split = rules.carve && segment.splits() && small_enough;
     if (tick > latest || (run_size != size && !may_split) || segment.risk_added_by(size) > rules.most_risk)
       continue;
 

@@ -11,10 +11,11 @@
 #include <array>
 #include <atomic>
 #include <climits>
+#include <mutex>
 #include <utility>
 #include <vector>
 
-#include "pool/base/spin_lock.h"
+#include "pool/base/wait.h"
 #include "shim/base/files.h"
 
 namespace cupool {
@@ -29,9 +30,11 @@ constexpr auto kLongestSilence = 5 * kHeartbeat;
 // Even on a crowded machine a running process hears within this time. One that does not is stopped or dead.
 constexpr auto kLongestPickUp = 200ms;
 // Each user's key is this plus their id. Another layout needs another number.
-constexpr unsigned kFirstKey = 0xC0B0'01D1;
+constexpr unsigned kFirstKey = 0xC1B0'01D1;
 
-struct alignas(64) Seat {
+enum class RunState : std::uint8_t { may_run, stopped, dead };
+
+struct alignas(64) Seat : Notice {
   std::atomic<std::uint64_t> owner;  // 0 if vacant.
   std::atomic<Card> card;
   std::atomic<Nanoseconds> seen_at;
@@ -40,17 +43,28 @@ struct alignas(64) Seat {
   std::atomic<std::uint64_t> asked;
   std::atomic<std::uint64_t> heard;
   std::atomic<std::uint64_t> answered;
-  std::atomic<std::uint64_t> gifts;  // Answers that gave something back.
+  std::atomic<std::uint64_t> gifts;    // Answers that gave something back.
+  std::atomic<bool> wants_everything;  // One of the open requests does.
+  // What another process last saw of this one in /proc.
+  mutable std::atomic<Nanoseconds> looked_up_at;
+  mutable std::atomic<RunState> run_state;
 
+  [[nodiscard]] RunState state() const;
   [[nodiscard]] bool taken() const {
-    return owner != 0 && monotonic_now() < seen_at + in_nanoseconds(kLongestSilence);
+    return owner != 0 &&
+           (monotonic_now() < seen_at + in_nanoseconds(kLongestSilence) || state() == RunState::stopped);
   }
 };
 
 // All zeros is an empty board.
 struct Board {
   std::atomic<std::uint32_t> bell;
-  std::array<Seat, 1023> seats;  // Fills 64 KiB, and covers 8 GPUs with the most clients that MPS allows.
+  std::atomic<std::uint32_t> seats_ever_used;
+  std::array<Seat, 511> seats;  // Fills 64 KiB, and covers 8 GPUs with the most clients that MPS allows.
+
+  std::span<Seat> used() {
+    return std::span(seats).first(std::min<std::size_t>(seats_ever_used, seats.size()));
+  }
 };
 
 struct Attachment {
@@ -60,6 +74,7 @@ struct Attachment {
 
 constinit SpinLock lock;
 constinit Attachment attachment CUPOOL_GUARDED_BY(lock);
+constinit std::mutex seating;
 constinit std::atomic<bool> woken = false;
 
 // A name is a process id below its namespace's number, since ids repeat between containers.
@@ -75,12 +90,28 @@ std::uint64_t own_name() {
 }
 
 // Nothing is known of a process in another namespace.
-bool is_known_not_to_run(std::uint64_t name) {
-  if (name >> kPidBits != own_name() >> kPidBits) return false;
+RunState look_up(std::uint64_t name) {
+  if (name >> kPidBits != own_name() >> kPidBits) return RunState::may_run;
   const std::string status = read_small_file("/proc/" + std::to_string(name % (1U << kPidBits)) + "/stat");
-  // The state follows the command, which is in brackets: T and t are stopped, Z and X are dead.
-  return status.empty() ||
-         std::string_view("TtZX").find(status.at(status.rfind(')') + 2)) != std::string_view::npos;
+  // The state follows the command, which is in brackets.
+  const char state = status.empty() ? 'X' : status.at(status.rfind(')') + 2);
+  if (state == 'T' || state == 't') return RunState::stopped;
+  return state == 'Z' || state == 'X' ? RunState::dead : RunState::may_run;
+}
+
+RunState Seat::state() const {
+  // Reading /proc takes several times as long as a query of the free memory, so a loop of those shares a
+  // look.
+  constexpr auto kGoodFor = 2ms;
+  if (monotonic_now() > looked_up_at + in_nanoseconds(kGoodFor)) {
+    run_state = look_up(owner);
+    looked_up_at = monotonic_now();
+  }
+  return run_state;
+}
+
+bool is_neighbour(const Seat& seat, Card card) {
+  return seat.card == card && seat.owner != own_name() && seat.taken();
 }
 
 bool is_own(int id) {
@@ -98,7 +129,6 @@ Board* current_board(bool create) {
   if (id < 0 || id == attachment.id) return id < 0 ? nullptr : attachment.board;
   void* memory = is_own(id) ? shmat(id, nullptr, 0) : MAP_FAILED;
   if (memory == MAP_FAILED) return nullptr;
-  madvise(memory, sizeof(Board), MADV_DONTFORK);
   attachment = {id, static_cast<Board*>(memory)};
   return attachment.board;
 }
@@ -113,8 +143,14 @@ void ring(Board& board) {
   syscall(SYS_futex, &board.bell, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }
 
+Board* attached_or_current_board(bool create) {
+  Board* board = attached().board;
+  return board != nullptr ? board : current_board(create);
+}
+
 Seat* seat_for(Board& board, Card card) {
-  for (Seat& seat : board.seats) {
+  const std::scoped_lock one_seat_for_each_card(seating);
+  for (Seat& seat : board.used()) {
     if (seat.owner == own_name() && seat.card == card) return &seat;
   }
   for (Seat& seat : board.seats) {
@@ -128,7 +164,13 @@ Seat* seat_for(Board& board, Card card) {
       continue;
     }
     seat.answered = seat.heard = seat.asked.load();
+    seat.claim = seat.looked_up_at = 0;
+    for (std::atomic<Bytes>& part : seat.releasable) part = 0;
     seat.card = card;
+    const auto used = static_cast<std::uint32_t>(&seat - board.seats.data() + 1);
+    for (std::uint32_t before = 0;
+         before < used && !board.seats_ever_used.compare_exchange_weak(before, used);) {
+    }
     return &seat;
   }
   return nullptr;
@@ -136,7 +178,23 @@ Seat* seat_for(Board& board, Card card) {
 
 }  // namespace
 
-bool ask_neighbours_on(Card card, Nanoseconds deadline) {
+Notice* own_notice(Card card) {
+  Board* board = attached_or_current_board(true);
+  return board != nullptr ? seat_for(*board, card) : nullptr;
+}
+
+void for_each_neighbour(Card card, const std::function<void(const Notice&)>& visit) {
+  Board* board = attached_or_current_board(false);
+  for (const Seat& seat : board != nullptr ? board->used() : std::span<Seat>()) {
+    if (is_neighbour(seat, card)) visit(seat);
+  }
+}
+
+bool may_answer(const Notice& notice) {
+  return static_cast<const Seat&>(notice).state() == RunState::may_run;
+}
+
+bool ask_neighbours_on(Card card, Asking asking, Nanoseconds deadline) {
   struct Asked {
     const Seat* seat;
     std::uint64_t request;
@@ -146,11 +204,14 @@ bool ask_neighbours_on(Card card, Nanoseconds deadline) {
   Board* board = monotonic_now() < deadline ? current_board(false) : nullptr;
   if (board == nullptr) return false;
   std::vector<Asked> everyone;
-  for (Seat& seat : board->seats) {
-    if (seat.card != card || seat.owner == own_name() || !seat.taken()) continue;
+  for (Seat& seat : board->used()) {
+    const bool has_uncountable =
+        seat.releasable[Notice::kManaged] + seat.releasable[Notice::kDefaultPool] != 0;
+    if (!is_neighbour(seat, card) || (asking == Asking::uncountable && !has_uncountable)) continue;
     const std::uint64_t gifts = seat.gifts;
     if (seat.heard == seat.asked) seat.unheard_since = monotonic_now();
-    everyone.push_back({&seat, ++seat.asked, gifts, !is_known_not_to_run(seat.owner)});
+    if (asking == Asking::everything) seat.wants_everything = true;
+    everyone.push_back({&seat, ++seat.asked, gifts, may_answer(seat)});
   }
   if (everyone.empty()) return false;
   ring(*board);
@@ -162,7 +223,7 @@ bool ask_neighbours_on(Card card, Nanoseconds deadline) {
     const bool may_yet_hear = monotonic_now() < seat.unheard_since + in_nanoseconds(kLongestPickUp);
     return asked.may_run && seat.owner != 0 && (at_work || may_yet_hear) && seat.answered < asked.request;
   };
-  while (std::ranges::any_of(everyone, worth_waiting_for) && monotonic_now() < deadline) nap(100us);
+  wait_until(deadline, [&] { return std::ranges::none_of(everyone, worth_waiting_for); });
   // A neighbour may have given its cache back since the call failed, for instance because another asked
   // first.
   static constinit thread_local Nanoseconds last_deadline = 0;
@@ -170,7 +231,7 @@ bool ask_neighbours_on(Card card, Nanoseconds deadline) {
   return first_round || std::ranges::any_of(everyone, gave);
 }
 
-bool attend_board(std::span<const Card> cards, const std::function<bool(Card)>& give) {
+bool attend_board(std::span<const Card> cards, const std::function<bool(Card, Asking)>& give) {
   Board* board = current_board(true);
   if (board == nullptr) return false;
   const std::uint32_t rung = board->bell;
@@ -181,7 +242,8 @@ bool attend_board(std::span<const Card> cards, const std::function<bool(Card)>& 
     const std::uint64_t request = seat->asked;
     if (request == seat->answered) continue;
     seat->heard = request;
-    if (give(card)) ++seat->gifts;
+    if (give(card, seat->wants_everything.exchange(false) ? Asking::everything : Asking::uncountable))
+      ++seat->gifts;
     seat->unheard_since = monotonic_now();
     seat->answered = request;
   }
@@ -198,11 +260,11 @@ void wake_attendant() {
 void leave_board() {
   const auto [id, board] = attached();
   if (board == nullptr) return;
-  for (Seat& seat : board->seats) {
+  for (Seat& seat : board->used()) {
     std::uint64_t own = own_name();
     if (seat.owner == own) seat.owner.compare_exchange_strong(own, 0);
   }
-  if (std::ranges::none_of(board->seats, &Seat::taken)) {
+  if (std::ranges::none_of(board->used(), &Seat::taken)) {
     shmctl(id, IPC_RMID, nullptr);
     // A process that has only just attached then looks for the board again.
     ring(*board);

@@ -10,6 +10,7 @@
 
 #include "pool/base/clock.h"
 #include "pool/base/spin_lock.h"
+#include "pool/base/wait.h"
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/base/signals_held.h"
@@ -53,8 +54,7 @@ void Worker::stop(void (*interrupt_step)()) {
   stopped_ = true;
   wake();
   if (interrupt_step != nullptr) interrupt_step();
-  const Nanoseconds deadline = deadline_in(std::chrono::seconds(5));
-  for (Backoff backoff; stepping_ && monotonic_now() < deadline;) backoff.wait();
+  wait_until(deadline_in(std::chrono::seconds(5)), [this] { return !stepping_; });
 }
 
 void Worker::run() {

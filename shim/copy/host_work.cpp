@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "pool/base/spin_lock.h"
+#include "pool/base/wait.h"
 #include "shim/base/pages.h"
 
 namespace cupool {
@@ -72,7 +73,7 @@ void HostWork::close(Nanoseconds deadline) {
     for (const Count& count : moved_) pieces += count.pieces.load();
     return pieces;
   };
-  for (Backoff backoff; moved() != taken && monotonic_now() < deadline;) backoff.wait();
+  wait_until(deadline, [&] { return moved() == taken; });
 }
 
 bool HostWork::move_a_piece() {

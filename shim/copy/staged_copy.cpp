@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "pool/base/wait.h"
 #include "pool/formats/copy_counts.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
@@ -78,7 +79,7 @@ class Ring {
     if (pool_ == nullptr && paid_for) pool_ = &add_pool(context, identity);
     if (pool_ != nullptr) {
       // The program's own allocation waits for the ring before it reports that the limit is reached.
-      transit_ = std::make_unique<Reclaimer::Transit>(pool_->group().reclaimer);
+      transit_ = std::make_unique<PoolCache::Transit>(pool_->cache());
       address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, false);
     }
     // A copy that finds a ring leaves the count alone, so that those beside it can pay for a second.
@@ -103,7 +104,7 @@ class Ring {
 
  private:
   CudaPool* pool_ = nullptr;
-  std::unique_ptr<Reclaimer::Transit> transit_;
+  std::unique_ptr<PoolCache::Transit> transit_;
   Address address_ = 0;
 };
 
@@ -258,8 +259,7 @@ CUresult copy_the_faster_way(Context& context, const PageableCall& call, CopyOrd
 void stop_staging() {
   stopped = true;
   CopyUse::abandon_interrupted();
-  const Nanoseconds deadline = deadline_in(5s);
-  for (Backoff backoff; under_way != 0 && monotonic_now() < deadline;) backoff.wait();
+  wait_until(deadline_in(5s), [] { return under_way == 0; });
 }
 
 void add_copy_counts(JsonWriter& json) {

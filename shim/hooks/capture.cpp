@@ -1,6 +1,6 @@
 // Counts graph captures, so that cupool's barriers keep clear of them.
-#include "shim/hooks/retry.h"
 #include "shim/interpose/define_hook.h"
+#include "shim/serve/retry.h"
 #include "shim/sync/capture_search.h"
 #include "shim/sync/captures.h"
 #include "shim/sync/contexts.h"

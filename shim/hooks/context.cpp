@@ -1,12 +1,9 @@
 // The calls that make a context, change how it waits, destroy its memory, or let another context reach it.
-#include "shim/copy/copy_use.h"
-#include "shim/hooks/retry.h"
 #include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
-#include "shim/life/trace_recorder.h"
-#include "shim/memory/make_room.h"
-#include "shim/memory/managed_hints.h"
-#include "shim/memory/sync_memops.h"
+#include "shim/memory/pools.h"
+#include "shim/serve/closing.h"
+#include "shim/serve/retry.h"
 #include "shim/sync/contexts.h"
 
 namespace cupool {
@@ -32,49 +29,21 @@ bool may_be_primary(const Context& context) {
   return primary == nullptr || primary->handle == nullptr || primary->handle == context.handle();
 }
 
-// The driver's pool may or may not outlast the context.
-void restore_default_pool(const Device& device) {
-  if (PoolGroup* group = find_group(MemoryKind::device, device)) group->other_caches.default_pool.restore();
-}
-
-// Makes a call while the contexts that it `may_end` are closed to use, and forgets those that `died`.
-template <typename MayEnd, typename Call, typename Died>
-CUresult closing(MayEnd may_end, Call call, Died died) {
-  CopyUse::abandon_interrupted();
-  std::vector<Context*> closed;
-  for_each_context([&](Context& context) {
-    if (context.handle() != nullptr && may_end(context)) closed.push_back(&context);
-  });
-  for (const Context* context : closed) restore_default_pool(context->device());
-  for (Context* context : closed) context->begin_closing();
-  const CUresult result = call();
-  for (Context* context : closed) {
-    const bool dead = context->handle() != nullptr && died(*context, result);
-    for_each_pool([&](CudaPool& pool) {
-      if (!dead || &pool.context() != context) return;
-      trace_loss_of_live_blocks(pool.identity(), pool.pool());
-      forget_sync_memops(pool);
-      forget_hints(pool);
-      pool.forget();
-    });
-    context->end_closing(dead);
-  }
-  return result;
-}
-
 bool was_reset(const Context& context, CUresult /*result*/) { return context.was_reset(); }
 
 // Beside a second context, managed segments can no longer go back quietly.
 void empty_managed_caches() {
-  for_each_group([](PoolGroup& group) {
-    if (traits_of(group.kind).migrates) empty_caches(group, Urgency::quietly, nullptr);
+  for_each_pool([](CudaPool& pool) {
+    if (!pool.traits().migrates) return;
+    pool.cache().settle(Effort::poll);
+    pool.cache().give_back({});
   });
 }
 
 template <typename Function, typename... Args>
 CUresult create_on(CUdevice device, Function next, Args... args) {
   empty_managed_caches();
-  const CUresult result = retry_for(Shortage(device), next, args...);
+  const CUresult result = retry_for({device}, next, args...);
   if (result == CUDA_SUCCESS) count_live_contexts(1);
   return result;
 }
@@ -143,7 +112,7 @@ CUresult primary_ctx_retain(Next<driver::cuDevicePrimaryCtxRetain> next, CUconte
                             CUdevice device) {
   Primary* primary = primary_of(device);
   if (primary != nullptr && primary->retains == 0) empty_managed_caches();
-  const CUresult result = retry_for(Shortage(device), next, context, device);
+  const CUresult result = retry_for({device}, next, context, device);
   if (result == CUDA_SUCCESS && primary != nullptr) {
     primary->handle = *context;
     if (++primary->retains == 1) count_live_contexts(1);

@@ -4,10 +4,10 @@
 #include "shim/base/log.h"
 #include "shim/base/pages.h"
 #include "shim/copy/staged_copy.h"
-#include "shim/hooks/serve.h"
 #include "shim/hooks/submit.h"
 #include "shim/interpose/define_hook.h"
 #include "shim/memory/bounds.h"
+#include "shim/serve/admission.h"
 
 namespace cupool {
 namespace {

@@ -1,16 +1,17 @@
 // The driver's own memory pools. The program sees the default one as it would be bare.
 #include <cstring>
 
-#include "shim/hooks/retry.h"
+#include "shim/caches/brokers.h"
 #include "shim/interpose/define_hook.h"
+#include "shim/serve/retry.h"
 
 namespace cupool {
 namespace {
 
 DefaultPool* default_pool_for(CUmemoryPool handle) {
   DefaultPool* found = nullptr;
-  for_each_group([&](PoolGroup& group) {
-    if (group.other_caches.default_pool.is(handle)) found = &group.other_caches.default_pool;
+  for_each_card([&](CardCaches& card) {
+    if (card.default_pool.is(handle)) found = &card.default_pool;
   });
   return found;
 }
@@ -18,7 +19,7 @@ DefaultPool* default_pool_for(CUmemoryPool handle) {
 // A program that sets a threshold or makes a pool looks after this memory itself.
 void leave_pools_to_the_program() {
   DefaultPool::leave_to_the_program();
-  for_each_group([](PoolGroup& group) { group.other_caches.default_pool.restore(); });
+  for_each_card([](CardCaches& card) { card.default_pool.restore(); });
 }
 
 CUresult mem_pool_create(Next<driver::cuMemPoolCreate> next, CUmemoryPool* pool,

@@ -1,7 +1,7 @@
 // What an address is to the program, which sees blocks where the driver sees segments.
 #pragma once
 
-#include "shim/hooks/serve.h"
+#include "shim/serve/admission.h"
 
 namespace cupool {
 

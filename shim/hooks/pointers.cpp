@@ -1,12 +1,13 @@
 // Pointer queries: the driver answers for the segment, and what differs for the block is corrected.
 #include <cstring>
 
+#include "shim/base/pages.h"
 #include "shim/copy/eligibility.h"
 #include "shim/hooks/pointer_view.h"
-#include "shim/hooks/retry.h"
 #include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/sync_memops.h"
+#include "shim/serve/retry.h"
 
 namespace cupool {
 namespace {
@@ -146,7 +147,7 @@ CUresult mem_host_register(Next<driver::cuMemHostRegister_v2> next, void* pointe
                            unsigned flags) {
   const std::optional<CUresult> refusal = refusal_for_pinned(pointer, CUDA_ERROR_INVALID_VALUE);
   const CUresult result = refusal ? *refusal : obtain_unpooled(Way::host_registration, bytes, [&] {
-    return retry_for(Shortage({}, true), next, pointer, bytes, flags);
+    return retry_for({.on_host = true}, next, pointer, bytes, flags);
   });
   if (result == CUDA_SUCCESS) note_registered(as_address(pointer));
   return result;

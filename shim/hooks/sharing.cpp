@@ -1,10 +1,11 @@
 // Exports of a block. Its importer may outlive the free, so the block is reused only where the driver would.
 #include "shim/base/log.h"
 #include "shim/hooks/pointer_view.h"
-#include "shim/hooks/retry.h"
 #include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
+#include "shim/memory/direct_blocks.h"
 #include "shim/memory/ipc_handle.h"
+#include "shim/serve/retry.h"
 
 namespace cupool {
 namespace {

@@ -1,12 +1,11 @@
 // Stream-ordered allocation and free, and the calls that order streams or show their progress.
-#include <memory>
-
 #include "shim/base/log.h"
-#include "shim/hooks/retry.h"
-#include "shim/hooks/serve.h"
 #include "shim/hooks/submit.h"
 #include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
+#include "shim/serve/allocate.h"
+#include "shim/serve/free.h"
+#include "shim/serve/retry.h"
 #include "shim/sync/captures.h"
 
 namespace cupool {
@@ -16,17 +15,6 @@ namespace {
 constinit std::atomic<bool> pool_access_changed = false;
 
 bool serves_async() { return settings().async && settings().pool == PoolMode::on && settings().carve; }
-
-// Null unless the stream runs in `context` and the driver gives it an id.
-std::optional<Stream> stream_in(const Context& context, CUstream handle) {
-  CUcontext owner = nullptr;
-  unsigned long long id = 0;
-  if (driver::cuStreamGetCtx(handle, &owner) != CUDA_SUCCESS || owner != context.handle() ||
-      driver::cuStreamGetId(handle, &id) != CUDA_SUCCESS) {
-    return std::nullopt;
-  }
-  return Stream{handle, id};
-}
 
 // With a null `wanted`, the call names no pool and gets the device's current one.
 bool is_default_pool(CUdevice device, CUmemoryPool wanted) {
@@ -49,12 +37,11 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
                        ? pool_to_serve(*context, MemoryKind::device)
                        : nullptr;
   if (pool == nullptr || !pool->pool().config().carve) {
-    for_each_group([](PoolGroup& group) { group.other_caches.default_pool.prepare_allocation(); });
+    for_each_card([](CardCaches& card) { card.default_pool.prepare_allocation(); });
     return obtain_unpooled(Way::stream_ordered, bytes, [&] { return retry(forward); });
   }
-  Address address = 0;
-  const CUresult result = serve(*pool, bytes, *stream, address);
-  *out = address;
+  const auto [result, address] = serve(*pool, bytes, *stream);
+  *out = address.value_or(0);
   return result;
 }
 
@@ -71,50 +58,9 @@ CUresult mem_alloc_from_pool_async(Next<driver::cuMemAllocFromPoolAsync> next, C
                          : allocate_async(out, bytes, pool, next.explicit_stream(stream), forward);
 }
 
-// For what an event cannot cover, such as another context's stream.
-CUresult free_in_callback(const OpenFree& open, CUstream stream) {
-  std::unique_ptr<OpenFree> held(new (std::nothrow) OpenFree(open));
-  if (held == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
-  const auto finish = [](void* argument) {
-    const std::unique_ptr<OpenFree> reached(static_cast<OpenFree*>(argument));
-    reached->pool->pool().finish_free(reached->claim, 0);
-  };
-  const CUresult result = driver::cuLaunchHostFunc(stream, finish, held.get());
-  if (result == CUDA_SUCCESS) std::ignore = held.release();
-  return result;
-}
-
-CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, CUstream named) {
-  const OpenFree open = open_free(pointer, MemoryKind::device);
-  if (open.pool == nullptr) {
-    const CUresult result = counted(Way::stream_ordered, 0, [&] { return next(pointer, named); });
-    note_unpooled_free();
-    return result;
-  }
-  if (!open.claim) return next(kNowhere, named);
-  if (open.claim.direct) return free_direct(open, true, [&] { return next(pointer, named); });
-
-  CUstream handle = next.explicit_stream(named);
-  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  CUresult result = driver::cuStreamIsCapturing(handle, &capture);
-  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || capture != CU_STREAM_CAPTURE_STATUS_NONE) {
-    // A graph can free only what a graph allocated.
-    open.pool->pool().cancel_free(open.claim);
-    return next(kNowhere, named);
-  }
-  if (result == CUDA_SUCCESS && (open.claim.flags & kStreamOrdered) == 0) result = driver_verdict();
-  if (result == CUDA_SUCCESS && open.pool->traits().migrates) result = CUDA_ERROR_NOT_SUPPORTED;
-  if (StreamHold::any()) StreamHold::wait_out(destination_of(handle));
-  const auto stream = stream_in(open.pool->context(), handle);
-  const bool by_event = result == CUDA_SUCCESS && stream && (open.claim.flags & kExported) == 0 &&
-                        open.pool->pending().free_on_stream(open.claim, *stream);
-  if (result == CUDA_SUCCESS && !by_event) result = free_in_callback(open, handle);
-  if (result == CUDA_SUCCESS) {
-    note_freed(open, pointer, stream ? stream->lane : 0);
-  } else {
-    open.pool->pool().cancel_free(open.claim);
-  }
-  return result;
+CUresult mem_free_async(Next<driver::cuMemFreeAsync> next, CUdeviceptr pointer, CUstream stream) {
+  const auto forward = [&](Address address) { return next(address, stream); };
+  return free_block_on_stream(pointer, next.explicit_stream(stream), std::cref(forward));
 }
 
 CUresult mem_pool_set_access(Next<driver::cuMemPoolSetAccess> next, CUmemoryPool pool,
@@ -173,11 +119,7 @@ CUresult then_poll(Function next, Args... args) {
       StreamHold::wait_out(destination_of(sizeof...(args) != 0 ? stream_of(next, args...) : nullptr));
   }
   const CUresult result = retry(next, args...);
-  if (result != CUDA_SUCCESS) return result;
-  for_each_pool([](CudaPool& pool) {
-    if (pool.pending().any()) pool.pending().settle(Effort::poll);
-  });
-  for_each_group([](PoolGroup& group) { group.other_caches.default_pool.note_synchronization(); });
+  if (result == CUDA_SUCCESS) note_synchronization();
   return result;
 }
 

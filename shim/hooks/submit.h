@@ -1,7 +1,7 @@
 #pragma once
 
 #include <type_traits>
-#include "shim/hooks/retry.h"
+#include "shim/serve/retry.h"
 #include "shim/sync/submission_gate.h"
 
 namespace cupool {

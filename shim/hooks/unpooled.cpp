@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "shim/hooks/retry.h"
-#include "shim/hooks/serve.h"
 #include "shim/interpose/define_hook.h"
+#include "shim/serve/admission.h"
+#include "shim/serve/retry.h"
 
 namespace cupool {
 namespace {

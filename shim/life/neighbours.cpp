@@ -6,23 +6,17 @@
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/base/worker.h"
-#include "shim/memory/make_room.h"
+#include "shim/caches/brokers.h"
 
 namespace cupool {
 namespace {
 
 using namespace std::chrono_literals;
 
-Card card_of(const PoolGroup& group) { return group.device != nullptr ? group.device->card : 0; }
-
-bool give_back(Card card) {
-  // The neighbour needs the room, so what is freed next is not kept on the strength of the past.
-  for_each_pool([&](CudaPool& pool) {
-    if (pool.context().device().card == card) pool.pool().forget_demand();
-  });
+bool give_back(Card card, Asking asking) {
   Bytes released = 0;
-  for_each_group([&](PoolGroup& group) {
-    if (card_of(group) == card) released += empty_caches(group, Urgency::quietly, &Counters::evictions);
+  for_each_card([&](CardCaches& caches) {
+    if (caches.device.card == card) released += caches.broker.answer(asking, uptime());
   });
   return released != 0;
 }
@@ -32,8 +26,8 @@ std::chrono::milliseconds attend() {
   constexpr std::size_t kMostCards = 256;
   std::array<Card, kMostCards> cards{};
   std::size_t count = 0;
-  for_each_group([&](const PoolGroup& group) {
-    if (card_of(group) != 0 && count < kMostCards) cards.at(count++) = card_of(group);
+  for_each_card([&](const CardCaches& caches) {
+    if (caches.device.card != 0 && count < kMostCards) cards.at(count++) = caches.device.card;
   });
   if (attend_board({cards.data(), count}, give_back)) return 0ms;
   log(LogLevel::info, "no System V shared memory to be had; other processes cannot ask this one for memory");
@@ -52,8 +46,8 @@ void answer_neighbours() {
 }
 
 void stop_answering_neighbours() {
-  if (!started.exchange(true)) return;
-  attendant.stop(&wake_attendant);
+  for_each_card([](CardCaches& card) { card.other_processes.withdraw(); });
+  if (started.exchange(true)) attendant.stop(&wake_attendant);
   leave_board();
 }
 

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/base/wait.h"
 #include "shim/base/process.h"
 #include "shim/base/worker.h"
-#include "shim/memory/make_room.h"
+#include "shim/memory/pools.h"
 #include "shim/sync/submission_gate.h"
 
 namespace cupool {
@@ -22,6 +23,10 @@ Bytes cached_bytes() {
   return bytes;
 }
 
+void finish_frees() {
+  for_each_pool([](CudaPool& pool) { pool.source().finish_frees(true); });
+}
+
 std::chrono::milliseconds release_idle_memory() {
   // This takes 13 ms, for which the end of the process has to wait. A short program would gain nothing by it.
   constexpr auto kLongRun = 1s;
@@ -30,25 +35,15 @@ std::chrono::milliseconds release_idle_memory() {
   if (!made_cheap && (made_cheap = monotonic_now() > runs_long_at)) Submission::make_cheap();
   // Keeps its idea of "lately" fresh.
   Submission::others_are_quiet();
-  const bool everything = trim_requested;
-  for_each_pool([&](CudaPool& pool) {
-    pool.pool().advance_time(uptime());
-    const Pool::Pending pending = pool.pool().pending();
-    if (const Context::Use use(pool.context(), false); use && pending.bytes != 0) {
-      // A program that has gone quiet closes no batch of its own.
-      if (pending.on_context_lane) pool.pending().close_batch();
-      pool.pending().poll();
-    }
-    pool.source().look_around();
-    // Blocks that were set aside go back even if the program allocates no more.
-    pool.direct_clearer().poll();
-    if (!everything) pool.allocator().trim(Urgency::quietly);
-  });
-  for_each_group([](PoolGroup& group) { group.other_caches.default_pool.tend(uptime()); });
-  if (everything) {
-    released_on_request += empty_all_caches(Urgency::quietly, nullptr);
+  if (HostCaches* host = host_caches_if_any()) host->follow_available_memory();
+  for_each_pool([](CudaPool& pool) { pool.refresh(); });
+  if (trim_requested) {
+    released_on_request += empty_all_caches(Urgency::quietly);
+    finish_frees();
     trim_requested = false;
   }
+  for_each_broker([](Broker& broker, auto /*device*/) { broker.tend(uptime()); });
+  finish_frees();
   // Memory goes back at most a quarter of the idle time late.
   return std::clamp<std::chrono::milliseconds>(settings().idle_release.value_or(1h) / 4, 5ms, 500ms);
 }
@@ -70,7 +65,7 @@ TrimResult trim_on_request() {
   while (settings().pool == PoolMode::on && monotonic_now() < give_up) {
     trim_requested = true;
     releaser.wake();
-    while (trim_requested && monotonic_now() < give_up) nap(1ms);
+    wait_until(give_up, [] { return !trim_requested; });
     if (released_on_request != 0 || cached_bytes() == 0) break;
     nap(20ms);
   }

@@ -40,6 +40,9 @@ Report build_report(const char* reason, Detail detail) {
       throw std::runtime_error("no report: the program was interrupted inside an allocation");
     report.add_pool(pool->identity(), pool->pool(), detail, pool->context().wait_reason());
   }
+  for_each_broker([&](const Broker& broker, std::optional<int> device) {
+    report.add_slack(device, broker, detail == Detail::full && allowance_is_promised());
+  });
   JsonWriter& json = report.end_pools(unpooled_activities());
   add_copy_counts(json);
   add_call_stacks(json, report.sites());

@@ -1,14 +1,15 @@
 #include "shim/memory/clearing.h"
 
-#include "pool/allocator/waiter.h"
+#include "pool/reclaim/waiter.h"
 #include "shim/base/process.h"
 #include "shim/memory/forks.h"
 #include "shim/sync/own_work.h"
+#include "shim/sync/submission_gate.h"
 
 namespace cupool {
 
-Clearing::Clearing(Pool& pool, Context& context, DriverSource& source, const KindTraits& traits)
-    : pool_(pool), context_(context), source_(source), traits_(traits) {
+Clearing::Clearing(Pool& pool, Context& context, Eraser& eraser, const KindTraits& traits)
+    : pool_(pool), context_(context), eraser_(eraser), traits_(traits) {
   if (pool.config().clears) runs_.reserve(kRunsPerStep);
 }
 
@@ -35,7 +36,7 @@ void Clearing::start_due_batch() {
 // Beside kernels that fill the GPU, each run waits for a kernel of its own, and the next free waits for them
 // all. So a batch ends early once the program has queued new work.
 void Clearing::start_batch(const Batch& wanted) {
-  const std::scoped_lock lock(source_.clearing_mutex());
+  const std::scoped_lock lock(eraser_.queue().mutex);
   const bool yields_to_kernels = avoids_kernels() && !traits_.on_host && wanted.idle_since.has_value();
   Bytes bytes_queued = 0;
   std::uint64_t batch = 0;
@@ -51,7 +52,7 @@ void Clearing::start_batch(const Batch& wanted) {
     if (runs_.size() < kRunsPerStep || (yields_to_kernels && Submission::generation() != wanted.idle_since))
       break;
   }
-  if (bytes_queued != 0) context_.clear_pause().note_clears(source_.cost_of_a_miss(bytes_queued));
+  if (bytes_queued != 0) context_.clear_pause().note_clears(eraser_.cost_of_a_miss(bytes_queued));
   const bool any_queued = bytes_queued != 0 || finished_ < queued_;
   queued_ = batch;
   if (!any_queued) finish_in_pool(batch);
@@ -60,8 +61,8 @@ void Clearing::start_batch(const Batch& wanted) {
 Bytes Clearing::clear_run(Range run, bool beside_kernels) {
   Cleared cleared = Cleared::queued;
   if (!beside_kernels) {
-    cleared = source_.clear(run);
-  } else if (source_.stream().queue_zeros_beside_kernels(run) != CUDA_SUCCESS) {
+    cleared = eraser_.clear(run);
+  } else if (eraser_.queue().stream.queue_zeros_beside_kernels(run) != CUDA_SUCCESS) {
     cleared = Cleared::not_at_all;
   }
   if (cleared == Cleared::not_at_all) pool_.seal_segment_at(run.base);
@@ -70,9 +71,9 @@ Bytes Clearing::clear_run(Range run, bool beside_kernels) {
 
 bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
   // Another thread may be between choosing a batch and queueing it.
-  source_.clearing_mutex().lock();
+  eraser_.queue().mutex.lock();
   const std::uint64_t batch = queued_;
-  source_.clearing_mutex().unlock();
+  eraser_.queue().mutex.unlock();
   if (batch <= finished_) return true;
   // Behind a fence the clear has to wait for the program's kernels, so later work is made to wait for the
   // clear.
@@ -81,9 +82,9 @@ bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
                                                    (mode == FreeMode::defer && otherwise != Otherwise::grow));
   const bool overdue = finished_ < overdue_ ||
                        (mode != FreeMode::wait && !traits_.host_visible && context_.barrier().has_fenced());
-  Nanoseconds deadline = may_fence || overdue ? 0 : deadline_in(source_.cost_of_a_miss(bytes));
+  Nanoseconds deadline = may_fence || overdue ? 0 : deadline_in(eraser_.cost_of_a_miss(bytes));
   if (otherwise == Otherwise::fail && !may_fence) deadline = deadline_in(kLongestWaitForOthers);
-  if (!source_.stream().finishes_clears_by(deadline) && !(may_fence && context_.barrier().fence())) {
+  if (!eraser_.queue().stream.finishes_clears_by(deadline) && !(may_fence && context_.barrier().fence())) {
     if (!overdue) overdue_ = batch;
     return false;
   }
@@ -94,7 +95,8 @@ bool Clearing::await_batches(Bytes bytes, Otherwise otherwise) {
 bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   if (otherwise != Otherwise::fail && is_paused()) {
     // Only pages that live blocks keep in use could make the pool outgrow its bound.
-    if (otherwise == Otherwise::grow || bytes >= kPage || !pool_.batch_is_due() || pool_.empty_since(false))
+    if (otherwise == Otherwise::grow || bytes >= kPage || !pool_.batch_is_due() ||
+        pool_.sums().totals.cached != 0)
       return false;
   }
   const Pool::Dirty dirty = pool_.dirty_for(bytes);
@@ -119,7 +121,7 @@ bool Clearing::clear_for(Bytes bytes, Otherwise otherwise) {
   start_batch(batch);
   if (await_batches(bytes, otherwise)) return true;
   // The driver's allocation waits for nothing, so the work ahead of this clear may be waiting for the caller.
-  if (avoids_kernels()) source_.stream().note_maybe_stuck();
+  if (avoids_kernels()) eraser_.queue().stream.note_maybe_stuck();
   return false;
 }
 

@@ -11,13 +11,13 @@
 #include "config/memory_kinds.h"
 #include "pool/allocator/cleaner.h"
 #include "pool/cache/pool.h"
-#include "shim/sources/driver_source.h"
+#include "shim/memory/eraser.h"
 
 namespace cupool {
 
 class Clearing final : public Cleaner {
  public:
-  Clearing(Pool& pool, Context& context, DriverSource& source, const KindTraits& traits);
+  Clearing(Pool& pool, Context& context, Eraser& eraser, const KindTraits& traits);
 
   // The number of the newest batch that has been queued.
   [[nodiscard]] std::uint64_t queued() const { return queued_.load(); }
@@ -56,9 +56,9 @@ class Clearing final : public Cleaner {
 
   Pool& pool_;
   Context& context_;
-  DriverSource& source_;
+  Eraser& eraser_;
   const KindTraits& traits_;
-  std::vector<Range> runs_;  // Guarded by the source's clearing mutex.
+  std::vector<Range> runs_;  // Guarded by the queue's mutex.
   std::atomic<std::uint64_t> queued_ = 0;
   std::atomic<std::uint64_t> finished_ = 0;
   std::atomic<std::uint64_t> overdue_ = 0;  // A wait for the batches up to here has run out of time.

@@ -2,10 +2,10 @@
 
 #include "config/text.h"
 #include "pool/allocator/from_settings.h"
-#include "shim/base/host_memory.h"
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/memory/ipc_handle.h"
+#include "shim/memory/managed_reuse.h"
 #include "shim/sources/sources.h"
 
 namespace cupool {
@@ -20,44 +20,51 @@ PoolConfig config_of_new_pool(const PoolIdentity& identity) {
   config.first_serial = pools.at(index_of(kind))++ << kSerialBitsPerPool;
   config.always_check = settings().check == CheckMode::always;
   config.clears = settings().fill == Fill::zero && !identity.staging;
+  config.all_is_slack = identity.staging;
   if (traits_of(kind).exportable && ipc_layout() == IpcLayout::unknown) config.carve = false;
   return config;
 }
 
-Bytes capacity_for(MemoryKind kind, const Device* device) {
-  if (device == nullptr) return host_capacity();
-  return traits_of(kind).migrates ? std::min(device->capacity, host_capacity()) : device->capacity;
-}
-
 }  // namespace
 
-PoolGroup::PoolGroup(MemoryKind its_kind, const Device* its_device, PoolGroup* older)
-    : kind(its_kind),
-      device(its_device),
-      next(older),
-      reclaimer(budget_config_for(settings(), kind, capacity_for(kind, device))),
-      other_caches(device != nullptr ? device->ordinal : 0, reclaimer) {}
-
-CudaPool::CudaPool(Context& context, const PoolIdentity& identity, PoolGroup& group,
-                   OtherCaches& other_caches, CudaPool* older)
+CudaPool::CudaPool(Context& context, const PoolIdentity& identity, PoolGroup& group, CudaPool* older)
     : context_(context),
       identity_(identity),
       next_(older),
       group_(group),
-      other_caches_(other_caches),
       preallocation_due_(!preallocation_for(settings(), identity.kind).empty()),
-      source_(make_source(context, identity, group.reclaimer.budget(), other_caches, this)),
-      pool_(config_of_new_pool(identity), group.reclaimer.budget()),
+      clears_(context),
+      source_(make_source(context, identity, group.budget, clears_.stream, this)),
+      sink_(context, traits(), *source_, clears_),
+      pool_(config_of_new_pool(identity), group.budget),
       pending_(pool_, context, traits().host_visible),
-      clearing_(pool_, context, *source_, traits()),
-      direct_clearer_(context),
-      allocator_({pool_, *source_, pending_, &context, pool_.config().clears ? &clearing_ : nullptr},
-                 group.reclaimer) {
+      eraser_(context, identity.kind, clears_),
+      clearing_(pool_, context, eraser_, traits()),
+      direct_clearer_(context, group.broker),
+      cache_(pool_, sink_, pending_, group.broker),
+      allocator_(cache_, *source_, pool_.config().clears ? &clearing_ : nullptr) {
   pool_.advance_time(uptime());
+  group.broker.join(cache_);
+  if (!traits().host_visible) group.broker.join(direct_clearer_);
+}
+
+void CudaPool::refresh() {
+  const Context::Use use(context_, false);
+  if (!use) return;
+  if (const Pool::Pending pending = pool_.pending(); pending.bytes != 0) {
+    // A program that has gone quiet closes no batch of its own.
+    if (pending.on_context_lane) pending_.close_batch();
+    pending_.poll();
+  }
+  // Managed pages take room on the card when they are touched, long after the allocation.
+  if (!traits().migrates || group_.budget.held() == 0) return;
+  const RelaxedCapture relaxed;
+  if (const CurrentContext current(context_.handle()); current) source_->available(0);
+  if (!can_pool_managed_memory(context_)) group_.budget.cache_at_most(0);
 }
 
 void CudaPool::preallocate() {
-  const CudaPool* none = nullptr;
+  const void* none = nullptr;
   if (!preallocation_due_.exchange(false) || !group_.preallocated_in.compare_exchange_strong(none, this))
     return;
   const Bytes skipped = allocator_.preallocate(preallocation_for(settings(), identity_.kind));
@@ -76,8 +83,10 @@ void CudaPool::forget() {
   allocator_.forget();
   clearing_.finish(clearing_.queued());
   direct_clearer_.forget();
-  group_.reclaimer.budget().refund(source_->forget_context());
-  const CudaPool* self = this;
+  eraser_.forget();
+  source_->forget_context();
+  group_.budget.refund(sink_.forget_context());
+  const void* self = this;
   group_.preallocated_in.compare_exchange_strong(self, nullptr);
   preallocation_due_ = !preallocation_for(settings(), identity_.kind).empty();
 }

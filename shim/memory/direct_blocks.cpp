@@ -6,8 +6,8 @@
 
 #include "shim/base/process.h"
 #include "shim/memory/free_modes.h"
+#include "shim/memory/managed_reuse.h"
 #include "shim/sources/direct_threads.h"
-#include "shim/sources/managed_source.h"
 #include "shim/sync/own_work.h"
 
 namespace cupool {
@@ -136,7 +136,7 @@ bool note_direct_block(CudaPool& pool, Range block, bool is_last_resort) {
   const bool has_old_bytes =
       pool.traits().on_host || ask_ledger([&](Ledger& blocks) { return blocks.add(block); });
   if (pool.traits().host_visible) {
-    if (has_old_bytes && placement_differs(pool)) pool.source().fill(block.base, block.size, 0, nullptr);
+    if (has_old_bytes && placement_differs(pool)) pool.eraser().fill(block, 0, nullptr);
     return true;
   }
   if (!placement_differs(pool)) return true;
@@ -162,8 +162,8 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
   if (wait_for_users(pool).result != CUDA_SUCCESS) return CUDA_SUCCESS;
   // The driver's free waits for the clear.
   if (const OwnWork work(pool.context()); work) {
-    const std::scoped_lock lock(pool.source().clearing_mutex());
-    pool.source().clear(block);
+    const std::scoped_lock lock(pool.eraser().queue().mutex);
+    pool.eraser().clear(block);
   }
   return CUDA_SUCCESS;
 }

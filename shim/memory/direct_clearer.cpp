@@ -1,16 +1,10 @@
 #include "shim/memory/direct_clearer.h"
 
-#include "pool/allocator/waiter.h"
+#include "pool/base/wait.h"
+#include "shim/release/idle_gpu.h"
 #include "shim/sync/own_work.h"
-#include "shim/sync/submission_gate.h"
 
 namespace cupool {
-namespace {
-
-// An idle GPU answers within this time.
-constexpr std::chrono::milliseconds kIdleAnswer(1);
-
-}  // namespace
 
 void DirectClearer::prepare() {
   if (is_prepared_.load(std::memory_order_relaxed)) return;
@@ -62,41 +56,25 @@ void DirectClearer::poll_stuck_clear() {
   // Only a synchronization makes the driver take the blocks back. Behind a fence, it would wait for kernels.
   if (driver::cuStreamQuery(stream) != CUDA_SUCCESS) return;
   driver::cuStreamSynchronize(stream);
+  broker_.note_return();
   stuck_ = waited_in_vain_ = false;
 }
 
 // A real free waits for the GPU, and a kernel may be waiting for this thread.
 void DirectClearer::make_real_frees_if_idle() {
-  const auto is_idle = [this] { return context_.becomes_idle_with_its_peers(deadline_in(kIdleAnswer)); };
   const Context::Use use(context_, true);
-  std::optional<ClosedGate> gate;
   // The first look spares the program's launches a closed gate while the GPU is busy.
-  if (use && is_idle() && gate.emplace(deadline_in(kIdleAnswer)) && is_idle()) make_real_frees();
+  if (!use || !context_.becomes_idle_with_its_peers(deadline_in(IdleGpu::kPatience))) return;
+  if (const IdleGpu idle(context_); idle) make_real_frees();
 }
 
-bool DirectClearer::give_blocks_back() {
+void DirectClearer::settle(Effort effort) {
+  if (!keeps_blocks() || effort != Effort::wait) return;
   // A program that probes for the largest block would otherwise wait at every try.
-  const Nanoseconds deadline = waited_in_vain_ ? 0 : deadline_in(kLongestWaitForOthers);
-  for (Backoff backoff;; backoff.wait()) {
+  waited_in_vain_ = !wait_until(waited_in_vain_ ? 0 : deadline_in(kLongestWaitForOthers), [this] {
     if (!is_stuck() && needs_real_frees_) make_real_frees_if_idle();
-    if (!keeps_blocks()) return true;
-    if (monotonic_now() > deadline) break;
-  }
-  waited_in_vain_ = true;
-  return false;
-}
-
-bool DirectClearer::persist(const std::function<Attempt()>& attempt) {
-  const Nanoseconds give_up = deadline_in(kLongestWaitForOthers);
-  for (bool is_last = false; !is_last;) {
-    is_last = monotonic_now() > give_up;
-    // Other threads set blocks aside and give them back too.
-    const bool kept_blocks = keeps_blocks();
-    const Attempt outcome = attempt();
-    if (outcome == Attempt::done) return true;
-    if (outcome == Attempt::ran_out && !((kept_blocks || keeps_blocks()) && give_blocks_back())) return true;
-  }
-  return false;
+    return !keeps_blocks();
+  });
 }
 
 void DirectClearer::make_real_frees() {
@@ -106,6 +84,7 @@ void DirectClearer::make_real_frees() {
   const std::unique_lock lock(turn_, std::try_to_lock);
   if (!lock) return;
   std::erase_if(set_aside_, [](Address block) { return driver::cuMemFree_v2(block) == CUDA_SUCCESS; });
+  broker_.note_return();
   needs_real_frees_ = !set_aside_.empty();
   if (!needs_real_frees_) waited_in_vain_ = false;
 }

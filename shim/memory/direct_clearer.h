@@ -10,13 +10,21 @@
 #include <mutex>
 #include <vector>
 
+#include "pool/reclaim/broker.h"
 #include "shim/sync/private_stream.h"
 
 namespace cupool {
 
-class DirectClearer {
+// As a Cache, it holds the blocks that are set aside.
+class DirectClearer final : public Cache {
  public:
-  explicit DirectClearer(Context& context) : context_(context), stream_(context) {}
+  DirectClearer(Context& context, Broker& broker) : context_(context), broker_(broker), stream_(context) {}
+
+  void settle(Effort effort) override;
+  // The blocks go back as soon as they are settled.
+  Bytes give_back(const Demand& /*demand*/) override { return 0; }
+  std::optional<Bytes> releasable() override { return 0; }
+  void tend(Nanoseconds /*now*/, bool /*crowded*/) override { poll(); }
 
   // Call before any clear is needed, since a full card may have no room for the stream.
   void prepare();
@@ -29,10 +37,6 @@ class DirectClearer {
     if (stuck_.load(std::memory_order_relaxed)) poll_stuck_clear();
   }
   bool keeps_blocks() { return is_stuck() || needs_real_frees_.load(std::memory_order_relaxed); }
-  enum class Attempt : std::uint8_t { done, set_aside, ran_out };
-  // Repeats an allocation whose block is set aside, or that runs out while others are. False if none of the
-  // driver's places could be cleared in kLongestWaitForOthers.
-  [[gnu::cold, gnu::noinline]] bool persist(const std::function<Attempt()>& attempt);
   // Without stream-ordered frees, the blocks need a real free. Call where a wait for the GPU does no harm.
   void make_real_frees();
   // The context has died.
@@ -45,9 +49,9 @@ class DirectClearer {
     return stuck_.load(std::memory_order_relaxed);
   }
   void make_real_frees_if_idle();
-  bool give_blocks_back();
 
   Context& context_;
+  Broker& broker_;
   PrivateStream stream_;
   std::atomic<bool> is_prepared_ = false;
   std::atomic<bool> stuck_ = false;

@@ -10,6 +10,7 @@
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
 #include "shim/memory/pools.h"
+#include "shim/sources/pinned_source.h"
 
 namespace cupool {
 namespace {
@@ -50,7 +51,7 @@ void seal(CudaPool& pool) { pool.pool().seal_segments(); }
 // The child has no use for these, and would keep them from going back to the system.
 void hide_unused_pages(CudaPool& pool) {
   // No segment can go back, and leave its address to a new one, while this is held.
-  const std::unique_lock no_releases(pool.source().clearing_mutex(), std::try_to_lock);
+  const std::unique_lock no_releases(pool.eraser().queue().mutex, std::try_to_lock);
   if (!no_releases) return;
   try {
     const PoolState state = pool.pool().snapshot();
@@ -58,7 +59,7 @@ void hide_unused_pages(CudaPool& pool) {
       const Block& block = state.arena.blocks()[id];
       const bool unused = vacant(block.state) || block.state == BlockState::retired;
       if (unused && block.whole_pages() && state.arena.segment(block.segment).sealed)
-        pool.source().leave_out_of_forks({block.address, block.size});
+        static_cast<PinnedSource&>(pool.source()).leave_out_of_forks({block.address, block.size});
     }
   } catch (const std::bad_alloc&) {
     return;  // The child then has pages that the parent never uses again.

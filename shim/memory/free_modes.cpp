@@ -3,6 +3,7 @@
 #include "shim/base/process.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/managed_hints.h"
+#include "shim/sources/managed_source.h"
 #include "shim/sync/captures.h"
 #include "shim/sync/contexts.h"
 
@@ -25,7 +26,7 @@ CUresult free_after_wait(CudaPool& pool, const Claim& claim) {
   pool.context().clear_pause().note_barrier(work_before, Submission::generation(), waited.time);
   pool.clearing().finish(clears);
   if ((claim.flags & kHinted) != 0) undo_hints(claim);
-  if (pool.pool().finish_free(claim, waited.time)) pool.allocator().trim(Urgency::in_free);
+  if (pool.pool().finish_free(claim, waited.time)) pool.cache().trim(Urgency::in_free);
   return CUDA_SUCCESS;
 }
 
@@ -35,20 +36,31 @@ CUresult free_later(CudaPool& pool, const Claim& claim, bool close_batch_now, Ur
   pool.pending().close_batch();
   pool.pending().poll();
   if (backlog == Backlog::too_long) pool.pending().settle(Effort::reorder);
-  pool.allocator().trim(urgency);
+  pool.cache().trim(urgency);
   return CUDA_SUCCESS;
 }
 
 // The segment has to go back through a real free. That is the program's free, so nothing waits twice.
 [[gnu::noinline]] std::optional<CUresult> free_with_segment(CudaPool& pool, const Claim& claim) {
-  if (!pool.source().release_waits() || pool.context().has_peers()) return std::nullopt;
+  if (pool.context().has_peers() || !pool.cache().has_to_release(claim)) return std::nullopt;
   if (const CUresult verdict = driver_verdict(); verdict != CUDA_SUCCESS) return refuse(pool, claim, verdict);
-  const Reclaimer::Early early = pool.allocator().release_with(claim);
-  if (!early.freed) return std::nullopt;
+  const auto [freed, waited] = pool.cache().free_by_release(claim);
+  if (!freed) return std::nullopt;
   if ((claim.flags & kHinted) != 0) drop_hints(claim);
-  if (!early.waited) return pool.context().barrier().wait().result;
-  pool.allocator().trim(Urgency::in_free);
+  if (!waited) return pool.context().barrier().wait().result;
+  pool.cache().trim(Urgency::in_free);
   return CUDA_SUCCESS;
+}
+
+// Every context can reach managed memory, and only a real free knows which of them to wait for.
+CUresult wait_through_real_managed_free(const CudaPool& pool) {
+  const NoCancellation uncancelled;
+  const RelaxedCapture relaxed;
+  const CurrentContext current(pool.context().handle());
+  CUdeviceptr byte = 0;
+  const CUresult result = current.call(driver::cuMemAllocManaged, &byte, 1U,
+                                       ManagedSource::attach_flags(pool.identity().host_flags));
+  return result == CUDA_SUCCESS ? driver::cuMemFree_v2(byte) : result;
 }
 
 }  // namespace
@@ -58,8 +70,8 @@ Waited wait_for_users(CudaPool& pool) {
   const bool any_pending =
       pool.pending().any() || (settings().free != FreeMode::wait && pool.pool().pending().bytes != 0);
   Waited waited = any_pending ? pool.pending().drain() : context.barrier().wait();
-  if (waited.result == CUDA_SUCCESS && pool.traits().migrates && pool.source().other_contexts_may_use_it())
-    waited.result = pool.source().wait_through_real_free();
+  if (waited.result == CUDA_SUCCESS && pool.traits().migrates && several_live_contexts())
+    waited.result = wait_through_real_managed_free(pool);
   if (waited.result == CUDA_SUCCESS && !pool.traits().on_host) waited.time += context.wait_for_peers();
   return waited;
 }
@@ -73,7 +85,7 @@ CUresult finish_synchronous_free(CudaPool& pool, const Claim& claim) {
       ordinary && (claim.flags & kStreamOrdered) != 0 && Barrier::has_context_events();
   const Urgency urgency = stream_ordered ? Urgency::quietly : Urgency::in_free;
 
-  if (claim.may_release && !stream_ordered) {
+  if (claim.is_last && !stream_ordered && pool.sink().release_waits()) {
     if (const std::optional<CUresult> result = free_with_segment(pool, claim)) return *result;
   }
   if (mode == FreeMode::defer) return free_later(pool, claim, false, urgency);
@@ -87,7 +99,7 @@ CUresult finish_synchronous_free(CudaPool& pool, const Claim& claim) {
   if (!fenced && !stream_ordered) return free_after_wait(pool, claim);
   // A fence does not stop the host from writing.
   if (!fenced || pool.traits().host_visible) return free_later(pool, claim, true, urgency);
-  if (pool.pool().finish_free(claim, 0)) pool.allocator().trim(urgency);
+  if (pool.pool().finish_free(claim, 0)) pool.cache().trim(urgency);
   return CUDA_SUCCESS;
 }
 

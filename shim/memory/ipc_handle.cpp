@@ -8,7 +8,7 @@
 #include "shim/base/no_cancellation.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/direct_blocks.h"
-#include "shim/sync/submission_gate.h"
+#include "shim/release/idle_gpu.h"
 
 namespace cupool {
 namespace {
@@ -62,11 +62,7 @@ IpcLayout probe_layout(Probes& probes) {
 
 // A free waits for the GPU, which an allocation must not. Beside running work the probes stay allocated.
 void free_if_idle(Context& context, const Probes& probes) {
-  // An idle GPU answers within this time.
-  const Nanoseconds deadline = deadline_in(std::chrono::milliseconds(1));
-  const ClosedGate gate(deadline);
-  const bool idle =
-      gate && !context.has_peers() && (!Submission::any_so_far() || context.barrier().becomes_idle(deadline));
+  const IdleGpu idle(context, IdleGpu::kPatience, IdleGpu::Look::after_first_launch);
   for (const CUdeviceptr probe : probes) {
     if (probe != 0 && (!idle || driver::cuMemFree_v2(probe) != CUDA_SUCCESS)) note_driver_bytes_kept();
   }

@@ -4,8 +4,9 @@
 #include <set>
 
 #include "pool/base/range_set.h"
+#include "shim/base/pages.h"
 #include "shim/base/process.h"
-#include "shim/sources/managed_source.h"
+#include "shim/memory/managed_reuse.h"
 
 namespace cupool {
 namespace {

@@ -1,5 +1,6 @@
 #include "shim/memory/pending_frees.h"
 
+#include "pool/base/wait.h"
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
 
@@ -10,6 +11,16 @@ namespace {
 constexpr std::size_t kMostMarks = 4096;
 
 }  // namespace
+
+std::optional<Stream> stream_in(const Context& context, CUstream handle) {
+  CUcontext owner = nullptr;
+  unsigned long long id = 0;
+  if (driver::cuStreamGetCtx(handle, &owner) != CUDA_SUCCESS || owner != context.handle() ||
+      driver::cuStreamGetId(handle, &id) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  return Stream{handle, id};
+}
 
 // `record` records the event and gives the tick that it covers, or 0. It comes last, so that running out of
 // host memory leaves nothing half done.
@@ -115,11 +126,8 @@ void PendingFrees::wait() {
   // So it is not for frees that come later, nor again for work that has outlasted it once.
   const Tick covered = pool_.pending().now;
   if (!all_retired_up_to(given_up_on_)) return;
-  const Nanoseconds deadline = deadline_in(kLongestWaitForOthers);
-  for (Backoff backoff; monotonic_now() < deadline; backoff.wait()) {
-    if (all_retired_up_to(covered)) return;
-  }
-  given_up_on_ = covered;
+  if (!wait_until(deadline_in(kLongestWaitForOthers), [&] { return all_retired_up_to(covered); }))
+    given_up_on_ = covered;
 }
 
 bool PendingFrees::all_retired_up_to(Tick tick) {
@@ -133,10 +141,7 @@ bool PendingFrees::await_oldest_frees(Nanoseconds deadline) {
   const std::uint64_t done = batches_done_;
   // With no newer batch behind the oldest, the GPU would go idle during the wait.
   if (!use || done < slow_batches_ || batches_closed_ < done + 2) return false;
-  for (Backoff backoff; monotonic_now() < deadline; backoff.wait()) {
-    poll();
-    if (batches_done_ != done) return true;
-  }
+  if (wait_until(deadline, [&] { return poll(), batches_done_ != done; })) return true;
   slow_batches_ = batches_closed_.load();
   return false;
 }

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "pool/allocator/waiter.h"
 #include "pool/cache/pool.h"
+#include "pool/reclaim/waiter.h"
 #include "shim/sync/context.h"
 #include "shim/sync/event_lanes.h"
 
@@ -19,6 +19,9 @@ struct Stream {
   CUstream handle = nullptr;
   Lane lane = 0;  // The driver's stream id, which unlike the handle is never reused.
 };
+
+// Nothing unless the stream runs in `context` and the driver gives it an id.
+std::optional<Stream> stream_in(const Context& context, CUstream handle);
 
 class PendingFrees final : public Waiter {
  public:

@@ -1,4 +1,4 @@
-// The process's pools and their groups. The lists only grow, so they are read without a lock.
+// The process's pools. The list only grows, so it is read without a lock.
 #pragma once
 
 #include <sched.h>
@@ -10,7 +10,6 @@ namespace cupool {
 
 namespace detail {
 inline constinit std::atomic<CudaPool*> newest_pool = nullptr;
-inline constinit std::atomic<PoolGroup*> newest_group = nullptr;
 }  // namespace detail
 
 template <typename Wanted>
@@ -25,18 +24,6 @@ void for_each_pool(Visit visit) {
   find_pool([&](CudaPool& pool) { return visit(pool), false; });
 }
 
-template <typename Visit>
-void for_each_group(Visit visit) {
-  for (PoolGroup* group = detail::newest_group.load(); group != nullptr; group = group->next) visit(*group);
-}
-
-inline PoolGroup* find_group(MemoryKind kind, const Device& device) {
-  const Device* place = traits_of(kind).on_host ? nullptr : &device;
-  PoolGroup* group = detail::newest_group.load();
-  while (group != nullptr && (group->kind != kind || group->device != place)) group = group->next;
-  return group;
-}
-
 inline CudaPool* find_pool(const Context& context, const PoolIdentity& identity) {
   return find_pool(
       [&](const CudaPool& pool) { return &pool.context() == &context && pool.identity() == identity; });
@@ -49,9 +36,12 @@ inline PoolIdentity identity_for(const Context& context, MemoryKind kind, unsign
   return identity;
 }
 
-// Both give the one that exists, if another thread was first.
+// Gives the one that exists, if another thread was first.
 [[gnu::cold, gnu::noinline]] CudaPool& add_pool(Context& context, const PoolIdentity& identity);
-PoolGroup& group_for(MemoryKind kind, const Device& device);
+
+// No allocation is ever here, so the driver answers as it would for the program's bad pointer, and cannot
+// take it for part of a segment.
+inline constexpr Address kNowhere = 1;
 
 // The pool that has `address` in one of its segments, once its context is not about to die.
 inline CudaPool* pool_holding(Address address) {

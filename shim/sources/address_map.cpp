@@ -18,22 +18,24 @@ AddressMap::Leaf* AddressMap::leaf_for(Address page) {
 }
 
 bool AddressMap::add(Range range, void* owner) {
-  for (Address page = range.base / kPage; page < (range.base + range.size) / kPage; ++page) {
+  for (Address page = range.base / kPage; page * kPage < range.base + range.size; ++page) {
     Leaf* leaf = leaf_for(page);
     if (leaf == nullptr) {
       remove(range, owner);
       return false;
     }
-    (*leaf)[page % kFanOut].store(owner, std::memory_order_release);
+    Entry& entry = (*leaf)[page % kFanOut];
+    entry.owned_bytes = std::min(kPage, range.base + range.size - page * kPage);
+    entry.owner = owner;
   }
   return true;
 }
 
 void AddressMap::remove(Range range, void* owner) {
-  for (Address page = range.base / kPage; page < (range.base + range.size) / kPage; ++page) {
+  for (Address page = range.base / kPage; page * kPage < range.base + range.size; ++page) {
     void* expected = owner;
     if (owner_of(page * kPage) == owner)
-      (*leaf_for(page))[page % kFanOut].compare_exchange_strong(expected, nullptr);
+      (*leaf_for(page))[page % kFanOut].owner.compare_exchange_strong(expected, nullptr);
   }
 }
 

@@ -14,7 +14,10 @@ class AddressMap {
     const Address page = address / kPage;
     if (page >= kFanOut * kFanOut) return nullptr;
     const Leaf* leaf = root_[page / kFanOut].load(std::memory_order_acquire);
-    return leaf != nullptr ? (*leaf)[page % kFanOut].load(std::memory_order_acquire) : nullptr;
+    if (leaf == nullptr) return nullptr;
+    const Entry& entry = (*leaf)[page % kFanOut];
+    void* owner = entry.owner.load(std::memory_order_acquire);
+    return address % kPage < entry.owned_bytes.load(std::memory_order_relaxed) ? owner : nullptr;
   }
   // False, with nothing added, if the host is out of memory.
   bool add(Range range, void* owner);
@@ -24,7 +27,12 @@ class AddressMap {
  private:
   // Covers 57-bit addresses. Untouched parts of the tables cost no memory.
   static constexpr Address kFanOut = Address{1} << 18;
-  using Leaf = std::array<std::atomic<void*>, kFanOut>;
+  struct Entry {
+    std::atomic<void*> owner;
+    // A pinned segment may end inside a page, and the rest of that can be any other mapping.
+    std::atomic<Bytes> owned_bytes;
+  };
+  using Leaf = std::array<Entry, kFanOut>;
 
   Leaf* leaf_for(Address page);
 

@@ -43,8 +43,10 @@ struct Toucher {
     volatile char* const bytes = base;
     for (Bytes page = 0; (page = next.fetch_add(kPage)) < size;) {
       bytes[page] = 0;
-      if (collapses && madvise(base + page, kPage, kCollapse) != 0 && errno != EAGAIN) collapses = false;
-      for (Bytes at = page; touches_small_pages && at < page + kPage; at += host_page_size()) bytes[at] = 0;
+      const Bytes end = std::min(page + kPage, size);
+      if (collapses && end == page + kPage && madvise(base + page, kPage, kCollapse) != 0 && errno != EAGAIN)
+        collapses = false;
+      for (Bytes at = page; touches_small_pages && at < end; at += host_page_size()) bytes[at] = 0;
     }
     const std::scoped_lock started(starting);
   }
@@ -87,7 +89,8 @@ void prefer_node(void* base, Bytes size, unsigned node) {
 }
 
 // A shared mapping gets huge pages only if its start is aligned, so the place is found first.
-char* map_aligned(Bytes size, bool shared) {
+char* map_aligned(Bytes wanted, bool shared) {
+  const Bytes size = round_up(wanted, host_page_size());
   void* room = mmap(nullptr, size + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) return nullptr;
   const Bytes lead = round_up(as_address(room), kPage) - as_address(room);

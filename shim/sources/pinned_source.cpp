@@ -2,14 +2,12 @@
 
 #include <sys/mman.h>
 
-#include <cstring>
-
 #include "shim/base/log.h"
+#include "shim/base/pages.h"
 #include "shim/base/process.h"
 #include "shim/base/signals_held.h"
 #include "shim/interpose/driver.h"
 #include "shim/sources/host_pages.h"
-#include "shim/sources/page_state.h"
 
 namespace cupool {
 
@@ -59,9 +57,7 @@ CUresult PinnedSource::unpin(Range range, bool own) {
   // A device that can go on using the pages unregistered need not be waited for by the driver.
   CUresult result =
       context().device().reads_pageable_memory ? context().barrier().wait().result : CUDA_SUCCESS;
-  if (result == CUDA_SUCCESS) result = driver::cuMemHostUnregister(as_pointer(range.base));
-  if (result == CUDA_SUCCESS) munmap(as_pointer(range.base), range.size);
-  return result;
+  return result == CUDA_SUCCESS ? driver::cuMemHostUnregister(as_pointer(range.base)) : result;
 }
 
 CUresult PinnedSource::free_to_driver(Range range) {
@@ -70,14 +66,34 @@ CUresult PinnedSource::free_to_driver(Range range) {
     const LockedWithoutSignals lock(mappings_mutex_);
     record = mappings_.extract(range.base);
   }
-  const CUresult result = unpin(range, record && record.mapped().own);
+  const bool own = record && record.mapped().own;
+  const CUresult result = unpin(range, own);
+  if (own && result == CUDA_SUCCESS) madvise(as_pointer(range.base), range.size, MADV_DONTFORK);
   const LockedWithoutSignals lock(mappings_mutex_);
-  if (result != CUDA_SUCCESS) mappings_.insert(std::move(record));
+  if (own || result != CUDA_SUCCESS)
+    (result == CUDA_SUCCESS ? unregistered_ : mappings_).insert(std::move(record));
   return result;
 }
 
+void PinnedSource::finish_frees(bool at_once) {
+  Mappings now;
+  Mappings overdue;
+  {
+    const LockedWithoutSignals lock(mappings_mutex_);
+    while (!at_once && !unregistered_.empty() && budget_.take_for_own_use(unregistered_.begin()->second.size))
+      left_for_later_.insert(unregistered_.extract(unregistered_.begin()));
+    now.swap(unregistered_);
+    if (at_once) overdue.swap(left_for_later_);
+  }
+  for (const auto& [base, mapping] : now) munmap(as_pointer(base), mapping.size);
+  for (const auto& [base, mapping] : overdue) {
+    munmap(as_pointer(base), mapping.size);
+    budget_.end_own_use(mapping.size);
+  }
+}
+
 // That includes mappings which a faulted context would not unregister.
-Bytes PinnedSource::forget_context() {
+void PinnedSource::forget_context() {
   Mappings dead;
   {
     const LockedWithoutSignals lock(mappings_mutex_);
@@ -86,7 +102,7 @@ Bytes PinnedSource::forget_context() {
   for (const auto& [base, mapping] : dead) {
     if (mapping.own) munmap(as_pointer(base), mapping.size);
   }
-  return DriverSource::forget_context();
+  finish_frees(true);
 }
 
 void PinnedSource::leave_out_of_forks(Range unused) {
@@ -97,20 +113,6 @@ void PinnedSource::leave_out_of_forks(Range unused) {
   --segment;
   if (unused.base + unused.size <= segment->first + segment->second.size)
     madvise(as_pointer(unused.base), unused.size, MADV_DONTFORK);
-}
-
-Cleared PinnedSource::clear(Range range) {
-  // The device writes five times as fast as one core, but only this much is worth the wait for it.
-  constexpr Bytes kSmallestForDevice = 4 * kMiB;
-  if (!restore_pinned_pages(range)) return Cleared::not_at_all;
-  if (range.size >= kSmallestForDevice && !context().clear_pause().is_on()) return queue_clear(range);
-  std::memset(as_pointer(range.base), 0, range.size);
-  return Cleared::at_once;
-}
-
-// Even with all of its helpers, pinning and unpinning take this long.
-std::chrono::nanoseconds PinnedSource::cost_of_a_miss(Bytes bytes) const {
-  return std::chrono::milliseconds(1) + std::chrono::microseconds(100) * (bytes / kMiB);
 }
 
 Bytes PinnedSource::available(Bytes /*wanted*/) {

@@ -12,25 +12,24 @@ namespace cupool {
 
 class PinnedSource final : public DriverSource {
  public:
-  PinnedSource(Context& context, void* owner, const PoolIdentity& identity, const Budget& budget)
+  PinnedSource(Context& context, void* owner, const PoolIdentity& identity, Budget& budget)
       : DriverSource(context, owner), identity_(identity), budget_(budget) {}
 
   Bytes available(Bytes wanted) override;
-  Cleared clear(Range range) override;
-  [[nodiscard]] std::chrono::nanoseconds cost_of_a_miss(Bytes bytes) const override;
-  Bytes forget_context() override;
-  void leave_out_of_forks(Range unused) override;
+  CUresult free_to_driver(Range range) override;
+  void finish_frees(bool at_once) override;
+  void forget_context() override;
+  // For a part of a segment that is never used again: a forked child does not get it.
+  void leave_out_of_forks(Range unused);
 
  private:
   CUresult allocate_from_driver(Address* base, Bytes size, SegmentKind kind) override;
-  CUresult free_to_driver(Range range) override;
-
   bool has_one_address(Address base) override;
   [[nodiscard]] void* map_and_register(Bytes size) const;
   CUresult unpin(Range range, bool own);
 
   const PoolIdentity identity_;
-  const Budget& budget_;
+  Budget& budget_;
   struct Mapping {
     Bytes size = 0;
     bool own = false;  // cupool mapped it, and has to unmap it.
@@ -41,6 +40,10 @@ class PinnedSource final : public DriverSource {
   // the driver or the heap.
   std::mutex mappings_mutex_;
   Mappings mappings_;
+  // Unmapping takes six times as long as unregistering. So it is done with launches free to go on, and if the
+  // allowance has room for the pages meanwhile, on cupool's own thread.
+  Mappings unregistered_;
+  Mappings left_for_later_;
 };
 
 }  // namespace cupool

@@ -7,14 +7,14 @@
 namespace cupool {
 
 std::unique_ptr<DriverSource> make_source(Context& context, const PoolIdentity& identity, Budget& budget,
-                                          OtherCaches& other_caches, void* owner) {
+                                          PrivateStream& release_stream, void* owner) {
   switch (identity.kind) {
     case MemoryKind::device:
-      return std::make_unique<DeviceSource>(context, owner, other_caches);
+      return std::make_unique<DeviceSource>(context, owner, release_stream);
     case MemoryKind::pinned:
       return std::make_unique<PinnedSource>(context, owner, identity, budget);
     case MemoryKind::managed:
-      return std::make_unique<ManagedSource>(context, owner, identity.host_flags, budget, other_caches);
+      return std::make_unique<ManagedSource>(context, owner, identity.host_flags, budget);
   }
   return nullptr;
 }

@@ -6,11 +6,11 @@
 #include "pool/cache/budget.h"
 #include "pool/formats/identity.h"
 #include "shim/sources/driver_source.h"
-#include "shim/sources/other_caches.h"
+#include "shim/sync/private_stream.h"
 
 namespace cupool {
 
 std::unique_ptr<DriverSource> make_source(Context& context, const PoolIdentity& identity, Budget& budget,
-                                          OtherCaches& other_caches, void* owner);
+                                          PrivateStream& release_stream, void* owner);
 
 }  // namespace cupool

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "pool/base/wait.h"
 #include "shim/base/no_cancellation.h"
 #include "shim/interpose/scopes.h"
 #include "shim/sync/capture_search.h"
@@ -22,8 +23,7 @@ bool no_event_barrier(CUresult result) {
 
 // Bounded, because the counted threads may be waiting for a kernel that waits for this one.
 void wait_for_zero(const std::atomic<unsigned>& count, std::chrono::milliseconds patience) {
-  const Nanoseconds give_up = deadline_in(patience);
-  for (Backoff backoff; count.load() != 0 && monotonic_now() < give_up;) backoff.wait();
+  wait_until(deadline_in(patience), [&] { return count.load() == 0; });
 }
 
 }  // namespace
@@ -211,10 +211,9 @@ bool Barrier::becomes_idle(Nanoseconds deadline) {
   }
   if (!record(probe)) return false;
   const RelaxedCapture relaxed;
-  for (Backoff backoff;; backoff.wait()) {
-    const CUresult result = driver::cuEventQuery(probe);
-    if (result != CUDA_ERROR_NOT_READY || monotonic_now() > deadline) return result == CUDA_SUCCESS;
-  }
+  CUresult result = CUDA_SUCCESS;
+  wait_until(deadline, [&] { return (result = driver::cuEventQuery(probe)) != CUDA_ERROR_NOT_READY; });
+  return result == CUDA_SUCCESS;
 }
 
 void Barrier::let_capture_begin() CUPOOL_LOCKING(no_thread_safety_analysis) {

@@ -1,7 +1,9 @@
 #include "shim/sync/context.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "pool/base/wait.h"
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
@@ -26,6 +28,7 @@ void Context::open(CUcontext handle) {
   driver::cuCtxGetId(handle, &id);
   driver_id_ = id;
   ++life_;
+  zeros_ = nullptr;
   barrier_.attach(handle);
   wait_reason_ = nullptr;
   set_up_for_rdma_ = false;
@@ -45,9 +48,9 @@ void Context::begin_closing() {
   closers_.lock();
   // A signal handler may have interrupted a use of this thread's, which then never ends. Others end in this
   // time.
-  const Nanoseconds deadline = deadline_in(std::chrono::milliseconds(200));
-  for (Backoff backoff; users_.load() != 0 && (uses_on_this_thread == 0 || monotonic_now() < deadline);)
-    backoff.wait();
+  constexpr std::chrono::milliseconds kLongestUse(200);
+  wait_until(uses_on_this_thread != 0 ? deadline_in(kLongestUse) : kNoDeadline,
+             [this] { return users_.load() == 0; });
   barrier_.suspend();
 }
 
@@ -68,8 +71,15 @@ void Context::end_closing(bool died) {
 }
 
 bool Context::wait_for_closers() const {
-  for (Backoff backoff; closing_.load() != 0;) backoff.wait();
-  return true;
+  return wait_until(kNoDeadline, [this] { return closing_.load() == 0; });
+}
+
+const void* Context::pinned_zeros() {
+  const std::scoped_lock lock(making_zeros_);
+  // A whole page, so that none of the program's pinned blocks gets a place beside it.
+  if (void* page = nullptr; zeros_ == nullptr && driver::cuMemHostAlloc(&page, kPage, 0U) == CUDA_SUCCESS)
+    zeros_ = std::memset(page, 0, kPage);
+  return zeros_;
 }
 
 // A reset keeps the handle. The id tells the case where another thread has already retained it again.

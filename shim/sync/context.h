@@ -72,6 +72,8 @@ class Context {
   [[nodiscard]] const Device& device() const { return device_; }
   Barrier& barrier() { return barrier_; }
   ClearPause& clear_pause() { return clear_pause_; }
+  // A pinned page to upload zeros from, or null. The context must be current.
+  const void* pinned_zeros();
 
   // CUPOOL_FREE, unless a fence no longer covers everyone who can reach the memory.
   [[nodiscard]] FreeMode free_mode() const { return free_mode_.load(); }
@@ -113,6 +115,8 @@ class Context {
       closers_;  // Held between begin_closing() and end_closing(), which go through contexts in one order.
   std::mutex mutex_;  // For peers_.
   std::vector<Context*> peers_;
+  std::mutex making_zeros_;
+  std::atomic<void*> zeros_ = nullptr;
   std::atomic<unsigned> users_ = 0;
   std::atomic<unsigned> life_ = 0;
   ClearPause clear_pause_;

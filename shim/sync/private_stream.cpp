@@ -1,7 +1,5 @@
 #include "shim/sync/private_stream.h"
 
-#include <cstring>
-
 #include "shim/interpose/scopes.h"
 
 namespace cupool {
@@ -31,16 +29,8 @@ CUresult PrivateStream::queue_zeros(Range range) {
   return count_clear(driver::cuMemsetD8Async(range.base, 0, range.size, stream), range.size);
 }
 
-const void* PrivateStream::pinned_zeros() {
-  const std::scoped_lock lock(making_);
-  // A whole page, so that none of the program's pinned blocks gets a place beside it.
-  if (void* page = nullptr; zeros_ == nullptr && driver::cuMemHostAlloc(&page, kPage, 0U) == CUDA_SUCCESS)
-    zeros_ = std::memset(page, 0, kPage);
-  return zeros_;
-}
-
 void PrivateStream::prepare_uploads() {
-  if (CUstream unused = nullptr; get(unused) == CUDA_SUCCESS) pinned_zeros();
+  if (CUstream unused = nullptr; get(unused) == CUDA_SUCCESS) context_.pinned_zeros();
 }
 
 // The driver sends a plain upload of up to 16 KiB the way of kernels. One of two rows that lie apart always
@@ -48,7 +38,7 @@ void PrivateStream::prepare_uploads() {
 bool PrivateStream::upload_zeros(Range range) {
   CUDA_MEMCPY2D halves{};
   halves.srcMemoryType = CU_MEMORYTYPE_HOST;
-  halves.srcHost = pinned_zeros();
+  halves.srcHost = context_.pinned_zeros();
   halves.srcPitch = kPage / 2;
   halves.dstMemoryType = CU_MEMORYTYPE_DEVICE;
   halves.dstPitch = halves.WidthInBytes = range.size / 2;
@@ -109,7 +99,6 @@ void PrivateStream::destroy() {
 
 void PrivateStream::forget() {
   stream_ = nullptr;
-  zeros_ = nullptr;
   finished_ = queued_.load();
 }
 

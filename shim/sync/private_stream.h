@@ -38,19 +38,26 @@ class PrivateStream {
 
  private:
   CUresult count_clear(CUresult result, Bytes bytes);
-  const void* pinned_zeros();
   bool upload_zeros(Range range);
 
   Context& context_;
   std::mutex making_;
   std::atomic<CUstream> stream_ = nullptr;
-  std::atomic<void*> zeros_ = nullptr;  // A pinned page, which goes with the context.
   std::atomic<Nanoseconds> due_ = 0;
   // Each counts clears.
   std::atomic<std::uint64_t> maybe_stuck_ = 0;
   std::atomic<std::uint64_t> awaited_in_vain_ = 0;
   std::atomic<std::uint64_t> queued_ = 0;
   std::atomic<std::uint64_t> finished_ = 0;
+};
+
+// Where one pool's clears and stream-ordered releases go.
+struct ClearQueue {
+  explicit ClearQueue(Context& context) : stream(context) {}
+
+  PrivateStream stream;
+  // Held from choosing the ranges until their clears are queued, so that no release comes in between.
+  std::mutex mutex;
 };
 
 }  // namespace cupool

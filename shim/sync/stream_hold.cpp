@@ -4,6 +4,7 @@
 #include <array>
 
 #include "pool/base/spin_lock.h"
+#include "pool/base/wait.h"
 #include "shim/sync/capture_search.h"
 #include "shim/sync/contexts.h"
 #include "shim/sync/submission_gate.h"
@@ -57,7 +58,7 @@ bool StreamHold::blocks(Destination destination) {
 
 void StreamHold::wait_out(Destination destination) {
   ++threads_held_up;
-  for (Backoff backoff; blocks(destination);) backoff.wait();
+  wait_until(kNoDeadline, [&] { return !blocks(destination); });
   --threads_held_up;
 }
 
@@ -67,10 +68,8 @@ bool StreamHold::take(Destination held) {
   constexpr auto kLongestWakeUp = 200us;
   // A launch returns within this time. A call that does not is waiting for the GPU.
   constexpr auto kLongestLaunch = 50us;
-  if (threads_held_up != 0 && !any()) {
-    const Nanoseconds deadline = deadline_in(kLongestWakeUp);
-    for (Backoff backoff; threads_held_up != 0 && monotonic_now() < deadline;) backoff.wait();
-  }
+  if (threads_held_up != 0 && !any())
+    wait_until(deadline_in(kLongestWakeUp), [] { return threads_held_up == 0; });
   while (entry_ == nullptr) {
     if (blocks(held)) wait_out(held);
     const Locked locked(taking);

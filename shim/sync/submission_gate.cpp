@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "pool/base/spin_lock.h"
+#include "pool/base/wait.h"
 
 namespace cupool {
 namespace {
@@ -48,11 +48,11 @@ bool Submission::others_are_quiet() {
 
 void Submission::wait_until_open(Destination destination) {
   const auto is_closed = [] { return !holds_gate && closed.load(); };
-  for (Backoff backoff; is_closed() || StreamHold::blocks(destination); ++slots[own_slot].calls) {
+  for (; is_closed() || StreamHold::blocks(destination); ++slots[own_slot].calls) {
     leave();
     StreamHold::wait_out(destination);
     ++waiting;
-    while (is_closed()) backoff.wait();
+    wait_until(kNoDeadline, [&] { return !is_closed(); });
     --waiting;
   }
 }
@@ -69,24 +69,21 @@ bool Submission::await_others(const std::function<bool(Destination)>& in_the_way
   const unsigned used = slots_in_use();
   if (used == 0 || (used == 1 && is_own(0))) return true;
   if (closer_fences.load() && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return false;
-  Backoff backoff;
   for (unsigned number = 0; number < used; ++number) {
     const Slot& slot = slots.at(number);
     const auto destination = [&] {
       return number == kSharedSlot ? Destination() : Destination{slot.stream, slot.context};
     };
-    for (; !is_own(number) && slot.calls.load() != 0 && in_the_way(destination()); backoff.wait()) {
-      if (monotonic_now() > deadline) return false;
-    }
+    const auto is_clear = [&] {
+      return is_own(number) || slot.calls.load() == 0 || !in_the_way(destination());
+    };
+    if (!wait_until(deadline, is_clear)) return false;
   }
   return true;
 }
 
 ClosedGate::ClosedGate(Nanoseconds deadline) {
-  Backoff backoff;
-  for (; Submission::closed.exchange(true); backoff.wait()) {
-    if (monotonic_now() > deadline) return;
-  }
+  if (!wait_until(deadline, [] { return !Submission::closed.exchange(true); })) return;
   closed_ = holds_gate = true;
   drained_ = Submission::await_others([](Destination) { return true; }, deadline);
 }

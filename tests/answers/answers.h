@@ -48,3 +48,6 @@ inline int status_of(pid_t child) {
 // Runs in a process of its own, with a handle on its standard input.
 inline constexpr const char* kImporterArgument = "--importer";
 int import_and_look_around();
+// Runs in a process of its own, and allocates as its standard input says.
+inline constexpr const char* kOtherProcessArgument = "--other-process";
+int carry_out_orders();

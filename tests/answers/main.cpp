@@ -8,6 +8,7 @@ int main(int count, char** arguments) {
   alarm(100);
   use_primary_context();
   if (wanted == kImporterArgument) return import_and_look_around();
+  if (wanted == kOtherProcessArgument) return carry_out_orders();
   EXPECT(cases().contains(wanted));
   cases().at(wanted)();
 }

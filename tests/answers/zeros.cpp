@@ -233,7 +233,7 @@ class BlockedQueues {
     };
     // In case a stream's first upload needs memory.
     for (CUstream stream : streams) upload(stream);
-    // Small blocks beyond a tenth of the card are the driver's.
+    // Small blocks beyond a twentieth of the card are the driver's.
     std::size_t total = 0;
     OK(cuDeviceTotalMem(&total, 0));
     std::vector<CUdeviceptr> blocks(total / 8 / kMiB + 2 * kHoles);

@@ -59,7 +59,7 @@ int live_at_random(unsigned seed, int blocks, std::size_t largest, std::size_t m
 void near_capacity() {
   Trial trial;
   int refused = 0;
-  for (int round = 0; round < kEarned; ++round)
+  for (int round = 0; round < kLoop; ++round)
     refused += live_at_random(1, 160, trial.share(0.08), trial.share(0.86), [&] { trial.sample_memory(); });
   trial.observe("refused", refused);
   trial.sample_memory();
@@ -82,7 +82,7 @@ void near_capacity_in_threads() {
   trial.report();
 }
 
-// Each phase earns the cache memory in a shape that is of no use to the next.
+// Each phase leaves the cache memory in a shape that is of no use to the next.
 void alternating_phases() {
   Trial trial;
   for (int round = 0; round < 2; ++round) {
@@ -116,7 +116,7 @@ void probe_for_largest_block() {
 // A program that sizes its workspace from cuMemGetInfo must be able to have what that promised.
 void take_what_is_said_to_be_free() {
   Trial trial;
-  allocate_and_free(kEarned, 16, trial.share(0.04));
+  allocate_and_free(kLoop, 16, trial.share(0.04));
   allocate_blocks(16, trial.share(0.01));
   std::size_t available = 0;
   std::size_t total = 0;
@@ -128,7 +128,7 @@ void take_what_is_said_to_be_free() {
 // The memory is wanted by an allocator that does not go through the cache.
 void stream_ordered_after_cached() {
   Trial trial;
-  allocate_and_free(kEarned, 1, trial.share(0.9));
+  allocate_and_free(kLoop, 1, trial.share(0.9));
   CUdeviceptr block = 0;
   trial.observe("stream-ordered request", cuMemAllocAsync(&block, trial.share(0.15), trial.stream()));
   OK(cuStreamSynchronize(trial.stream()));
@@ -138,7 +138,7 @@ void stream_ordered_after_cached() {
 // A block that was freed on a stream is free once the stream has been waited for.
 void needed_after_stream_ordered_free() {
   Trial trial;
-  allocate_and_free(kEarned, 1, trial.share(0.5));
+  allocate_and_free(kLoop, 1, trial.share(0.5));
   const CUdeviceptr block = allocate(trial.share(0.5));
   trial.kernels().delay(trial.stream(), std::chrono::milliseconds(20));
   OK(cuMemFreeAsync(block, trial.stream()));
@@ -182,7 +182,7 @@ void fill_device_and_free() {
 void kernel_that_calls_malloc() {
   Trial trial;
   CUdeviceptr out = allocate(sizeof(CUdeviceptr));
-  for (int round = 0; round < kEarned; ++round) fill_device_and_free();
+  for (int round = 0; round < kLoop; ++round) fill_device_and_free();
   CUmodule module = nullptr;
   CUfunction kernel = nullptr;
   // Compiling takes long only in the run that fills the driver's cache of compiled code.
@@ -201,9 +201,9 @@ void kernel_that_calls_malloc() {
 
 Loads capacity_loads() {
   return {{"strand", [] { strand(kOneOff, 0.45); }},
-          {"strand-earned", [] { strand(kEarned, 0.45); }},
+          {"strand-earned", [] { strand(kLoop, 0.45); }},
           // 7.3% survives, so this needs just under the 90% that must always fit.
-          {"strand-to-the-limit", [] { strand(kEarned, 0.82); }},
+          {"strand-to-the-limit", [] { strand(kLoop, 0.82); }},
           {"near-capacity", near_capacity},
           {"near-capacity-threads", near_capacity_in_threads},
           {"alternating-phases", alternating_phases},

@@ -16,7 +16,7 @@ void during_unseen_capture(Trial& trial, CUstreamCaptureMode mode, const std::fu
 
 void free_in_unseen_capture() {
   Trial trial;
-  allocate_and_free(kEarned, 1, 4 * kMiB);
+  allocate_and_free(kLoop, 1, 4 * kMiB);
   const CUdeviceptr block = allocate(4 * kMiB);
   // Only the relaxed mode allows the capturing thread a free.
   during_unseen_capture(trial, CU_STREAM_CAPTURE_MODE_RELAXED,
@@ -26,8 +26,8 @@ void free_in_unseen_capture() {
 
 void idle_in_unseen_capture() {
   Trial trial;
-  allocate_and_free(kEarned, 4, 64 * kMiB);
-  allocate_and_free(kEarned, 1, 4 * kMiB, Memory::pinned);
+  allocate_and_free(kLoop, 4, 64 * kMiB);
+  allocate_and_free(kLoop, 1, 4 * kMiB, Memory::pinned);
   during_unseen_capture(trial, CU_STREAM_CAPTURE_MODE_GLOBAL, [] { sleep_ms(kIdleWaitMs); });
   trial.report();
 }

@@ -58,7 +58,7 @@ void allocate_once(Memory kind, std::size_t count, std::size_t largest) {
 // Idle memory pinned with other flags leaves too little of the limit for the block that is in use.
 void loop_beside_idle_pinned_memory() {
   Trial trial(Memory::pinned);
-  for (int round = 0; round < kEarned; ++round) {
+  for (int round = 0; round < kLoop; ++round) {
     void* block = nullptr;
     OK(cuMemHostAlloc(&block, 40 * kMiB, CU_MEMHOSTALLOC_PORTABLE));
     OK(cuMemFreeHost(block));

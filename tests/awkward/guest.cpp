@@ -31,7 +31,7 @@ Seconds cpu_time_of_this_thread() {
 // The program asks to sleep in its waits only after a cache has seen a free, and has chosen how to wait.
 void free_under_blocking_sync() {
   Trial trial;
-  allocate_and_free(kEarned, 1, 4 * kMiB);
+  allocate_and_free(kLoop, 1, 4 * kMiB);
   const auto set_flags = look_up<decltype(cuDevicePrimaryCtxSetFlags)>("cuDevicePrimaryCtxSetFlags_v2");
   trial.observe("set flags", set_flags(0, CU_CTX_SCHED_BLOCKING_SYNC));
   const CUdeviceptr block = allocate(4 * kMiB);
@@ -47,7 +47,7 @@ void free_under_blocking_sync() {
 void poll_on_one_core() {
   Trial trial;
   stay_on_this_core();
-  allocate_and_free(kEarned, 32, trial.share(0.005));
+  allocate_and_free(kLoop, 32, trial.share(0.005));
   const auto launch_and_poll = [&] {
     trial.kernels().delay(trial.stream(), {});
     while (cuStreamQuery(trial.stream()) == CUDA_ERROR_NOT_READY) {

@@ -16,10 +16,10 @@ struct Load {
 };
 using Loads = std::vector<Load>;
 
-// How often a load allocates and frees its memory first. A cache may give back a one-off peak at once, and
-// keep only memory that has earned its place by being asked for again.
+// How often a load allocates and frees its memory first. A cache may treat a one-off peak and a loop
+// differently.
 inline constexpr int kOneOff = 1;
-inline constexpr int kEarned = 3;
+inline constexpr int kLoop = 3;
 
 // Idle release comes long before its default of 10 s, and the wait leaves it time to notice and to finish.
 inline constexpr const char* kEarlyIdleRelease = "CUPOOL_IDLE_RELEASE=200ms";

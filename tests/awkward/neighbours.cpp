@@ -116,7 +116,7 @@ void hopeless_alone() {
 void hopeless_beside_stopped_neighbour() {
   const Neighbour neighbour(Preload::inherited);
   Trial trial;
-  OK(neighbour.allocate_and_free(kEarned, trial.share(0.1)));
+  OK(neighbour.allocate_and_free(kLoop, trial.share(0.1)));
   neighbour.stop();
   ask_in_vain(trial);
 }
@@ -125,7 +125,7 @@ void hopeless_beside_stopped_neighbour() {
 void hopeless_after_killed_neighbour() {
   Neighbour neighbour(Preload::inherited);
   Trial trial;
-  OK(neighbour.allocate_and_free(kEarned, trial.share(0.6)));
+  OK(neighbour.allocate_and_free(kLoop, trial.share(0.6)));
   neighbour.kill_and_wait();
   // The driver may take a moment to recover a dead process's memory.
   const auto deadline = Clock::now() + std::chrono::seconds(3);
@@ -150,7 +150,7 @@ void serve_as_neighbour() {
 
 Loads neighbour_loads() {
   return {{"neighbour-bare", [] { needed_by_neighbour(kOneOff, Preload::none); }},
-          {"neighbour-earned", [] { needed_by_neighbour(kEarned, Preload::inherited); }},
+          {"neighbour-earned", [] { needed_by_neighbour(kLoop, Preload::inherited); }},
           {"neighbour-stopped", hopeless_beside_stopped_neighbour},
           {"neighbour-killed", hopeless_after_killed_neighbour},
           {"hopeless", hopeless_alone}};

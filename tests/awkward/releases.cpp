@@ -17,14 +17,14 @@ void allocate_beside_waiting_kernel(int rounds, double wanted_share) {
   trial.report();
 }
 
-// Earns a cache 64 blocks that add up to `cached_share` of the device. Then `cause` makes it give them back,
+// Offers a cache 64 blocks that add up to `cached_share` of the device. Then `cause` makes it give them back,
 // while a kernel waits for the host and another thread launches.
 void release_because(double cached_share, void (*cause)(Trial&)) {
   constexpr std::size_t kBlocks = 64;
   Trial trial;
   WaitingKernel kernel(trial.kernels());
   trial.start();
-  allocate_and_free(kEarned, kBlocks, trial.share(cached_share / kBlocks));
+  allocate_and_free(kLoop, kBlocks, trial.share(cached_share / kBlocks));
   trial.sample_memory();
   {
     const Launcher launcher(trial);
@@ -76,8 +76,7 @@ void release_default_pool() {
   Trial trial;
   WaitingKernel kernel(trial.kernels());
   trial.start();
-  for (int round = 0; round < kEarned; ++round)
-    allocate_free_and_synchronize(trial.share(0.1), trial.stream());
+  for (int round = 0; round < kLoop; ++round) allocate_free_and_synchronize(trial.share(0.1), trial.stream());
   {
     const Launcher launcher(trial);
     kernel.launch();
@@ -136,7 +135,7 @@ void evict_beside_another_context() {
   const Kernels kernels;
   WaitingKernel kernel(kernels);
   trial.start();
-  allocate_and_free(kEarned, 8, trial.share(0.075));
+  allocate_and_free(kLoop, 8, trial.share(0.075));
   kernel.launch();
   bool was_waiting = false;
   std::thread other = in_thread([&] {
@@ -157,18 +156,18 @@ Loads release_loads() {
   return {
       {"waiting-kernel", [] { allocate_beside_waiting_kernel(kOneOff, 0.5); }},
       // Larger than the cached block, which would otherwise serve it.
-      {"waiting-kernel-earned", [] { allocate_beside_waiting_kernel(kEarned, 0.7); }},
+      {"waiting-kernel-earned", [] { allocate_beside_waiting_kernel(kLoop, 0.7); }},
       {"release-first", first_release},
       {"release-footprint", [] { release_because(0.4, exceed_footprint); }},
       {"release-idle", [] { release_because(0.4, stay_idle); }, {kEarlyIdleRelease}},
       {"release-empty-cache", [] { release_because(0.4, empty_cache); }},
       {"release-running-out", [] { release_because(0.6, run_out); }},
       {"pinned-idle", [] { launch_beside_idle_memory(kOneOff, Memory::pinned); }, {kEarlyIdleRelease}},
-      {"pinned-idle-earned", [] { launch_beside_idle_memory(kEarned, Memory::pinned); }, {kEarlyIdleRelease}},
-      {"managed-idle", [] { launch_beside_idle_memory(kEarned, Memory::managed); }, {kEarlyIdleRelease}},
+      {"pinned-idle-earned", [] { launch_beside_idle_memory(kLoop, Memory::pinned); }, {kEarlyIdleRelease}},
+      {"managed-idle", [] { launch_beside_idle_memory(kLoop, Memory::managed); }, {kEarlyIdleRelease}},
       {"release-default-pool", release_default_pool, {kEarlyIdleRelease}},
       {.name = "sync-beside-real-free", .run = synchronize_beside_real_free, .needs_gpu = true},
       {"evict-in-step", [] { evict_in_each_step(kOneOff); }},
-      {"evict-in-step-earned", [] { evict_in_each_step(kEarned); }},
+      {"evict-in-step-earned", [] { evict_in_each_step(kLoop); }},
       {"other-context", evict_beside_another_context}};
 }

@@ -68,7 +68,7 @@ void export_preallocated_block() {
 // The flag tells that a network card may touch the context's memory, so even a deferred free must wait.
 void free_under_sync_memops() {
   Trial trial;
-  allocate_and_free(kEarned, 1, 4 * kMiB);
+  allocate_and_free(kLoop, 1, 4 * kMiB);
   trial.observe("set flags", look_up<decltype(cuCtxSetFlags)>("cuCtxSetFlags")(CU_CTX_SYNC_MEMOPS));
   const CUdeviceptr block = allocate(4 * kMiB);
   trial.kernels().delay(trial.stream(), std::chrono::milliseconds(50));
@@ -92,7 +92,7 @@ void query_end_of_huge_block() {
 
 void unregister_freed_pinned_block() {
   Trial trial;
-  allocate_and_free(kEarned, 1, 2 * kMiB, Memory::pinned);
+  allocate_and_free(kLoop, 1, 2 * kMiB, Memory::pinned);
   const CUdeviceptr block = allocate(2 * kMiB, Memory::pinned);
   OK(release(block, Memory::pinned));
   trial.observe("unregister", cuMemHostUnregister(pointer_to(block)));

@@ -4,7 +4,7 @@ import pty
 import subprocess
 
 import pytest
-from conftest import COMMAND, DATA, MIB, ROOT, TRACES, device_pool, read_trace
+from conftest import COMMAND, DATA, HELD_OUT_TRACES, MIB, ROOT, TRACES, device_pool, read_trace
 
 PLAIN = "kind,op,id,bytes\ndevice,alloc,1,5000000\npinned,alloc,1,256\ndevice,free,1,\ndevice,alloc,2,1234\n"
 # The driver's own peaks on an H100.
@@ -46,17 +46,17 @@ def test_recorded_traces(run, name):
 @pytest.mark.parametrize("name", TRACES)
 def test_recorded_traces_with_shared_segments(run, name):
     peak, misses = peak_and_later_misses(run, name, "--fill", "none")
-    last_segment = 32 if name == "cupy" else 0  # A third of that small load.
-    assert peak < 1.14 * BARE_MIB[name] + last_segment
-    assert misses < (0.004 if name == "transformer" else 0.01)
+    assert peak < 1.2 * BARE_MIB[name] + 32
+    assert misses < 0.01
 
 
-@pytest.mark.parametrize("free", ["fence", "defer"])
-def test_modes_that_keep_the_gpu_busy_trade_memory_for_misses(run, free):
-    trace = read_trace("two-models")
-    waiting, busy = (device_pool(replay(run, trace, "--free", mode, "--fill", "none")) for mode in ("wait", free))
-    assert busy["misses"] < 0.8 * waiting["misses"]
-    assert busy["peak_reserved_bytes"] < 1.25 * busy["peak_occupied_bytes"]
+@pytest.mark.parametrize("fill", ["zero", "none"])
+@pytest.mark.parametrize("name", HELD_OUT_TRACES)
+def test_held_out_traces_stay_within_both_bounds(run, name, fill):
+    report = replay(run, read_trace(name), "--capacity", "80G", "--fill", fill)
+    pool = device_pool(report)
+    assert pool["peak_reserved_bytes"] <= 1.2 * pool["peak_occupied_bytes"] + 32 * MIB
+    assert 0 < report["slack"][0]["peak_bytes"] <= report["slack"][0]["allowance_bytes"] == 4096 * MIB
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
-// With the cache holding nearly all of the device, every call that needs memory must still succeed.
+// With all of the free memory in the cache, or as much as it may hold, every call that needs memory must
+// still succeed.
 #include <cublas_v2.h>
 
 #include <functional>
@@ -73,8 +74,6 @@ int main() {
       {"all that is said to be free", [&] { return cudaMalloc(&block, free_bytes() - 64 * kMiB); }}};
   for (const auto& [name, call] : calls) {
     const std::size_t before = free_bytes();
-    // The cache keeps only what has been asked for again.
-    fill_and_free();
     fill_and_free();
     observe("the cache counts as free", free_bytes() + 16 * kMiB > before);
     const int result = call();

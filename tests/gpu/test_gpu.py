@@ -37,7 +37,7 @@ def test_conformance(gpu):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("name", answer_cases("zeros", "copies", "pages", "sharing"))
+@pytest.mark.parametrize("name", answer_cases("capacity", "zeros", "copies", "pages", "sharing"))
 def test_answers(gpu, name):
     assert gpu.bare(program("answers"), name).stderr == ""
     assert gpu(program("answers"), name, strict="on").stderr == ""
@@ -109,8 +109,9 @@ def test_torch_fills_memory_again_and_again(gpu):
 
 
 @pytest.mark.alone
-def test_cache_never_causes_a_failure(gpu):
-    lines = gpu(program("pressure"), strict="on").stdout.splitlines()
+@pytest.mark.parametrize("cache_limit", ["auto", "none"])
+def test_cache_never_causes_a_failure(gpu, cache_limit):
+    lines = gpu(program("pressure"), strict="on", cache_limit=cache_limit).stdout.splitlines()
     assert [line for line in lines if not line.endswith((": 0 0 0", "counts as free: 1"))] == []
     assert len(lines) == 20
 

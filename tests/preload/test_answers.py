@@ -92,3 +92,10 @@ def test_the_default_pools_marks_survive_a_late_clear(run):
 
 def test_one_connection(run):
     passes(run, "an_upload_waits_for_no_other_streams_kernels", CUDA_DEVICE_MAX_CONNECTIONS=1, **STAGING)
+
+
+@unsanitized
+@pytest.mark.parametrize("name", answer_cases("capacity"))
+def test_memory_that_others_need(run, name):
+    assert run.bare(program("answers"), name, SIM_CARD=run.folder / "bare").stderr == ""
+    passes(run, name, SIM_CARD=run.folder / "card")

@@ -12,7 +12,7 @@ NOT_SUPPORTED = 801
 @pytest.mark.parametrize("error", [OUT_OF_MEMORY, NOT_SUPPORTED])
 def test_a_refused_release_waits_for_no_kernel(run, error):
     for at in itertools.count(1):
-        variables = {"SIM_FAIL_AT": at, "SIM_FAIL_WITH": error, "limit": "2G", "strict": "on"}
+        variables = {"SIM_FAIL_AT": at, "SIM_FAIL_WITH": error, "limit": "2G", "cache_limit": "1G", "strict": "on"}
         if run(program("scenarios"), "a_refused_release_waits_for_no_kernel", **variables).stdout == "complete\n":
             break
     assert at > 10

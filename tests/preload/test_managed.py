@@ -5,11 +5,11 @@ import json
 
 import jsonschema
 import pytest
-from conftest import DATA, LIBRARY, MIB, program, unsanitized
+from conftest import DATA, LARGE_CACHE, LIBRARY, MIB, program, unsanitized
 
 KEPT = {"idle_release": "off"}
-# Managed blocks over 64 MiB are cached only if they need no clearing.
-UNCLEARED = {"fill": "none", **KEPT}
+# Managed blocks over 64 MiB are cached only if they need no clearing, and the user allows a large cache.
+UNCLEARED = {"fill": "none", **KEPT, **LARGE_CACHE}
 
 
 @pytest.mark.parametrize(
@@ -21,9 +21,9 @@ UNCLEARED = {"fill": "none", **KEPT}
         ("managed_memory_is_the_drivers_until_the_first_free", {}),
         ("managed_memory_is_pooled_only_with_one_context", KEPT),
         ("every_kind_of_second_context_stops_managed_pooling", KEPT),
-        ("a_second_context_strands_no_managed_memory", KEPT),
+        ("a_second_context_strands_no_managed_memory", UNCLEARED),
         ("running_out_waits_for_no_managed_memory", KEPT),
-        ("cached_device_memory_yields_to_managed_memory", KEPT),
+        ("cached_device_memory_yields_to_managed_memory", KEPT | LARGE_CACHE),
         ("a_free_leaves_a_neighbour_its_advice", KEPT),
         ("idle_synchronizations_leave_the_default_pool_alone", KEPT),
         ("the_default_pool_reads_as_bare_before_a_synchronization", KEPT),
@@ -34,15 +34,15 @@ UNCLEARED = {"fill": "none", **KEPT}
         ("discarded_managed_blocks_go_back", {}),
         ("a_managed_peak_goes_back_at_once", {}),
         ("cached_managed_memory_yields_to_device_memory", UNCLEARED),
-        ("cached_managed_memory_reads_as_free", KEPT),
-        ("nothing_is_cached_beside_oversubscribed_managed_memory", {"limit": "64M", **KEPT}),
-        ("the_managed_cache_shrinks_when_the_device_fills", KEPT),
+        ("cached_managed_memory_reads_as_free", UNCLEARED),
+        ("nothing_is_cached_beside_oversubscribed_managed_memory", {"limit": "64M", **UNCLEARED}),
+        ("the_managed_cache_shrinks_when_the_device_fills", UNCLEARED),
         ("managed_cache_limit_of_40m", {"cache_limit": "40M", **KEPT}),
         ("idle_managed_memory_goes_back", {"idle_release": "50ms"}),
-        ("the_default_pool_keeps_what_is_asked_for_again", KEPT),
+        ("the_default_pool_keeps_what_the_allowance_has_room_for", KEPT),
         ("a_stream_ordered_peak_goes_back_at_once", KEPT),
-        ("queries_earn_the_default_pool_nothing", KEPT),
-        ("the_default_pool_yields_to_other_needs", KEPT),
+        ("a_query_sees_the_default_pool_empty", KEPT),
+        ("the_default_pool_yields_to_other_needs", KEPT | LARGE_CACHE),
         ("a_stream_ordered_allocation_waits_for_no_fence", KEPT),
         ("the_default_pool_empties_when_idle", {"idle_release": "50ms"}),
         ("the_default_pool_keeps_at_most_40m", {"cache_limit": "40M", **KEPT}),

@@ -1,4 +1,4 @@
-"""Processes that share one simulated card of 4 GiB. The first has earned a cache of 3 GiB."""
+"""Processes that share one simulated card of 4 GiB. The first has been allowed a cache of 3 GiB."""
 
 import signal
 import time
@@ -11,7 +11,7 @@ OUT_OF_MEMORY = 2
 
 @pytest.fixture
 def card(run):
-    return {"SIM_CARD": run.folder / "card", "report": "off"}
+    return {"SIM_CARD": run.folder / "card", "report": "off", "cache_limit": "none"}
 
 
 def ask(run, card, **variables):
@@ -25,7 +25,7 @@ def ask_until_heard(run, card, **variables):
 
 @pytest.mark.parametrize("variables", [{}, {"BY_STREAM": 1}])
 def test_a_neighbour_gives_back_its_cache(run, card, variables):
-    with run.stay(EARNED_MIB=3072, signal="off", **card | {"report": "first.json"}):
+    with run.stay(CACHED_MIB=3072, signal="off", **card | {"report": "first.json"}):
         assert ask_until_heard(run, card, **variables) == 0
     pool = device_pool(run.read("first.json"))
     assert pool["evictions"] > 0
@@ -34,18 +34,18 @@ def test_a_neighbour_gives_back_its_cache(run, card, variables):
 
 @pytest.mark.parametrize("who", ["asker", "holder"])
 def test_either_side_can_turn_it_off(run, card, who):
-    with run.stay(EARNED_MIB=3072, neighbours=who != "holder", **card):
+    with run.stay(CACHED_MIB=3072, neighbours=who != "holder", **card):
         assert ask(run, card, neighbours=who != "asker") == OUT_OF_MEMORY
 
 
 def test_a_process_on_another_card_is_left_alone(run, card):
-    with run.stay(EARNED_MIB=3072, report="first.json"), run.stay(EARNED_MIB=3072, neighbours="off", **card):
+    with run.stay(CACHED_MIB=3072, cache_limit="none", report="first.json"), run.stay(CACHED_MIB=3072, neighbours="off", **card):
         assert ask(run, card) == OUT_OF_MEMORY
     assert device_pool(run.read("first.json"))["evictions"] == 0
 
 
 def test_a_stopped_neighbour_does_no_harm_and_answers_again_later(run, card):
-    with run.stay(EARNED_MIB=3072, **card) as holder:
+    with run.stay(CACHED_MIB=3072, **card) as holder:
         holder.send_signal(signal.SIGSTOP)
         time.sleep(0.05)
         try:
@@ -59,5 +59,5 @@ def test_a_stopped_neighbour_does_no_harm_and_answers_again_later(run, card):
 def test_a_dead_neighbour_does_not_hide_a_live_one(run, card):
     with run.stay(**card) as dead:
         dead.kill()
-    with run.stay(EARNED_MIB=3072, **card):
+    with run.stay(CACHED_MIB=3072, **card):
         assert ask_until_heard(run, card) == 0

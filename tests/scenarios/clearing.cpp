@@ -194,7 +194,7 @@ SCENARIO(new_places_need_no_clear) {
 }
 
 SCENARIO(a_signal_handler_allocates_inside_a_clear) {
-  earn(8 * kMiB);
+  keep_cached(8 * kMiB);
   const CUdeviceptr block = allocate(8 * kMiB);
   std::signal(SIGUSR1, [](int) {
     for (int count = 0; count < 900; ++count) allocate(kMiB);

@@ -152,7 +152,7 @@ SCENARIO(a_block_taken_during_a_fork_reaches_the_child) {
   OK(pthread_atfork(
       [] { in_thread([] { *(late = pointer_to(allocate(16 * kMiB, Memory::pinned))) = 1; }).join(); },
       nullptr, nullptr));
-  earn(16 * kMiB, Memory::pinned);
+  keep_cached(16 * kMiB, Memory::pinned);
   OK(status_of_child([] { return *late == 1; }));
 }
 
@@ -164,7 +164,7 @@ SCENARIO(a_child_shares_pinned_memory) {
 }
 
 SCENARIO(a_child_gets_only_the_live_huge_pages) {
-  earn(16 * kMiB, Memory::pinned);
+  keep_cached(16 * kMiB, Memory::pinned);
   char* cached = pointer_to(allocate(16 * kMiB, Memory::pinned));
   char* live = pointer_to(allocate(kKiB, Memory::pinned));
   if (sim_calls("cuMemHostAlloc") != 0) std::_Exit(kExitSkipped);

@@ -12,32 +12,36 @@ long loop(std::size_t bytes, int steps = 20) {
 
 }  // namespace
 
-SCENARIO(the_default_pool_keeps_what_is_asked_for_again) {
+// A twentieth of the device, in the driver's pieces.
+constexpr std::size_t kMostKept = 192 * kMiB;
+
+SCENARIO(the_default_pool_keeps_what_the_allowance_has_room_for) {
   EXPECT_EQ(loop(64 * kMiB), 1);
-  EXPECT_EQ(loop(kGiB), 2);
-  EXPECT_EQ(sim_used(0), kGiB);
+  EXPECT_EQ(loop(kMostKept), 1);
+  loop(kGiB);
+  EXPECT_EQ(sim_used(0), kMostKept);
   std::uint64_t released = 0;
   OK(API(cupool_empty_cache)(&released));
-  EXPECT_EQ(released, kGiB);
+  EXPECT_EQ(released, kMostKept);
+  keep_cached(128 * kMiB);
+  loop(kGiB);
+  EXPECT_EQ(sim_used(0), kMostKept);
 }
 
 SCENARIO(a_stream_ordered_peak_goes_back_at_once) {
   CUdeviceptr live = 0;
   OK(cuMemAllocAsync(&live, 2 * kGiB, nullptr));
-  EXPECT_EQ(loop(256 * kMiB), 2);
+  EXPECT_EQ(loop(128 * kMiB), 1);
   OK(cuMemFreeAsync(live, nullptr));
   OK(cuCtxSynchronize());
-  EXPECT_EQ(sim_used(0), 256 * kMiB);
+  EXPECT_EQ(sim_used(0), kMostKept);
 }
 
-SCENARIO(queries_earn_the_default_pool_nothing) {
+SCENARIO(a_query_sees_the_default_pool_empty) {
   for (int step = 0; step < 20; ++step) {
     loop(100 * kMiB, 1);
     EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 0);
   }
-  loop(kGiB, 1);
-  // A synchronization that meets cupool's own thread at the pool leaves the trim to that thread.
-  eventually([] { return sim_used(0) == 128 * kMiB; });
 }
 
 SCENARIO(idle_synchronizations_leave_the_default_pool_alone) {

@@ -80,7 +80,7 @@ SCENARIO(any_failure_for_want_of_memory_is_retried) {
   OK(cuModuleGetFunction(&kernel, module, "delay"));
   for (const CUresult error :
        {CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_UNKNOWN}) {
-    earn(4 * kGiB);
+    keep_cached(4 * kGiB);
     OK(cuLaunchKernel(kernel, 100, error, 1, 1, 1, 1, 0, nullptr, &arguments, nullptr));
   }
   // A copy can be the first use of a thread's own stream, which the driver has to make.
@@ -90,7 +90,7 @@ SCENARIO(any_failure_for_want_of_memory_is_retried) {
   OK(cuMemFree(word));
   OK(API(cupool_empty_cache)(nullptr));
   // An error that has nothing to do with memory leaves the cache alone.
-  earn(kGiB);
+  keep_cached(kGiB);
   EXPECT_EQ(cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, &arguments, nullptr),
             CUDA_ERROR_INVALID_HANDLE);
   EXPECT_EQ(sim_used(0), kGiB);
@@ -102,7 +102,8 @@ SCENARIO(no_hook_is_a_cancellation_point) {
     OK(pthread_cancel(pthread_self()));
     CUdeviceptr refused = 0;
     for (const Memory kind : kBothKinds) {
-      earn(256 * kMiB, kind);
+      cache(256 * kMiB, kind);
+      keep_cached(16 * kMiB, kind);
       EXPECT_EQ(try_allocate(kind, 1024 * kGiB, refused), CUDA_ERROR_OUT_OF_MEMORY);
     }
     allocate(3 * kGiB);

@@ -10,7 +10,7 @@
 // One of the driver calls of an allocation that evicts fails. Prints "complete" if none was left to fail.
 SCENARIO(a_refused_release_waits_for_no_kernel) {
   const HeldStream held;
-  earn(500 * kMiB);
+  keep_cached(500 * kMiB);
   held.hold();
   CUdeviceptr block = 0;
   sim_arm(true);

@@ -56,7 +56,7 @@ SCENARIO(managed_memory_is_pooled_only_with_one_context) {
   OK(cuCtxPopCurrent(nullptr));
   expect_no_pooling();
   OK(cuCtxDestroy(other));
-  earn(4 * kMiB, kManaged);
+  keep_cached(4 * kMiB, kManaged);
   EXPECT_EQ(stats_of(kManaged).hits, 1);
 }
 
@@ -64,7 +64,7 @@ SCENARIO(every_kind_of_second_context_stops_managed_pooling) {
   begin_managed_pooling();
   const auto expect_pooling = [] {
     const std::uint64_t hits = stats_of(kManaged).hits;
-    earn(4 * kMiB, kManaged);
+    keep_cached(4 * kMiB, kManaged);
     EXPECT(stats_of(kManaged).hits > hits);
   };
   const GreenContext green;
@@ -79,7 +79,7 @@ SCENARIO(every_kind_of_second_context_stops_managed_pooling) {
 
 SCENARIO(a_second_context_strands_no_managed_memory) {
   begin_managed_pooling();
-  earn(kGiB, kManaged);
+  keep_cached(kGiB, kManaged);
   const HeldStream held;
   held.hold();
   create_context();
@@ -106,7 +106,7 @@ SCENARIO(running_out_waits_for_no_managed_memory) {
 
 SCENARIO(cached_device_memory_yields_to_managed_memory) {
   begin_managed_pooling();
-  earn(3 * kGiB);
+  keep_cached(3 * kGiB);
   allocate(3 * kGiB, kManaged);
   EXPECT_EQ(stats_of().cached_bytes, 0);
 }
@@ -183,7 +183,7 @@ SCENARIO(a_managed_peak_goes_back_at_once) {
 SCENARIO(cached_managed_memory_yields_to_device_memory) {
   begin_managed_pooling();
   for (const bool pooled : {true, false}) {
-    earn(kGiB, kManaged);
+    keep_cached(kGiB, kManaged);
     EXPECT_EQ(stats_of(kManaged).cached_bytes, kGiB);
     CUdeviceptr block = 0;
     OK(pooled ? cuMemAlloc(&block, 3500 * kMiB) : cuMemAllocAsync(&block, 3500 * kMiB, nullptr));
@@ -194,21 +194,21 @@ SCENARIO(cached_managed_memory_yields_to_device_memory) {
 
 SCENARIO(cached_managed_memory_reads_as_free) {
   begin_managed_pooling();
-  earn(kGiB, kManaged);
+  keep_cached(kGiB, kManaged);
   std::size_t free_bytes = 0;
   eventually([&] { return cuMemGetInfo(&free_bytes, nullptr) == CUDA_SUCCESS && free_bytes == 4 * kGiB; });
 }
 
 SCENARIO(nothing_is_cached_beside_oversubscribed_managed_memory) {
   begin_managed_pooling();
-  earn(512 * kMiB, kManaged);
+  keep_cached(512 * kMiB, kManaged);
   std::vector<CUdeviceptr> live(5);
   for (CUdeviceptr& block : live) block = allocate(kGiB, kManaged);
-  for (const std::size_t bytes : {4 * kKiB, 4 * kMiB, 512 * kMiB}) earn(bytes, kManaged);
+  for (const std::size_t bytes : {4 * kKiB, 4 * kMiB, 512 * kMiB}) cache(bytes, kManaged);
   EXPECT_EQ(sim_used(0), 5 * kGiB);
 
   for (const CUdeviceptr block : live) OK(cuMemFree(block));
-  earn(64 * kMiB, kManaged);
+  keep_cached(64 * kMiB, kManaged);
   EXPECT(stats_of(kManaged).cached_bytes != 0);
   // More than the device has.
   cache(5 * kGiB, kManaged);
@@ -216,22 +216,22 @@ SCENARIO(nothing_is_cached_beside_oversubscribed_managed_memory) {
 
 SCENARIO(the_managed_cache_shrinks_when_the_device_fills) {
   begin_managed_pooling();
-  earn(kGiB, kManaged);
+  keep_cached(kGiB, kManaged);
   allocate(2900 * kMiB);
   eventually([] { return stats_of(kManaged).cached_bytes == 0; });
 }
 
 SCENARIO(managed_cache_limit_of_40m) {
   begin_managed_pooling();
-  earn(64 * kMiB, kManaged);
+  cache(64 * kMiB, kManaged);
   EXPECT_EQ(sim_used(0), 0);
-  earn(32 * kMiB, kManaged);
+  keep_cached(32 * kMiB, kManaged);
   EXPECT_EQ(sim_used(0), 32 * kMiB);
 }
 
 SCENARIO(idle_managed_memory_goes_back) {
   begin_managed_pooling();
-  earn(4 * kMiB, kManaged);
+  keep_cached(4 * kMiB, kManaged);
   eventually([] { return sim_used(0) == 0; });
 }
 

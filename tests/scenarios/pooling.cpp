@@ -167,7 +167,7 @@ SCENARIO(a_free_synchronizes_once_after_a_launch) {
 
 // A network card may write to the block after its free.
 SCENARIO(memory_registered_for_rdma_is_never_reused) {
-  earn(4 * kMiB);
+  keep_cached(4 * kMiB);
   const CUdeviceptr block = allocate(4 * kMiB);
   const unsigned on = 1;
   OK(cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, block));

@@ -111,7 +111,7 @@ SCENARIO(cache_limit_of_40m) {
 
 SCENARIO(pinned_memory_is_not_rounded_up) {
   allocate(2089 * kMiB + 1, Memory::pinned);
-  EXPECT_EQ(sim_used(-1), 2090 * kMiB);
+  EXPECT_EQ(sim_used(-1), 2089 * kMiB + 4 * kKiB);
 }
 
 // On a device that needs a real free for it.
@@ -158,7 +158,7 @@ SCENARIO(preallocation_yields_to_need) {
 SCENARIO(kernel_waits_for_an_allocation) {
   const HeldStream held;
   const CUdeviceptr other = allocate(kKiB);
-  earn(500 * kMiB);
+  keep_cached(500 * kMiB);
   held.hold();
   std::thread blocked = in_thread([&] { OK(cuMemFree(other)); });
   allocate(900 * kMiB);

@@ -141,7 +141,7 @@ SCENARIO(early_signal) {
 SCENARIO(stay) {
   allocate(3 * kMiB);
   cache(64 * kMiB);
-  if (const char* earned = std::getenv("EARNED_MIB")) earn(std::stoul(earned) * kMiB);
+  if (const char* cached = std::getenv("CACHED_MIB")) keep_cached(std::stoul(cached) * kMiB);
   std::cout << "ready" << std::endl;
   pollfd input{STDIN_FILENO, POLLIN, 0};
   while (poll(&input, 1, -1) != 1) EXPECT_EQ(errno, EINTR);

@@ -31,7 +31,7 @@ class Launcher {
 
 SCENARIO(device_memory_goes_back_beside_a_waiting_kernel) {
   const HeldStream held;
-  earn(2500 * kMiB);
+  keep_cached(2500 * kMiB);
   held.hold();
   allocate(2600 * kMiB);
   EXPECT_EQ(sim_used(0), 2600 * kMiB);
@@ -41,7 +41,7 @@ SCENARIO(device_memory_goes_back_beside_a_waiting_kernel) {
 SCENARIO(device_memory_goes_back_on_request_and_when_idle) {
   const HeldStream held;
   const bool on_request = std::getenv("CUPOOL_IDLE_RELEASE") == nullptr;
-  earn(kGiB);
+  keep_cached(kGiB);
   held.hold();
   CUstream capturing = create_stream();
   OK(cuStreamBeginCapture(capturing, CU_STREAM_CAPTURE_MODE_GLOBAL));
@@ -57,7 +57,7 @@ SCENARIO(hopeless_calls_fail_beside_a_waiting_kernel) {
   const HeldStream held;
   allocate(3 * kGiB);
   cache(64 * kMiB);
-  earn(16 * kMiB, Memory::pinned);
+  keep_cached(16 * kMiB, Memory::pinned);
   held.hold();
   CUdeviceptr block = 0;
   EXPECT_EQ(cuMemAlloc(&block, 2 * kGiB), CUDA_ERROR_OUT_OF_MEMORY);
@@ -73,7 +73,11 @@ SCENARIO(a_growing_buffer_on_a_busy_gpu) {
     const std::size_t first = (kind == Memory::device ? 256 : 24) * kMiB;
     for (std::size_t bytes = first; bytes < 12 * first; bytes += bytes / 10) {
       const CUdeviceptr buffer = allocate(bytes, kind);
-      EXPECT(sim_used(device) < bytes + bytes / 8);
+      // The last buffer may be small enough to be cached, and cannot go back beside the launches.
+      const std::size_t cached = kind == Memory::pinned                   ? 64 * kMiB
+                                 : std::getenv("SIM_NO_POOLS") != nullptr ? 4 * kGiB / 20
+                                                                          : 0;
+      EXPECT(sim_used(device) < bytes + bytes / 8 + cached);
       OK(release(buffer, kind));
     }
     if (kind == Memory::device && std::getenv("SIM_NO_POOLS") == nullptr)
@@ -94,7 +98,7 @@ SCENARIO(a_pinned_release_is_the_wait_of_its_free) {
 SCENARIO(idle_pinned_memory_waits_for_a_pause_in_launches) {
   {
     const Launcher launcher;
-    earn(16 * kMiB, Memory::pinned);
+    keep_cached(16 * kMiB, Memory::pinned);
     sleep_ms(300);
     EXPECT_EQ(sim_used(-1), 16 * kMiB);
   }
@@ -119,7 +123,7 @@ SCENARIO(early_primary_release_leaves_other_contexts_open) {
   create_context();
   const HeldStream held;
   const CUdeviceptr block = allocate(kKiB);
-  earn(16 * kMiB, Memory::pinned);
+  keep_cached(16 * kMiB, Memory::pinned);
   held.hold();
   const long waits = sim_calls("cuEventSynchronize");
   std::thread waiting = in_thread([] { allocate(60 * kMiB, Memory::pinned); });

@@ -43,10 +43,11 @@ inline void cache(std::size_t bytes, Memory kind = Memory::device) {
   OK(release(allocate(bytes, kind), kind));
 }
 
-// Above a small floor, memory is kept only once it has been asked for again.
-inline void earn(std::size_t bytes, Memory kind = Memory::device) {
+// For a scenario that would prove nothing unless the block stayed in the cache.
+inline void keep_cached(std::size_t bytes, Memory kind = Memory::device) {
   cache(bytes, kind);
   cache(bytes, kind);
+  EXPECT(stats_of(kind).cached_bytes >= bytes);
 }
 
 template <typename Condition>

@@ -154,7 +154,7 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
     if (used + bytes > capacity) return CUDA_ERROR_OUT_OF_MEMORY;
     mapping = std::make_shared<Mapping>(bytes, used, kind == Kind::pinned);
     mapping->portable = flags != page_flags(kind, flags);
-    if (kind == Kind::pinned) pin(mapping->base, bytes);
+    if (kind == Kind::pinned) pin(mapping->base, size > kPage ? lead + size : bytes);
     if (kind == Kind::managed) madvise(mapping->base, bytes, MADV_DONTFORK);
     if (small || (size < kPage && lead == 0 && open_page.expired())) open_page = mapping;
     take_time(*mapping, kind);

@@ -16,7 +16,7 @@ inline void require(bool holds, const char* otherwise) {
   if (!holds) throw std::logic_error(otherwise);
 }
 
-class FakeSource : public SegmentSource, public Waiter, public Cleaner {
+class FakeSource : public SegmentSource, public SegmentSink, public Waiter, public Cleaner {
  public:
   explicit FakeSource(Bytes capacity) : capacity_(capacity) {}
 
@@ -29,6 +29,7 @@ class FakeSource : public SegmentSource, public Waiter, public Cleaner {
     // Segments touch, so a merge across them would show.
     const Address base = std::exchange(next_, next_ + round_up(size, kPage));
     ranges_[base] = size;
+    taken += size;
     if (kind == SegmentKind::direct) direct_.insert(base);
     peak_ = std::max(peak_, held_ += size);
     return {Outcome::ok, 0, base};
@@ -56,7 +57,6 @@ class FakeSource : public SegmentSource, public Waiter, public Cleaner {
     held_ -= range.size;
   }
   Bytes available(Bytes /*wanted*/) override { return capacity_ - held(); }
-  bool ask_neighbours(Nanoseconds deadline) override { return deadline != 0 && on_ask && on_ask(); }
   void settle(Effort effort) override {
     if (on_settle) on_settle(effort);
   }
@@ -83,10 +83,10 @@ class FakeSource : public SegmentSource, public Waiter, public Cleaner {
   std::function<void(Effort)> on_settle;
   std::function<bool()> on_await;
   std::function<bool(Bytes)> on_clear;
-  std::function<bool()> on_ask;
   std::function<void(Range)> on_release;
   std::function<bool(Urgency)> may_release;
   int refusals = 0;
+  Bytes taken = 0;
 
  private:
   std::mutex run_;
@@ -106,13 +106,19 @@ struct FakeSetup {
   std::optional<Quota> cache_limit;
   PoolConfig config{32 * kMiB};
   double fits_percent = kDefaultFitsPercent;
+  Bytes largest_cached = kUnlimited;
+  Neighbours* neighbours = nullptr;
 };
 
 struct FakePool {
   explicit FakePool(const FakeSetup& setup = {})
       : source(setup.capacity),
-        reclaimer({setup.capacity, setup.limit, setup.cache_limit, setup.fits_percent}),
-        pool(setup.config, budget) {}
+        broker(slack_share(setup.fits_percent).of(setup.capacity), setup.neighbours),
+        budget({setup.capacity, setup.limit, setup.cache_limit, setup.fits_percent, setup.largest_cached},
+               broker.allowance()),
+        pool(setup.config, budget) {
+    broker.join(cache);
+  }
 
   Address allocate(Bytes bytes) { return allocator.allocate({bytes}).address; }
   void free(Address address) {
@@ -128,10 +134,11 @@ struct FakePool {
   [[nodiscard]] Counters counters() const { return pool.sums().counters; }
 
   FakeSource source;
-  Reclaimer reclaimer;
-  Budget& budget = reclaimer.budget();
+  Broker broker;
+  Budget budget;
   Pool pool;
-  Allocator allocator{{pool, source, source, nullptr, &source}, reclaimer};
+  PoolCache cache{pool, source, source, broker};
+  Allocator allocator{cache, source, &source};
 };
 
 }  // namespace cupool

@@ -57,7 +57,7 @@ class PoolModel {
       case 6:
       case 7:
       case 8:
-        allocate(&stream);
+        allocate(pinned_ ? nullptr : &stream);
         break;
       case 9:
       case 10:
@@ -68,7 +68,7 @@ class PoolModel {
       case 13:
       case 14:
       case 15:
-        free_later(&stream);
+        free_later(pinned_ ? nullptr : &stream);
         break;
       case 16:
         free_later(nullptr);
@@ -96,6 +96,10 @@ class PoolModel {
     check_figures();
     require(fake_.source.held() == fake_.budget.held() && fake_.source.peak() <= fake_.budget.limit(),
             "the budget is off");
+    const ArenaTotals totals = fake_.pool.snapshot().arena.totals();
+    require(leasing_ || fake_.broker.allowance().charged() ==
+                            fake_.budget.charge_for({totals.cached, 0, totals.at_risk}),
+            "the charge is off");
   }
 
   Counters counters() { return fake_.counters(); }
@@ -135,6 +139,9 @@ class PoolModel {
                     .frees_wait = choose_(2) != 0,
                     .idle_release = std::chrono::milliseconds(5),
                     .clears = choose_(2) == 0};
+    if (choose_(2) == 0) setup.fits_percent = 50;
+    if (choose_(2) == 0) setup.largest_cached = 32 * kMiB;
+    setup.config.rounds_to_pages = !pinned_;
     if (leasing_) setup.config.lease_threshold = 0;
     return setup;
   }
@@ -295,8 +302,8 @@ class PoolModel {
     const std::uint64_t choice = choose_(40);
     if (choice < 10) stream = {next_lane_++, {}};
     if (choice >= 10 && choice < 14) synchronize_all();
-    if (choice == 14) fake_.reclaimer.evict(Budget::kUnlimited, Urgency::now, nullptr);
-    if (choice == 16) fake_.reclaimer.evict(choose_(64) * kMiB, Urgency::quietly, nullptr);
+    if (choice == 14) fake_.broker.give_back({.urgency = Urgency::now});
+    if (choice == 16) fake_.broker.give_back({.bytes = choose_(64) * kMiB});
     if (choice == 17) {
       fake_.pool.seal_segments();
       for (const auto& [address, size] : live_) {
@@ -310,13 +317,13 @@ class PoolModel {
       for (std::vector<Range>* ranges : {&exported_, &sealed_, &soiled_, &being_cleared_}) ranges->clear();
       occupied_.clear();
     }
-    fake_.pool.advance_time(time_ += choose_(4'000'000));
-    fake_.allocator.trim(Urgency::quietly);
+    fake_.broker.tend(time_ += choose_(4'000'000));
   }
 
   Choose choose_;
   const bool leasing_ = choose_(3) == 0;
   const bool exporting_ = choose_(2) == 0;
+  const bool pinned_ = choose_(4) == 0;  // No such block is allocated or freed on a stream.
   FakePool fake_;
   std::set<std::uint64_t> serials_;
   Bytes peak_ = 0;

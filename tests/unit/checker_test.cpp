@@ -20,7 +20,7 @@ struct Vandal {
 
   Block& block(std::size_t at) { return state.arena.blocks()[ids.at(at)]; }
   Segment& segment() { return state.arena.segments_[block(0).segment]; }
-  Segment& empty_segment() { return state.arena.segments_[state.arena.oldest_cached()]; }
+  Segment& empty_segment() { return state.arena.segments_[state.arena.empty(SegmentKind::pooled).head]; }
   ArenaTotals& totals() { return state.arena.totals_; }
   void unindex_free_run() { state.arena.index_.remove(state.arena.blocks(), block(1), segment()); }
   void unlist_empty_segment() { state.arena.empty_ = {}; }

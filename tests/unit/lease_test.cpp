@@ -83,7 +83,7 @@ TEST_CASE("deferred frees in a lease stay out of use until their lane passes, an
     CHECK(block == first + at * 4 * kKiB);
     fake.pool.defer_free(fake.begin_leased_free(block), kContextLane);
   }
-  CHECK(fake.reclaimer.reclaimable() == 40 * kKiB);
+  CHECK(fake.broker.releasable() == 40 * kKiB);
   fake.pool.pass({kContextLane, too_early});
   CHECK(fake.counters().global_reuses == 0);
   fake.pool.pass({kContextLane, fake.pool.pending().now});

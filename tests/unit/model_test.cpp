@@ -30,7 +30,7 @@ TEST_CASE("threads share a pool under a limit while it is checked and trimmed") 
   std::thread meddler([&] {
     while (!done) {
       fake.check();
-      fake.reclaimer.evict(8 * kMiB, Urgency::now, nullptr);
+      fake.broker.give_back({8 * kMiB, Urgency::now});
     }
   });
   std::vector<std::thread> threads;

@@ -29,8 +29,7 @@ TEST_CASE("a free merges both neighbours") {
 }
 
 TEST_CASE("no block starts 4 GiB into a segment") {
-  FakePool fake;
-  fake.free(fake.allocate(6 * kGiB));
+  FakePool fake({.cache_limit = Quota{kUnlimited, {}}});
   const Address huge = fake.allocate(6 * kGiB);
   fake.free(huge);
   CHECK(fake.allocate(6 * kGiB - 100 * kMiB) == huge);
@@ -59,7 +58,7 @@ TEST_CASE("a program that just fits bare still fits") {
   for (const bool by_limit : {false, true}) {
     for (const Bytes size : {6 * kMiB, 18 * kMiB, 34 * kMiB, 700 * kMiB}) {
       FakePool fake(by_limit ? FakeSetup{.limit = Quota{kCapacity, {}}} : FakeSetup{kCapacity});
-      for (const Bytes earned : {6 * kGiB, 6 * kGiB, 3 * kGiB, 3 * kGiB}) fake.free(fake.allocate(earned));
+      for (const Bytes cached : {6 * kGiB, 6 * kGiB, 3 * kGiB, 3 * kGiB}) fake.free(fake.allocate(cached));
       Bytes left = kCapacity;
       for (; left >= 6 * kGiB + size; left -= size) REQUIRE(fake.allocate(size) != 0);
       REQUIRE(fake.allocate(5 * kGiB) != 0);
@@ -74,7 +73,7 @@ TEST_CASE("idle segments go back, oldest first, and preallocated ones stay") {
   fake.allocator.preallocate(std::vector<BlockBatch>{{1, 8 * kMiB}});
   const auto held_after = [&](Nanoseconds seconds) {
     fake.pool.advance_time(seconds * 1'000'000'000);
-    fake.allocator.trim(Urgency::quietly);
+    fake.cache.trim(Urgency::quietly);
     return fake.source.held() / kMiB;
   };
   fake.free(blocks[0]);
@@ -142,23 +141,37 @@ TEST_CASE("at the bound, work is reordered only if the oldest frees do not finis
   }
 }
 
+namespace {
+
+struct Others final : Neighbours {
+  Claims show_claim(Bytes /*bytes*/) override { return {}; }
+  Bytes releasable() override { return 0; }
+  bool ask(Asking /*asking*/, Nanoseconds /*deadline*/) override { return on_ask(); }
+
+  std::function<bool()> on_ask;
+};
+
+}  // namespace
+
 TEST_CASE("after the neighbours, the driver is asked again only if there is more room") {
-  FakePool fake;
+  Others others;
+  FakePool fake({.neighbours = &others});
   const Range neighbours{fake.source.acquire(60 * kGiB, SegmentKind::direct).base, 60 * kGiB};
-  fake.source.on_ask = [] { return true; };
+  others.on_ask = [] { return true; };
   CHECK(fake.allocate(40 * kGiB) == 0);
   CHECK(fake.source.refusals == 1);
 
-  fake.source.on_ask = [&] { return fake.source.forget(neighbours), true; };
+  others.on_ask = [&] { return fake.source.forget(neighbours), true; };
   CHECK(fake.allocate(40 * kGiB) != 0);
 }
 
 TEST_CASE("memory that cupool can do without is left to an allocation that has run out") {
-  FakePool fake;
+  Others others;
+  FakePool fake({.neighbours = &others});
   const Request ring{32 * kMiB};
   std::vector<Address> rings_taken_meanwhile;
   fake.source.acquire(60 * kGiB, SegmentKind::direct);
-  fake.source.on_ask = [&] {
+  others.on_ask = [&] {
     rings_taken_meanwhile.push_back(fake.allocator.allocate_if_there_is_room(ring, true));
     return false;
   };

@@ -15,7 +15,7 @@ class Adversary {
   Adversary(unsigned seed, const FakeSetup& setup, Bytes room)
       : random_(seed), fake_(setup), room_(room), allowed_(Quota{0, setup.fits_percent}.of(room)) {}
 
-  // Earns the cache large segments, gets small blocks put into them, and then asks for all that it may.
+  // Fills the cache with large segments, gets small blocks put into them, and then asks for all that it may.
   void round() {
     const Bytes large = size_between(8 * kMiB, room_ / 8);
     for (int again = 0; again < 3; ++again) free_all(fill(large, large));
@@ -84,7 +84,7 @@ class Adversary {
 }  // namespace
 
 TEST_CASE("a program within its share never runs out, whatever the order of its frees") {
-  for (const double share : {90.0, 70.0, 98.0, 100.0}) {
+  for (const double share : {95.0, 70.0, 98.0, 100.0}) {
     double worst = 0;
     for (unsigned seed = 1; seed <= 6; ++seed) {
       INFO("share " << share << ", seed " << seed);
@@ -106,12 +106,13 @@ TEST_CASE("the share is of what is available, and holds across the pools of a de
   FakePool fake({8 * kGiB});
   const Range others{fake.source.acquire(4 * kGiB, SegmentKind::direct).base, 4 * kGiB};
   Pool second({32 * kMiB}, fake.budget);
-  Allocator allocator({second, fake.source, fake.source}, fake.reclaimer);
+  PoolCache cache(second, fake.source, fake.source, fake.broker);
+  Allocator allocator(cache, fake.source);
   for (int block = 0; block < 500; ++block) {
     fake.allocate(2 * kMiB);
     allocator.allocate({2 * kMiB});
   }
   const Bytes at_risk = fake.totals().at_risk + second.sums().totals.at_risk;
-  CHECK(at_risk <= others.size / 10);
-  CHECK(at_risk > others.size / 20);
+  CHECK(at_risk <= others.size / 20);
+  CHECK(at_risk > others.size / 40);
 }

@@ -1,4 +1,4 @@
-#include "shim/sources/page_state.h"
+#include "shim/memory/page_state.h"
 
 #include <sys/syscall.h>
 

@@ -1,20 +1,32 @@
-#include "shim/sources/default_pool.h"
+#include "shim/caches/default_pool.h"
 
 #include <cstring>
 #include <utility>
 
+#include "pool/base/wait.h"
+#include "pool/policy/retention.h"
 #include "shim/base/process.h"
-#include "shim/sources/driver_source.h"
 #include "shim/sync/contexts.h"
 #include "shim/sync/own_work.h"
 
 namespace cupool {
 
-DefaultPool::DefaultPool(CUdevice device, const Budget& budget)
+namespace {
+
+// The driver gives this much back in under 3 ms, which some later call may have to wait for.
+constexpr Bytes kMostKept = kGiB;
+
+}  // namespace
+
+DefaultPool::DefaultPool(CUdevice device, Broker& broker, const Budget& device_pools)
     : device_(device),
-      budget_(budget),
-      clears_(settings().fill != Fill::none),
-      policy_(settings().segment_size, settings().idle_release) {}
+      broker_(broker),
+      device_pools_(device_pools),
+      budget_({.capacity = device_pools.capacity(),
+               .cache_limit = settings().cache_limit,
+               .largest_cached = kMostKept},
+              broker.allowance()),
+      clears_(settings().fill != Fill::none) {}
 
 bool DefaultPool::set_threshold(cuuint64_t bytes) {
   return driver::cuMemPoolSetAttribute(handle_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &bytes) == CUDA_SUCCESS;
@@ -33,7 +45,7 @@ bool DefaultPool::raise() {
       wanted && (std::exchange(restore_failed_, false) || figure(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) == 0);
   // The state comes first, so that no query sees the raised threshold.
   state_ = ours ? State::raised : State::left_alone;
-  if (ours && !set_threshold(Budget::kUnlimited)) state_ = State::left_alone;
+  if (ours && !set_threshold(kUnlimited)) state_ = State::left_alone;
   return raised();
 }
 
@@ -41,7 +53,7 @@ Bytes DefaultPool::trim(Bytes held, Bytes most) {
   const NoCancellation uncancelled;
   driver::cuMemPoolTrimTo(handle_, most);
   const Bytes left = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
-  if (left < held) DriverSource::note_return();
+  if (left < held) broker_.note_return();
   return left;
 }
 
@@ -52,11 +64,36 @@ void DefaultPool::take_note_of_synchronizations() {
   synchronized_ = false;
 }
 
-// A long trim on one device must not hold up the synchronizations of all.
-bool DefaultPool::try_to_trim() {
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (lock && raised()) trim_to_allowance();
-  return lock.owns_lock();
+void DefaultPool::trim_after_synchronization() {
+  // Only another thread's trim of a large peak holds the lock for longer. That must not hold up the
+  // synchronizations of every device.
+  constexpr std::chrono::milliseconds kLongestLook(3);
+  std::unique_lock lock(mutex_, std::defer_lock);
+  if (!wait_until(deadline_in(kLongestLook), [&] { return lock.try_lock(); }) || !raised())
+    return leave_synchronization_for_later();
+  const RelaxedCapture relaxed;
+  const auto overflows = [this] {
+    const Bytes used = figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+    return figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) >= used + charged_ + kPoolPiece;
+  };
+  if (latest_ == Latest::free || overflows()) return trim_to_allowance();
+  leave_synchronization_for_later();
+}
+
+void DefaultPool::charge(Bytes bytes) {
+  budget_.change({.cached = charged_, .slack = charged_}, {.cached = bytes, .slack = bytes});
+  charged_ = bytes;
+}
+
+// The charge comes before the look at the allowance, so that this or another thread's free sees the excess.
+Bytes DefaultPool::take_allowance(Bytes wanted) {
+  wanted = std::min({wanted, budget_.largest_cached(), device_pools_.headroom(),
+                     beyond(device_pools_.cache_limit(), device_pools_.cached())});
+  broker_.claim(budget_.charge_for({.cached = beyond(wanted, charged_)}));
+  charge(std::min(wanted, beyond(charged_ + wanted, budget_.excess({.cached = wanted}))));
+  charge(beyond(charged_, budget_.excess()));
+  if (charged_ < wanted) broker_.note_crowded();
+  return charged_;
 }
 
 // All that is kept has to be cleared, so it is no more than the program has used since the last clear.
@@ -124,14 +161,15 @@ void DefaultPool::trim_to_allowance() {
   const RelaxedCapture relaxed;
   scrubber_.let_go(handle_, false);
   const Bytes held = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
-  policy_.note_held(held);
-  const Bytes under_cache_limit = budget_.cache_limit() - std::min(budget_.cache_limit(), budget_.cached());
   const Bytes used = figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
-  const Bytes allowance = std::min({policy_.allowance(), under_cache_limit, budget_.headroom(),
-                                    clears_ ? worth_clearing(held, used) : held});
-  const Bytes left = held > used + allowance ? trim(held, used + allowance) : held;
-  policy_.note_trimmed_to(left);
-  kept_ = left - std::min(left, used) + scrubber_.bytes_held();
+  const Bytes allowance = take_allowance(clears_ ? worth_clearing(held, used) : beyond(held, used));
+  // The driver keeps at least what it is told to, in whole pieces.
+  const Bytes most = (used + allowance) / kPoolPiece * kPoolPiece;
+  const Bytes left = held > used + allowance ? trim(held, most) : held;
+  charge(std::min(allowance, beyond(left, used)));
+  budget_.note_peak_slack();
+  may_overflow_ = left >= charged_ + kPoolPiece;
+  kept_ = beyond(left, used) + scrubber_.bytes_held();
   holds_old_bytes_ = clears_ && allowance != 0 && left > used;
 }
 
@@ -145,23 +183,27 @@ Bytes DefaultPool::release_all(bool urgent) {
   Latest synchronization = Latest::synchronization;
   latest_.compare_exchange_strong(synchronization, Latest::trim);
   const Bytes left = held != 0 ? trim(held, 0) : 0;
-  policy_.note_held(left);
+  charge(0);
+  may_overflow_ = left != 0;
   holds_old_bytes_ = false;
-  return held - std::min(held, left);
+  // The scrubber's own trim counts too.
+  if (left < held) broker_.note_return();
+  return beyond(held, left);
 }
 
-Bytes DefaultPool::empty() {
-  if (!raised()) return 0;
+Bytes DefaultPool::give_back(const Demand& /*demand*/) {
+  if (!raised() || OwnWork::under_way_on_this_thread()) return 0;
   const std::scoped_lock lock(mutex_);
   return release_all(true);
 }
 
-void DefaultPool::tend(Nanoseconds now) {
+void DefaultPool::tend(Nanoseconds now, bool crowded) {
   if (!raised()) return;
   const std::scoped_lock lock(mutex_);
   if (raised() && latest_ == Latest::synchronization) trim_to_allowance();
-  policy_.advance(now, used_.exchange(false));
-  if (policy_.idle() && kept() != 0) release_all(false);
+  if (used_.exchange(false)) used_at_ = now;
+  const bool is_idle = used_at_ < idle_before(now, settings().idle_release, crowded);
+  if (kept() != 0 && (is_idle || budget_.excess() != 0)) release_all(false);
   const RelaxedCapture relaxed;
   scrubber_.let_go(handle_, false);
 }

@@ -1,10 +1,11 @@
-#include "shim/sources/pool_scrubber.h"
+#include "shim/caches/pool_scrubber.h"
 
 #include <utility>
 
+#include "pool/base/wait.h"
 #include "pool/heap/block.h"
+#include "shim/base/no_cancellation.h"
 #include "shim/interpose/scopes.h"
-#include "shim/sources/driver_source.h"
 
 namespace cupool {
 
@@ -63,14 +64,11 @@ void PoolScrubber::free_block(CUmemoryPool pool, bool keeps_memory) {
   reset_mark(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
   // Only a synchronization lets a trim have the memory. A free that takes longer than this is behind a fence.
   constexpr std::chrono::microseconds kLongestFree(50);
-  const Nanoseconds deadline = deadline_in(kLongestFree);
-  bool busy = is_busy();
-  while (busy && monotonic_now() < deadline) busy = is_busy();
-  if (!busy) driver::cuStreamSynchronize(stream);
+  if (wait_until(deadline_in(kLongestFree), [this] { return !is_busy(); }))
+    driver::cuStreamSynchronize(stream);
   if (keeps_memory) return;
   // What the pool has grown by must not stay in its mark.
   driver::cuMemPoolTrimTo(pool, 0);
-  DriverSource::note_return();
   reset_mark(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
 }
 

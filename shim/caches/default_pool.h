@@ -1,7 +1,7 @@
 // The driver's default pool of a device, from which cudaMallocAsync is served.
 //
 // The driver empties that pool at every synchronization. cupool raises its release threshold and trims it
-// itself, by the rules of its own cache. The program is shown the pool as it would be bare, so what the
+// itself, to what the allowance has room for. The program is shown the pool as it would be bare, so what the
 // driver would have released is cleared before the next allocation.
 #pragma once
 
@@ -9,16 +9,24 @@
 #include <mutex>
 
 #include "pool/cache/budget.h"
-#include "pool/policy/outside_cache.h"
+#include "pool/reclaim/broker.h"
+#include "shim/caches/pool_scrubber.h"
 #include "shim/interpose/cuda_api.h"
-#include "shim/sources/pool_scrubber.h"
 
 namespace cupool {
 
-class DefaultPool {
+class DefaultPool final : public Cache {
  public:
-  // What is kept stays within the limits of `budget`, beside what that holds.
-  DefaultPool(CUdevice device, const Budget& budget);
+  // What is kept stays within the user's limits, beside what the device's own pools hold.
+  DefaultPool(CUdevice device, Broker& broker, const Budget& device_pools);
+
+  Bytes give_back(const Demand& demand) override;
+  // Live blocks keep whole pieces in the pool, so only a trim shows how much can go.
+  std::optional<Bytes> releasable() override {
+    return may_keep_any() ? std::nullopt : std::optional(Bytes{0});
+  }
+  void tend(Nanoseconds now, bool crowded) override;
+  Budget& budget() { return budget_; }
 
   // Call before each allocation from any pool.
   void prepare_allocation() {
@@ -33,21 +41,17 @@ class DefaultPool {
     if (raised() && latest_.load(std::memory_order_relaxed) != Latest::free) latest_ = Latest::free;
   }
   // Call where the driver would have emptied the pool. Looking at it costs as much as an idle
-  // synchronization, so only the first after a free does. What finishes later is left to cupool's own thread.
+  // synchronization, so that is done only if there may be something to trim.
   void note_synchronization() {
+    if (!raised()) return;
     const Latest latest = latest_.load(std::memory_order_relaxed);
-    if (!raised() || (latest == Latest::synchronization && synchronized_.load() == clears_)) return;
-    if (latest == Latest::free && try_to_trim()) return;
-    latest_ = Latest::synchronization;
-    synchronized_ = clears_;
+    if (latest == Latest::free || may_overflow_.load(std::memory_order_relaxed)) {
+      trim_after_synchronization();
+    } else if (latest != Latest::synchronization || synchronized_.load() != clears_) {
+      leave_synchronization_for_later();
+    }
   }
-  // Call from time to time on cupool's own thread.
-  void tend(Nanoseconds now);
 
-  // Gives the bytes released.
-  Bytes empty();
-  // The same, but only if it holds something that the driver would have released by now.
-  Bytes empty_as_if_bare() { return may_keep_any() ? empty() : 0; }
   // What it held, when last looked at, that the driver would have released.
   [[nodiscard]] Bytes kept() const { return kept_.load(); }
   // Makes the program's own query of an attribute.
@@ -67,7 +71,17 @@ class DefaultPool {
   enum class Latest : std::uint8_t { trim, free, synchronization };
 
   [[gnu::noinline]] bool raise();
-  [[gnu::noinline]] bool try_to_trim();
+  [[gnu::noinline]] void trim_after_synchronization();
+  void leave_synchronization_for_later() {
+    latest_ = Latest::synchronization;
+    synchronized_ = clears_;
+  }
+  // Empties the pool if it holds something that the driver would have released by now.
+  void empty_as_if_bare() {
+    if (may_keep_any()) give_back({});
+  }
+  Bytes take_allowance(Bytes wanted);
+  void charge(Bytes bytes);
   void take_note_of_synchronizations();
   void trim_to_allowance();
   [[gnu::noinline]] void clear_or_empty();
@@ -82,7 +96,9 @@ class DefaultPool {
   static inline constinit std::atomic<bool> programs_own = false;
 
   const CUdevice device_;
-  const Budget& budget_;
+  Broker& broker_;
+  const Budget& device_pools_;
+  Budget budget_;
   const bool clears_;
   std::atomic<State> state_ = State::untouched;
   std::atomic<CUmemoryPool> handle_ = nullptr;
@@ -92,8 +108,11 @@ class DefaultPool {
   // A synchronization sets this without the lock, and the lock's holder moves it to `holds_old_bytes_`.
   std::atomic<bool> synchronized_ = false;
   std::atomic<bool> holds_old_bytes_ = false;  // Changed only under the lock.
-  std::mutex mutex_;                           // For the policy, and for every change of the driver's pool.
-  OutsideCache policy_;
+  // The pool holds more than is charged, which a free that has not finished yet could leave unused.
+  std::atomic<bool> may_overflow_ = false;
+  std::mutex mutex_;  // For every change of the driver's pool, and for what follows.
+  Bytes charged_ = 0;
+  Nanoseconds used_at_ = 0;
   bool restore_failed_ = false;
   PoolScrubber scrubber_;
   unsigned synchronizations_to_sit_out_ = 0;

@@ -1,0 +1,95 @@
+#include "shim/serve/admission.h"
+
+#include "shim/base/log.h"
+#include "shim/base/process.h"
+#include "shim/interpose/scopes.h"
+#include "shim/life/neighbours.h"
+#include "shim/life/services.h"
+#include "shim/memory/forks.h"
+#include "shim/memory/ipc_handle.h"
+#include "shim/memory/managed_reuse.h"
+
+namespace cupool {
+namespace {
+
+constinit std::atomic<bool> serving = true;
+
+[[gnu::cold, gnu::noinline]] void log_first_violations(Pool& pool) {
+  static constinit std::atomic<bool> logged = false;
+  const std::vector<std::string> violations = pool.take_violations();
+  if (violations.empty() || logged.exchange(true)) return;
+  log_violations(violations);
+  end_if_strict(kExitInconsistent);
+}
+
+bool pools_managed_memory(CudaPool& pool, Bytes bytes) {
+  if (!settings().managed || !can_pool_managed_memory(pool.context())) return false;
+  // The rest is about speed, and only pooled blocks are poisoned.
+  if (settings().fill == Fill::poison) return true;
+  // A clear faults in the pages that the program never touched. Up to this size, it is still about as fast as
+  // the driver's own allocation and free once they are in.
+  constexpr Bytes kLargestCleared = 64 * kMiB;
+  if (settings().fill == Fill::zero && bytes > kLargestCleared) return false;
+  // Before the first free there is nothing to reuse. Blocks that stay then lie as they do bare, which decides
+  // how often the driver's own reuse faults if cupool steps aside.
+  return pool.pool().frees().finished != 0 && !caches_of(pool.context().device()).is_being_queried() &&
+         reuse_of_managed_memory_pays(bytes);
+}
+
+}  // namespace
+
+bool stop_serving() { return serving.exchange(false); }
+
+Context* context_to_serve() {
+  Context* context = serving.load(std::memory_order_relaxed) ? current_context() : nullptr;
+  if (context != nullptr) start_services();
+  return context;
+}
+
+Admission admit() {
+  if (!serving.load(std::memory_order_relaxed)) return {};
+  if (settings().pool == PoolMode::on) {
+    const CUresult verdict = driver_verdict();
+    // The verdict has invalidated the capture, so the driver would answer a second call differently.
+    if (verdict == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) return {nullptr, verdict};
+    if (verdict != CUDA_SUCCESS) return {};
+  }
+  return {context_to_serve()};
+}
+
+CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags) {
+  const PoolIdentity identity = identity_for(context, kind, host_flags);
+  if (CudaPool* pool = find_pool(context, identity)) return pool;
+  const bool pooling = settings().pool == PoolMode::on;
+  if (pooling && traits_of(kind).exportable && settings().carve &&
+      check_ipc_layout(context) == IpcLayout::unchecked)
+    return nullptr;
+  if (pooling && traits_of(kind).on_host) watch_for_forks();
+  CudaPool& added = add_pool(context, identity);
+  if (!added.traits().on_host) answer_neighbours();
+  return &added;
+}
+
+void note_unpooled(Way way) noexcept {
+  try {
+    const Context* context = context_to_serve();
+    if (context == nullptr || way != Way::stream_ordered || settings().pool != PoolMode::on) return;
+    if (caches_of(context->device()).default_pool.note_allocation()) answer_neighbours();
+  } catch (const std::exception&) {
+    return;  // The program has its memory, and the next call tries again.
+  }
+}
+
+void act_on_violations(Pool& pool) {
+  if (pool.config().always_check) log_first_violations(pool);
+}
+
+bool is_left_to_the_driver(CudaPool& pool, Bytes bytes) {
+  if (settings().pool == PoolMode::observe) return true;
+  if (pool.traits().migrates) return !pools_managed_memory(pool, bytes);
+  // The handle of its segment would show an importer another size.
+  return !pool.pool().config().carve && bytes > kLargestSmall && bytes % kPage != 0 &&
+         ipc_layout() == IpcLayout::unknown;
+}
+
+}  // namespace cupool

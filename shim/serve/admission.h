@@ -1,0 +1,42 @@
+// Decides whether a call is cupool's to serve, and which pool serves it.
+#pragma once
+
+#include "shim/base/activity.h"
+#include "shim/memory/pools.h"
+#include "shim/sync/contexts.h"
+
+namespace cupool {
+
+// From now on new allocations go to the driver. True the first time.
+bool stop_serving();
+
+struct Admission {
+  Context* context = nullptr;       // Null: the call is the driver's.
+  CUresult refusal = CUDA_SUCCESS;  // An answer that the driver has already given.
+};
+
+// The current context, with cupool's threads started. Null once cupool has stopped serving.
+Context* context_to_serve();
+// Decides whether the calling thread's allocation is cupool's to serve.
+Admission admit();
+
+// The pool for a call in this context, and with it the threads that pools need. Null if none can be made yet.
+CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags = 0);
+// Whether the pool only counts this block, which the driver allocates.
+bool is_left_to_the_driver(CudaPool& pool, Bytes bytes);
+
+// Starts what a report needs, and for stream-ordered memory has the driver's pool keep what is freed.
+void note_unpooled(Way way) noexcept;
+
+// For a call that gets memory from the driver, and that no pool serves.
+template <typename Call>
+CUresult obtain_unpooled(Way way, Bytes bytes, Call call) {
+  const CUresult result = counted(way, bytes, call);
+  if (result == CUDA_SUCCESS) note_unpooled(way);
+  return result;
+}
+
+// For CUPOOL_CHECK=always, after an operation on the pool.
+void act_on_violations(Pool& pool);
+
+}  // namespace cupool
