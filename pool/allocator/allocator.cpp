@@ -193,7 +193,14 @@ Allocation Allocator::grow(const Request& request, const Growth& growth) {
   PoolCache::Transit transit(cache_);
   if (!budget.hold(growth.segment)) return refuse(Outcome::over_limit);
   const Nanoseconds start = monotonic_now();
-  const Acquired acquired = source_.acquire(growth.segment, growth.kind);
+  Acquired acquired;
+  try {
+    acquired = source_.acquire(growth.segment, growth.kind);
+  } catch (const std::bad_alloc&) {
+    budget.refund(growth.segment);
+    budget.return_risk(growth.risk);
+    throw;
+  }
   pool_.count(&Counters::driver_allocation_ns, monotonic_now() - start);
   pool_.count(&Counters::driver_allocations);
   if (acquired.outcome != Outcome::ok) {

@@ -26,6 +26,11 @@ inline bool add_within(std::atomic<Bytes>& sum, Bytes bytes, Bytes most) {
   return true;
 }
 
+inline void raise_to(std::atomic<std::uint64_t>& highest, std::uint64_t value) {
+  for (std::uint64_t before = highest; before < value && !highest.compare_exchange_weak(before, value);) {
+  }
+}
+
 class Allowance {
  public:
   // `whole` is the bound for all processes together.
@@ -49,7 +54,7 @@ class Allowance {
   // By how much a further charge would pass what is granted.
   [[nodiscard]] Bytes excess(Bytes more = 0) const { return beyond(charged() + more, granted()); }
 
-  // An allocation has taken this much without asking, since it would have failed otherwise.
+  // This much has been charged without asking, as by an allocation that would have failed otherwise.
   void note_overdraft(Bytes bytes) { overdraft_ += bytes; }
   [[nodiscard]] bool is_broken() const { return charged() > whole_ + overdraft_.load(); }
 
@@ -62,11 +67,7 @@ class Allowance {
   [[nodiscard]] Bytes peak_slack() const { return peak_slack_.load(); }
   void change_slack(Bytes before, Bytes after) { slack_ += after - before; }
   // Call once a free has given back what it is going to. Until then the memory is the free's, as it is bare.
-  void note_peak() {
-    const Bytes now = slack();
-    for (Bytes peak = peak_slack(); peak < now && !peak_slack_.compare_exchange_weak(peak, now);) {
-    }
-  }
+  void note_peak() { raise_to(peak_slack_, slack()); }
 
  private:
   const Bytes whole_;

@@ -71,6 +71,12 @@ bool Budget::take_risk(Bytes bytes, Bytes cached_used) {
   return false;
 }
 
+bool Budget::take_for_own_use(Bytes bytes) {
+  if (!allowance_.charge(bytes)) return false;
+  allowance_.change_slack(0, bytes);
+  return true;
+}
+
 void Budget::note_overdraft(Bytes bytes) {
   for_each_allowance([&](Allowance& allowance) { allowance.note_overdraft(bytes); });
 }

@@ -72,8 +72,8 @@ class Budget {
   bool take_risk(Bytes bytes, Bytes cached_used = 0);
   void return_risk(Bytes bytes) { change({.at_risk = bytes}, {}); }
   // False, with nothing changed, if the allowance has no room.
-  bool take_for_own_use(Bytes bytes) { return allowance_.charge(bytes); }
-  void end_own_use(Bytes bytes) { change({.own_use = bytes}, {}); }
+  bool take_for_own_use(Bytes bytes);
+  void end_own_use(Bytes bytes) { change({.slack = bytes, .own_use = bytes}, {}); }
   void note_overdraft(Bytes bytes);
 
  private:

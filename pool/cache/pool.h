@@ -179,6 +179,7 @@ class Pool {
   [[nodiscard]] Bytes excess(NewSegment coming) const CUPOOL_REQUIRES(lock_);
   [[nodiscard]] bool has_idle_segment() const CUPOOL_REQUIRES(lock_);
   [[nodiscard]] bool any_surplus(NewSegment coming) const CUPOOL_REQUIRES(lock_);
+  void seal(SegmentId id) CUPOOL_REQUIRES(lock_);
   Range remove(SegmentId id) CUPOOL_REQUIRES(lock_);
 
   [[nodiscard]] RiskLeft risk_left() const CUPOOL_REQUIRES(lock_);

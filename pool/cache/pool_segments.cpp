@@ -125,10 +125,17 @@ Range Pool::remove_with(const Claim& claim) {
   return remove(segment);
 }
 
+// Preallocated memory is exempt from the allowance, also while it waits to go back.
+void Pool::seal(SegmentId id) {
+  const Bytes before = state_.arena.totals().preallocated;
+  state_.arena.seal(id);
+  budget_.note_overdraft(before - state_.arena.totals().preallocated);
+}
+
 void Pool::seal_segments() {
   const Locked locked(lock_);
   end_all_leases();
-  for (SegmentId id = 0; id < state_.arena.segment_capacity(); ++id) state_.arena.seal(id);
+  for (SegmentId id = 0; id < state_.arena.segment_capacity(); ++id) seal(id);
   operation_done();
 }
 
@@ -137,7 +144,7 @@ void Pool::seal_segment_at(Address address) {
   end_all_leases();
   for (SegmentId id = 0; id < state_.arena.segment_capacity(); ++id) {
     const Range range = state_.arena.segment(id).range;
-    if (address - range.base < range.size) state_.arena.seal(id);
+    if (address - range.base < range.size) seal(id);
   }
   operation_done();
 }

@@ -28,30 +28,35 @@ void Broker::set_claim(Bytes needed) {
   };
   // Twice the need, so that a growing cache seldom has to claim again.
   const Bytes wanted = std::min(2 * needed, reach_beside(neighbours_->show_claim(claim_shown_)));
-  const Bytes reach = reach_beside(neighbours_->show_claim(std::max(wanted, claim_shown_)));
+  const Bytes reach = reach_beside(neighbours_->show_claim(std::max(wanted, claim_shown_.load())));
   allowance_.grant(std::min(wanted, reach), reach);
   // Memory that is charged under an earlier claim stays claimed until it has gone back.
-  claim_shown_ = std::max(allowance_.granted(), std::min(allowance_.charged(), claim_shown_));
+  claim_shown_ = std::max(allowance_.granted(), std::min(allowance_.charged(), claim_shown_.load()));
   neighbours_->show_claim(claim_shown_);
 }
 
-void Broker::claim(Bytes more) {
-  if (neighbours_ == nullptr || allowance_.excess(more) == 0) return;
-  const std::scoped_lock lock(claiming_);
+CUPOOL_LOCKING(no_thread_safety_analysis)
+void Broker::renew_claim(Bytes more) {
+  // A claim takes microseconds. If the lock stays taken, a signal handler has interrupted its holder.
+  constexpr auto kLongestClaim = 2ms;
+  const auto try_lock = [this]() CUPOOL_LOCKING(no_thread_safety_analysis) { return claiming_.try_lock(); };
+  if (neighbours_ == nullptr || !wait_until(deadline_in(kLongestClaim), try_lock)) return;
   set_claim(allowance_.charged() + more);
+  claiming_.unlock();
+}
+
+void Broker::claim(Bytes more) {
+  if (allowance_.excess(more) != 0) renew_claim(more);
 }
 
 void Broker::tend(Nanoseconds now) {
-  const auto renew_claim = [this] {
-    if (neighbours_ == nullptr) return;
-    const std::scoped_lock lock(claiming_);
-    set_claim(allowance_.charged());
-  };
-  allowance_.suspend(now < suspended_until_.load());
-  renew_claim();
+  if (now >= suspended_until_) allowance_.suspend(false);
+  // A neighbour may have asked in between.
+  if (now < suspended_until_) allowance_.suspend(true);
+  renew_claim(0);
   const bool crowded = crowded_.exchange(false);
   for_each_cache([&](Cache& cache) { cache.tend(now, crowded); });
-  renew_claim();
+  renew_claim(0);
 }
 
 bool Broker::keeps_its_bound() const {
@@ -91,13 +96,13 @@ Bytes Broker::answer(Asking asking, Nanoseconds now) {
   constexpr auto kLongestRetry = 1s;
   suspended_until_ = now + in_nanoseconds(kLongestRetry);
   allowance_.suspend(true);
-  return empty(Urgency::quietly, true);
+  return empty(Urgency::if_idle, true);
 }
 
 Bytes Broker::empty_own_uncountable() {
   Bytes released = 0;
   for_each_cache([&](Cache& cache) {
-    if (!cache.releasable()) released += cache.give_back({});
+    if (!cache.releasable()) released += cache.give_back({.urgency = Urgency::if_idle});
   });
   return released;
 }

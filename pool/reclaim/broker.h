@@ -2,8 +2,7 @@
 // give memory back. Shortage has the order in which it does so for a call that has run out.
 #pragma once
 
-#include <mutex>
-
+#include "pool/base/spin_lock.h"
 #include "pool/cache/allowance.h"
 #include "pool/reclaim/cache.h"
 #include "pool/reclaim/neighbours.h"
@@ -22,6 +21,10 @@ class Broker {
   [[nodiscard]] const Allowance& allowance() const { return allowance_; }
   // Tries to have `more` granted on top of what is charged.
   void claim(Bytes more);
+  // Whether more is charged than the other processes have left room for.
+  [[nodiscard]] bool is_overcommitted() const {
+    return allowance_.charged() > (neighbours_ != nullptr ? claim_shown_.load() : allowance_.whole());
+  }
   // Memory has been turned away for lack of allowance.
   void note_crowded() { crowded_.store(true, std::memory_order_relaxed); }
   // Call from time to time on cupool's own thread.
@@ -44,7 +47,7 @@ class Broker {
   // One clock for all brokers, so that a call can read it before it knows on which card it will run out.
   static std::uint64_t returns_so_far() { return returns.load(); }
   // The driver has got memory back.
-  void note_return() { last_return_ = ++returns; }
+  void note_return() { raise_to(last_return_, ++returns); }
   [[nodiscard]] bool has_returned_since(std::uint64_t returns_before) const {
     return last_return_.load() > returns_before;
   }
@@ -60,6 +63,7 @@ class Broker {
   void for_each_cache(Visit visit) const {
     for (Cache* cache = caches_.load(); cache != nullptr; cache = cache->next_) visit(*cache);
   }
+  void renew_claim(Bytes more);
   void set_claim(Bytes needed);
   Bytes empty_own_uncountable();
 
@@ -68,8 +72,8 @@ class Broker {
   Allowance allowance_;
   Neighbours* const neighbours_;
   std::atomic<Cache*> caches_ = nullptr;
-  std::mutex claiming_;
-  Bytes claim_shown_ = 0;  // Guarded by `claiming_`.
+  SpinLock claiming_;
+  std::atomic<Bytes> claim_shown_ = 0;  // Changed only under `claiming_`.
   std::atomic<bool> crowded_ = false;
   std::atomic<Nanoseconds> suspended_until_ = 0;
   std::atomic<std::uint64_t> last_return_ = 0;

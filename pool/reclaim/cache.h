@@ -11,8 +11,9 @@ namespace cupool {
 
 // What giving memory back may cost.
 enum class Urgency : std::uint8_t {
-  quietly,      // It waits for no kernel.
-  in_free,      // The program's own free has waited for the GPU, so one release may do what that does bare.
+  quietly,  // It waits for no kernel.
+  if_idle,  // The same, but someone is waiting, so it may hold launches for a moment even in a busy program.
+  in_free,  // The program's own free has waited for the GPU, so one release may do what that does bare.
   as_the_free,  // The release is the program's free of that very segment.
   now,          // Memory has run out, or the program asked. The caller may wait for the GPU.
 };

@@ -34,7 +34,9 @@ void PoolCache::settle(Effort effort) {
 
 Bytes PoolCache::give_back(const Demand& demand) {
   // The driver moves managed pages out of the way by itself, so no call waits for the GPU to have them freed.
-  const Urgency urgency = demand.is_shortage && pool_.config().migrates ? Urgency::quietly : demand.urgency;
+  const Urgency urgency = demand.is_shortage && pool_.config().migrates
+                              ? std::min(demand.urgency, Urgency::if_idle)
+                              : demand.urgency;
   const Counter reason = demand.is_shortage ? &Counters::evictions : nullptr;
   const auto in_pool = [&] {
     const ArenaTotals totals = pool_.sums().totals;
@@ -50,9 +52,9 @@ Bytes PoolCache::give_back(const Demand& demand) {
     released += range.size;
     return range;
   };
-  if (wanted == 0 && sink_.held_up() == 0) return 0;
-  while (release_each(urgency, next).released != 0 && released < wanted) {
-  }
+  for (bool goes_on = wanted != 0 || sink_.held_up() != 0; goes_on;)
+    goes_on = release_each(urgency, next).released != 0 && released < wanted;
+  sink_.finish_deferred_work();
   return released;
 }
 
@@ -76,6 +78,7 @@ void PoolCache::tend(Nanoseconds now, bool crowded) {
   // A run is short, so that no other thread waits long for it. Counting the segments ends this while other
   // threads refill the cache.
   for (std::uint64_t runs = pool_.sums().totals.segments; trim(Urgency::quietly) && runs != 0;) --runs;
+  sink_.finish_deferred_work();
 }
 
 bool PoolCache::has_allowance_for(const Holdings& more) {
@@ -89,10 +92,15 @@ bool PoolCache::has_allowance_for(const Holdings& more) {
 bool PoolCache::trim(Urgency urgency, NewSegment coming) {
   // A segment that is never used again is no reason to claim more.
   if (!pool_.has_condemned_segment()) has_allowance_for({.at_risk = coming.risk});
+  // Where releases are slow, a small block does better to go to the driver than to evict a large segment.
+  if (sink_.release_waits()) coming.risk = 0;
   Run run;
   const bool has_surplus = pool_.has_surplus(coming);
-  if (has_surplus || sink_.held_up() != 0)
+  // A synchronization can end many frees at once. Bare, it gives all of them back too.
+  for (bool goes_on = has_surplus || sink_.held_up() != 0; goes_on;) {
     run = release_each(urgency, [&] { return pool_.remove_surplus(coming); });
+    goes_on = run.released != 0 && broker_.is_overcommitted() && pool_.has_surplus({});
+  }
   // Any other excess is that of another thread's free, which is about to end it.
   const bool is_stuck = has_surplus && !run.begun && !movement().under_way;
   if (is_stuck || pool_.budget().excess() == 0) pool_.budget().note_peak_slack();

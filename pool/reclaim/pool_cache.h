@@ -21,7 +21,7 @@ class PoolCache final : public Cache {
 
   // Whether the pool could take on `more` with nothing going back. It claims allowance if that helps.
   bool has_allowance_for(const Holdings& more);
-  // Gives back the pool's surplus, in one run. Says whether anything went.
+  // Gives back the pool's surplus, in one run unless the allowance needs more. Says whether anything went.
   [[gnu::noinline]] bool trim(Urgency urgency, NewSegment coming = {});
   // Gives back a segment that is in no pool. Says whether the sink took it.
   bool release(Range range);

@@ -26,6 +26,10 @@ class SegmentSink {
   virtual Bytes end_releases() = 0;
   // Released, and not yet counted by end_releases().
   [[nodiscard]] virtual Bytes held_up() const { return 0; }
+  // Does what earlier runs have left for a caller with more time.
+  virtual void finish_deferred_work() {}
+  // Whether a release has to be the driver's own free, which waits for the GPU.
+  [[nodiscard]] virtual bool release_waits() const { return false; }
 };
 
 }  // namespace cupool

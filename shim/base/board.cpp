@@ -1,5 +1,6 @@
 #include "shim/base/board.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -11,12 +12,16 @@
 #include <array>
 #include <atomic>
 #include <climits>
+#include <cstdio>
 #include <mutex>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "pool/base/system.h"
 #include "pool/base/wait.h"
-#include "shim/base/files.h"
+#include "shim/base/no_cancellation.h"
+#include "shim/base/signals_held.h"
 
 namespace cupool {
 namespace {
@@ -37,6 +42,7 @@ enum class RunState : std::uint8_t { may_run, stopped, dead };
 struct alignas(64) Seat : Notice {
   std::atomic<std::uint64_t> owner;  // 0 if vacant.
   std::atomic<Card> card;
+  std::atomic<pid_t> attendant;  // 0 until that thread has started.
   std::atomic<Nanoseconds> seen_at;
   std::atomic<Nanoseconds> unheard_since;
   // Requests are numbered: the last one made, the last one noticed and the last one dealt with.
@@ -67,14 +73,11 @@ struct Board {
   }
 };
 
-struct Attachment {
-  int id = -1;
-  Board* board = nullptr;
-};
-
-constinit SpinLock lock;
-constinit Attachment attachment CUPOOL_GUARDED_BY(lock);
-constinit std::mutex seating;
+// Held to attach a board or to take a seat. Everything else needs no lock, so a signal handler can leave.
+constinit std::mutex mutex;
+constinit std::atomic<int> attached_id = -1;
+constinit std::atomic<Board*> attached = nullptr;
+constinit bool has_left = false;
 constinit std::atomic<bool> woken = false;
 
 // A name is a process id below its namespace's number, since ids repeat between containers.
@@ -89,12 +92,22 @@ std::uint64_t own_name() {
   return name;
 }
 
-// Nothing is known of a process in another namespace.
-RunState look_up(std::uint64_t name) {
+// Nothing is known of a process in another namespace. This runs inside the program's frees, so it uses no
+// heap.
+RunState look_up(std::uint64_t name, pid_t attendant) {
   if (name >> kPidBits != own_name() >> kPidBits) return RunState::may_run;
-  const std::string status = read_small_file("/proc/" + std::to_string(name % (1U << kPidBits)) + "/stat");
-  // The state follows the command, which is in brackets.
-  const char state = status.empty() ? 'X' : status.at(status.rfind(')') + 2);
+  const auto pid = static_cast<pid_t>(name % (1U << kPidBits));
+  // The attendant is the thread that answers, and it also ends when its process calls exec.
+  std::array<char, 64> path{};
+  std::snprintf(path.data(), path.size(), "/proc/%d/task/%d/stat", pid, attendant != 0 ? attendant : pid);
+  const NoCancellation uncancelled;
+  const Descriptor file(open(path.data(), O_RDONLY | O_CLOEXEC));
+  // The state follows the id and the thread's name, which is short and in brackets.
+  std::array<char, 64> start{};
+  const std::string_view status(start.data(), static_cast<std::size_t>(std::max<ssize_t>(
+                                                  read(file.get(), start.data(), start.size()), 0)));
+  const std::size_t at = status.rfind(") ");
+  const char state = at != std::string_view::npos && at + 2 < status.size() ? status[at + 2] : 'X';
   if (state == 'T' || state == 't') return RunState::stopped;
   return state == 'Z' || state == 'X' ? RunState::dead : RunState::may_run;
 }
@@ -104,7 +117,7 @@ RunState Seat::state() const {
   // look.
   constexpr auto kGoodFor = 2ms;
   if (monotonic_now() > looked_up_at + in_nanoseconds(kGoodFor)) {
-    run_state = look_up(owner);
+    run_state = look_up(owner, attendant);
     looked_up_at = monotonic_now();
   }
   return run_state;
@@ -125,17 +138,15 @@ bool is_own(int id) {
 Board* current_board(bool create) {
   const int id =
       shmget(static_cast<key_t>(kFirstKey + geteuid()), sizeof(Board), create ? IPC_CREAT | 0600 : 0);
-  const Locked locked(lock);
-  if (id < 0 || id == attachment.id) return id < 0 ? nullptr : attachment.board;
+  if (id < 0) return nullptr;
+  if (id == attached_id) return attached;
+  const LockedWithoutSignals lock(mutex);
+  if (id == attached_id) return attached;
   void* memory = is_own(id) ? shmat(id, nullptr, 0) : MAP_FAILED;
   if (memory == MAP_FAILED) return nullptr;
-  attachment = {id, static_cast<Board*>(memory)};
-  return attachment.board;
-}
-
-Attachment attached() {
-  const Locked locked(lock);
-  return attachment;
+  attached = static_cast<Board*>(memory);
+  attached_id = id;
+  return attached;
 }
 
 void ring(Board& board) {
@@ -144,26 +155,33 @@ void ring(Board& board) {
 }
 
 Board* attached_or_current_board(bool create) {
-  Board* board = attached().board;
+  Board* board = attached.load();
   return board != nullptr ? board : current_board(create);
 }
 
-Seat* seat_for(Board& board, Card card) {
-  const std::scoped_lock one_seat_for_each_card(seating);
+Seat* find_own_seat(Board& board, Card card) {
   for (Seat& seat : board.used()) {
     if (seat.owner == own_name() && seat.card == card) return &seat;
   }
+  return nullptr;
+}
+
+Seat* seat_for(Board& board, Card card) {
+  if (Seat* own = find_own_seat(board, card)) return own;
+  const LockedWithoutSignals lock(mutex);
+  if (Seat* own = find_own_seat(board, card); own != nullptr || has_left) return own;
   for (Seat& seat : board.seats) {
-    Nanoseconds seen_at = seat.seen_at;
-    if (seat.taken()) continue;
     // Of two processes that want the seat, one sets the time; and one may still set the owner after the
     // other.
     std::uint64_t owner = seat.owner;
+    Nanoseconds seen_at = seat.seen_at;
+    if (seat.taken()) continue;
     if (!seat.seen_at.compare_exchange_strong(seen_at, monotonic_now()) ||
         !seat.owner.compare_exchange_strong(owner, own_name())) {
       continue;
     }
     seat.answered = seat.heard = seat.asked.load();
+    seat.attendant = 0;
     seat.claim = seat.looked_up_at = 0;
     for (std::atomic<Bytes>& part : seat.releasable) part = 0;
     seat.card = card;
@@ -238,6 +256,7 @@ bool attend_board(std::span<const Card> cards, const std::function<bool(Card, As
   for (const Card card : cards) {
     Seat* seat = seat_for(*board, card);
     if (seat == nullptr) continue;
+    seat->attendant = gettid();
     seat->seen_at = monotonic_now();
     const std::uint64_t request = seat->asked;
     if (request == seat->answered) continue;
@@ -254,18 +273,20 @@ bool attend_board(std::span<const Card> cards, const std::function<bool(Card, As
 
 void wake_attendant() {
   woken = true;
-  if (Board* board = attached().board) ring(*board);
+  if (Board* board = attached.load()) ring(*board);
 }
 
 void leave_board() {
-  const auto [id, board] = attached();
+  const LockedWithoutSignals lock(mutex);
+  has_left = true;
+  Board* board = attached;
   if (board == nullptr) return;
   for (Seat& seat : board->used()) {
     std::uint64_t own = own_name();
     if (seat.owner == own) seat.owner.compare_exchange_strong(own, 0);
   }
   if (std::ranges::none_of(board->used(), &Seat::taken)) {
-    shmctl(id, IPC_RMID, nullptr);
+    shmctl(attached_id, IPC_RMID, nullptr);
     // A process that has only just attached then looks for the board again.
     ring(*board);
   }

@@ -33,7 +33,8 @@ CardCaches::CardCaches(const Device& its_device, CardCaches* older)
              has_neighbours(device) ? &other_processes : nullptr),
       device_pools(MemoryKind::device, device.capacity, broker),
       default_pool(device.ordinal, broker, device_pools.budget) {
-  other_processes.show(Notice::kDevice, device_pools.budget);
+  // Without those frees, the cache can go back only at a time when the GPU is idle.
+  if (device.has_stream_ordered_frees) other_processes.show(Notice::kDevice, device_pools.budget);
   other_processes.show(Notice::kDefaultPool, default_pool.budget());
   broker.join(default_pool);
 }

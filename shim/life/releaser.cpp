@@ -23,10 +23,6 @@ Bytes cached_bytes() {
   return bytes;
 }
 
-void finish_frees() {
-  for_each_pool([](CudaPool& pool) { pool.source().finish_frees(true); });
-}
-
 std::chrono::milliseconds release_idle_memory() {
   // This takes 13 ms, for which the end of the process has to wait. A short program would gain nothing by it.
   constexpr auto kLongRun = 1s;
@@ -39,11 +35,9 @@ std::chrono::milliseconds release_idle_memory() {
   for_each_pool([](CudaPool& pool) { pool.refresh(); });
   if (trim_requested) {
     released_on_request += empty_all_caches(Urgency::quietly);
-    finish_frees();
     trim_requested = false;
   }
   for_each_broker([](Broker& broker, auto /*device*/) { broker.tend(uptime()); });
-  finish_frees();
   // Memory goes back at most a quarter of the idle time late.
   return std::clamp<std::chrono::milliseconds>(settings().idle_release.value_or(1h) / 4, 5ms, 500ms);
 }

@@ -15,8 +15,7 @@ Clearing::Clearing(Pool& pool, Context& context, Eraser& eraser, const KindTrait
 
 void Clearing::finish_in_pool(std::uint64_t batch) {
   pool_.finish_clearing(batch);
-  for (std::uint64_t before = finished_; before < batch && !finished_.compare_exchange_weak(before, batch);) {
-  }
+  raise_to(finished_, batch);
 }
 
 // The CPU can clear pinned memory instead. Preallocated memory that stayed dirty would be evicted for good.

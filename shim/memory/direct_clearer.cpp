@@ -79,7 +79,8 @@ void DirectClearer::settle(Effort effort) {
 
 void DirectClearer::make_real_frees() {
   if (is_stuck() || !needs_real_frees_) return;
-  const OwnWork work(context_);
+  // The caller may hold a use already, for which a context that closes is waiting.
+  const OwnWork work(context_, false);
   if (!work) return;
   const std::unique_lock lock(turn_, std::try_to_lock);
   if (!lock) return;

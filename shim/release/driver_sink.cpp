@@ -15,7 +15,7 @@ bool DriverSink::take_turn(Urgency urgency) {
   // A thread that makes run after run lets those in that have waited for its last one.
   wait_until(deadline_in(1ms), [this] { return waiting_for_turn_ == 0; });
   // Another thread's real free may be waiting for the GPU, which a quiet caller must not.
-  const Nanoseconds deadline = urgency == Urgency::quietly && release_waits() ? 0 : deadline_in(kLongestRun);
+  const Nanoseconds deadline = urgency <= Urgency::if_idle && release_waits() ? 0 : deadline_in(kLongestRun);
   ++waiting_for_turn_;
   const bool taken =
       wait_until(urgency == Urgency::now ? kNoDeadline : deadline,
@@ -122,7 +122,7 @@ Bytes DriverSink::end_releases() {
   const bool is_callers_memory = run_->urgency == Urgency::now || run_->urgency == Urgency::as_the_free;
   run_.reset();
   turn_.unlock();
-  source_.finish_frees(is_callers_memory);
+  source_.finish_frees(!is_callers_memory);
   return returned;
 }
 

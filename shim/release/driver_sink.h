@@ -29,9 +29,10 @@ class DriverSink final : public SegmentSink {
   Released release(Range range) override;
   Bytes end_releases() override;
   [[nodiscard]] Bytes held_up() const override { return queued_.bytes() + refused_bytes_.load(); }
-
-  // Whether a release has to be a real free.
-  [[nodiscard]] bool release_waits() const { return traits_.host_visible || !queued_.are_supported(); }
+  void finish_deferred_work() override { source_.finish_deferred_frees(); }
+  [[nodiscard]] bool release_waits() const override {
+    return traits_.host_visible || !queued_.are_supported();
+  }
   // The context has died. Gives the bytes that were held up.
   Bytes forget_context();
 

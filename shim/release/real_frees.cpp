@@ -9,16 +9,18 @@ using namespace std::chrono_literals;
 
 bool RealFrees::allow(Urgency urgency) {
   if (holds_launches()) return true;
+  const bool may_wait = urgency > Urgency::if_idle;
   // With the gate closed, the free could wait for another context's kernel, and that for a launch.
-  if (migrates_ && several_live_contexts()) return urgency != Urgency::quietly;
+  if (migrates_ && several_live_contexts()) return may_wait;
   if (urgency == Urgency::now) wait_for_idle_gpu();
-  if (urgency != Urgency::quietly) return true;
+  if (may_wait) return true;
 
-  // No one is waiting for this memory, so launches are held only briefly to see whether the GPU is idle.
+  // Launches are held only briefly to see whether the GPU is idle.
   constexpr auto kQuietPatience = 200us;
   // After a failed look, wait this long before holding launches again.
   constexpr auto kPause = 20ms;
-  if (monotonic_now() < next_quiet_attempt_ || !Submission::others_are_quiet() ||
+  if (monotonic_now() < next_quiet_attempt_ ||
+      (urgency == Urgency::quietly && !Submission::others_are_quiet()) ||
       !context_.barrier().worth_waiting_for_idle())
     return false;
   if (idle_.emplace(context_, kQuietPatience)) return true;

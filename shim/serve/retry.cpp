@@ -72,8 +72,11 @@ bool Retries::relieve(CUresult failure) {
   if (std::exchange(has_tried_other_cards_, true)) return false;
   bool helped = false;
   for_each_card([&](CardCaches& card) {
+    if (&card.broker == broker) return;
+    // A card's memory is seldom what a call on the host lacks, so that call does not wait for it.
     RefusedCall call(false);
-    if (&card.broker != broker && Shortage(card.broker, returns_before_, 1).relieve(call)) helped = true;
+    helped |= place_.on_host ? card.broker.empty(Urgency::quietly, true) != 0
+                             : Shortage(card.broker, returns_before_, kMostRounds).relieve(call);
   });
   return helped;
 }

@@ -21,7 +21,7 @@ Acquired DriverSource::acquire(Bytes size, SegmentKind kind) {
     note_direct_block();
   } else if (poolable && !address_map.add({base, size}, owner_)) {
     free_to_driver({base, size});
-    finish_frees(true);
+    finish_frees(false);
     return {Outcome::out_of_memory};
   }
   if (kind != SegmentKind::direct && poolable) has_had_a_segment_ = true;

@@ -17,9 +17,10 @@ class DriverSource : public SegmentSource {
 
   // The driver's own free. The context must be current.
   virtual CUresult free_to_driver(Range range) = 0;
-  // Does the part of those frees that needs no call of the driver. Unless `at_once`, it may leave that to a
-  // later call.
-  virtual void finish_frees(bool /*at_once*/) {}
+  // Does the part of those frees that needs no call of the driver. With `may_defer`, it may leave that to a
+  // call of the second.
+  virtual void finish_frees(bool /*may_defer*/) {}
+  virtual void finish_deferred_frees() {}
   // This much has gone back by stream-ordered frees.
   virtual void note_queued_frees(Bytes /*bytes*/) {}
   // The context has died.

@@ -75,18 +75,25 @@ CUresult PinnedSource::free_to_driver(Range range) {
   return result;
 }
 
-void PinnedSource::finish_frees(bool at_once) {
+void PinnedSource::finish_frees(bool may_defer) {
   Mappings now;
-  Mappings overdue;
   {
     const LockedWithoutSignals lock(mappings_mutex_);
-    while (!at_once && !unregistered_.empty() && budget_.take_for_own_use(unregistered_.begin()->second.size))
+    while (may_defer && !unregistered_.empty() &&
+           budget_.take_for_own_use(unregistered_.begin()->second.size))
       left_for_later_.insert(unregistered_.extract(unregistered_.begin()));
     now.swap(unregistered_);
-    if (at_once) overdue.swap(left_for_later_);
   }
   for (const auto& [base, mapping] : now) munmap(as_pointer(base), mapping.size);
-  for (const auto& [base, mapping] : overdue) {
+}
+
+void PinnedSource::finish_deferred_frees() {
+  Mappings deferred;
+  {
+    const LockedWithoutSignals lock(mappings_mutex_);
+    deferred.swap(left_for_later_);
+  }
+  for (const auto& [base, mapping] : deferred) {
     munmap(as_pointer(base), mapping.size);
     budget_.end_own_use(mapping.size);
   }
@@ -102,7 +109,7 @@ void PinnedSource::forget_context() {
   for (const auto& [base, mapping] : dead) {
     if (mapping.own) munmap(as_pointer(base), mapping.size);
   }
-  finish_frees(true);
+  finish_deferred_frees();
 }
 
 void PinnedSource::leave_out_of_forks(Range unused) {

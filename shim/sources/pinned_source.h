@@ -17,7 +17,8 @@ class PinnedSource final : public DriverSource {
 
   Bytes available(Bytes wanted) override;
   CUresult free_to_driver(Range range) override;
-  void finish_frees(bool at_once) override;
+  void finish_frees(bool may_defer) override;
+  void finish_deferred_frees() override;
   void forget_context() override;
   // For a part of a segment that is never used again: a forked child does not get it.
   void leave_out_of_forks(Range unused);

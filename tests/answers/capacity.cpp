@@ -171,6 +171,16 @@ CASE(a_stream_ordered_peak_goes_back_in_the_synchronization_that_ends_it) {
   }
 }
 
+CASE(many_frees_on_a_stream_go_back_in_the_synchronization_that_ends_them) {
+  CUstream stream = create_stream();
+  const std::size_t free = free_device_bytes();
+  std::vector<CUdeviceptr> blocks(900);
+  for (CUdeviceptr& block : blocks) block = allocate(free / 2 / blocks.size());
+  for (const CUdeviceptr block : blocks) OK(cuMemFreeAsync(block, stream));
+  OK(cuStreamSynchronize(stream));
+  EXPECT(free_device_bytes() + a_twentieth() + kDriversOwn >= free);
+}
+
 CASE(a_very_large_block_goes_back_in_its_own_free_beside_launches) {
   const Kernels kernels;
   std::atomic<bool> done = false;
