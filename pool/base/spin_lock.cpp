@@ -25,15 +25,21 @@ void Backoff::wait() {
   for (unsigned spins = 1U << std::min(rounds_, kLongestSpin); spins != 0; --spins) spin_once();
 }
 
+Nanoseconds SpinLock::deadline_for_a_holder(std::chrono::milliseconds patience) {
+  // A thread that is not stuck at the abandoned lock gets on within this time.
+  constexpr std::chrono::milliseconds kBesideAnAbandonedLock(100);
+  return deadline_in(abandoned ? kBesideAnAbandonedLock : patience);
+}
+
 bool SpinLock::responsive() {
-  return wait_until(deadline_in(std::chrono::seconds(2)), [this] { return !held_.load(); });
+  return wait_until(deadline_for_a_holder(std::chrono::seconds(2)), [this] { return !held_.load(); });
 }
 
 void SpinLock::lock_contended() {
   Backoff backoff;
   do {
     backoff.wait();
-  } while (!try_lock());
+  } while (held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire));
   ++collisions_;
 }
 

@@ -28,8 +28,10 @@ Bytes limit_of(const std::string& folder) {
 // Cached files that have not been used lately make way, so they do not count.
 Bytes use_of(const std::string& folder) {
   const Bytes used = figure_of(folder, "memory.current", "memory.usage_in_bytes").value_or(0);
-  return used -
-         std::min(used, number_in(read_small_file(folder + "memory.stat"), "inactive_file ").value_or(0));
+  const std::string statistics = read_small_file(folder + "memory.stat");
+  // In version 1, the use includes the child groups, and only the first of these two does.
+  const std::optional<Bytes> with_children = number_in(statistics, "total_inactive_file ");
+  return used - std::min(used, with_children.value_or(number_in(statistics, "inactive_file ").value_or(0)));
 }
 
 }  // namespace

@@ -55,12 +55,14 @@ bool CardCaches::caches_managed_memory() const {
   return managed != nullptr && managed->budget.cached() != 0;
 }
 
-Bytes CardCaches::free_memory(Bytes by_driver, const std::function<Bytes()>& ask_driver) {
+Bytes CardCaches::free_memory(Bytes by_driver, std::uint64_t returns_before,
+                              const std::function<Bytes()>& ask_driver) {
   // Filling and emptying the managed cache costs some 0.1 ms, which is lost in the time between rarer
   // queries.
   constexpr std::chrono::milliseconds kQueryLoop(10);
   const bool in_a_loop = caches_managed_memory() || is_being_queried();
-  if (broker.empty_uncountable()) by_driver = ask_driver();
+  // Another thread may have given a cache back since the driver answered.
+  if (broker.empty_uncountable() || broker.has_returned_since(returns_before)) by_driver = ask_driver();
   if (in_a_loop) queried_until_ = deadline_in(kQueryLoop);
   const Bytes from_neighbours = has_neighbours(device) ? other_processes.releasable() : 0;
   const Bytes from_outside = std::min(by_driver + from_neighbours, device_pools.budget.headroom());

@@ -25,8 +25,9 @@ class CardCaches {
   // Made when the program first uses managed memory.
   PoolGroup& managed_pools();
   [[nodiscard]] bool caches_managed_memory() const;
-  // What cudaMemGetInfo reports. `ask_driver` gives the driver's own figure again.
-  Bytes free_memory(Bytes by_driver, const std::function<Bytes()>& ask_driver);
+  // What cudaMemGetInfo reports. `returns_before` is Broker::returns_so_far() from before the driver gave its
+  // figure, and `ask_driver` gives that figure again.
+  Bytes free_memory(Bytes by_driver, std::uint64_t returns_before, const std::function<Bytes()>& ask_driver);
   // Whether a managed block would be given back before its reuse, and so is better left to the driver.
   bool is_being_queried();
 

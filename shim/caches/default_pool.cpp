@@ -65,12 +65,17 @@ void DefaultPool::take_note_of_synchronizations() {
 }
 
 void DefaultPool::trim_after_synchronization() {
-  // Only another thread's trim of a large peak holds the lock for longer. That must not hold up the
-  // synchronizations of every device.
-  constexpr std::chrono::milliseconds kLongestLook(3);
+  // Other holders of the lock need less than this, unless a signal handler has interrupted them.
+  constexpr std::chrono::seconds kLongestHold(1);
   std::unique_lock lock(mutex_, std::defer_lock);
-  if (!wait_until(deadline_in(kLongestLook), [&] { return lock.try_lock(); }) || !raised())
-    return leave_synchronization_for_later();
+  // Another thread's trim of a peak must not hold up the synchronizations of every device. If that trim is
+  // still under way after the note, it will see the note.
+  const auto is_left_to_a_trim = [this] {
+    return is_trimming_a_peak_ && (leave_synchronization_for_later(), is_trimming_a_peak_.load());
+  };
+  if (!wait_until(deadline_in(kLongestHold), [&] { return lock.try_lock() || is_left_to_a_trim(); }))
+    leave_synchronization_for_later();
+  if (!lock || !raised()) return;
   const RelaxedCapture relaxed;
   const auto overflows = [this] {
     const Bytes used = figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
@@ -131,8 +136,8 @@ void DefaultPool::clear_or_empty() {
 
 CUresult DefaultPool::read(CUmemPool_attribute attribute, void* value,
                            const std::function<CUresult()>& by_driver) {
-  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) empty_as_if_bare();
   const std::scoped_lock lock(mutex_);
+  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT && may_keep_any()) release_all(true);
   const CUresult result = by_driver();
   // The attributes before this one are switches.
   if (result != CUDA_SUCCESS || attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ||
@@ -147,13 +152,19 @@ CUresult DefaultPool::read(CUmemPool_attribute attribute, void* value,
 }
 
 void DefaultPool::note_reset(CUmemPool_attribute attribute) {
-  // The mark starts again from what the pool holds.
-  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH) empty_as_if_bare();
   const std::scoped_lock lock(mutex_);
+  // The mark starts again from what the pool holds.
+  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH && may_keep_any()) release_all(true);
   scrubber_.forget_mark(attribute);
 }
 
 void DefaultPool::trim_to_allowance() {
+  while (trim_once() && latest_ == Latest::synchronization) {
+  }
+}
+
+// True if it has trimmed a peak, so that other threads may have left their synchronizations to it.
+bool DefaultPool::trim_once() {
   // Meanwhile, an allocation waits for the lock.
   holds_old_bytes_ = clears_;
   take_note_of_synchronizations();
@@ -165,12 +176,14 @@ void DefaultPool::trim_to_allowance() {
   const Bytes allowance = take_allowance(clears_ ? worth_clearing(held, used) : beyond(held, used));
   // The driver keeps at least what it is told to, in whole pieces.
   const Bytes most = (used + allowance) / kPoolPiece * kPoolPiece;
+  is_trimming_a_peak_ = held > most + kMostKept;
   const Bytes left = held > used + allowance ? trim(held, most) : held;
   charge(std::min(allowance, beyond(left, used)));
   budget_.note_peak_slack();
   may_overflow_ = left >= charged_ + kPoolPiece;
   kept_ = beyond(left, used) + scrubber_.bytes_held();
   holds_old_bytes_ = clears_ && allowance != 0 && left > used;
+  return is_trimming_a_peak_.exchange(false);
 }
 
 Bytes DefaultPool::release_all(bool urgent) {
@@ -189,6 +202,12 @@ Bytes DefaultPool::release_all(bool urgent) {
   // The scrubber's own trim counts too.
   if (left < held) broker_.note_return();
   return beyond(held, left);
+}
+
+std::optional<Bytes> DefaultPool::releasable() {
+  if (!raised() || OwnWork::under_way_on_this_thread()) return 0;
+  const std::scoped_lock lock(mutex_);
+  return may_keep_any() ? std::nullopt : std::optional(Bytes{0});
 }
 
 Bytes DefaultPool::give_back(const Demand& /*demand*/) {

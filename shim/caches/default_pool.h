@@ -22,9 +22,7 @@ class DefaultPool final : public Cache {
 
   Bytes give_back(const Demand& demand) override;
   // Live blocks keep whole pieces in the pool, so only a trim shows how much can go.
-  std::optional<Bytes> releasable() override {
-    return may_keep_any() ? std::nullopt : std::optional(Bytes{0});
-  }
+  std::optional<Bytes> releasable() override;
   void tend(Nanoseconds now, bool crowded) override;
   Budget& budget() { return budget_; }
 
@@ -76,16 +74,15 @@ class DefaultPool final : public Cache {
     latest_ = Latest::synchronization;
     synchronized_ = clears_;
   }
-  // Empties the pool if it holds something that the driver would have released by now.
-  void empty_as_if_bare() {
-    if (may_keep_any()) give_back({});
-  }
   Bytes take_allowance(Bytes wanted);
   void charge(Bytes bytes);
   void take_note_of_synchronizations();
   void trim_to_allowance();
+  bool trim_once();
   [[gnu::noinline]] void clear_or_empty();
   [[nodiscard]] Bytes worth_clearing(Bytes held, Bytes used);
+  // Whether it may hold something that the driver would have released by now. Ask under the lock, since a
+  // trim that is under way has not yet said what it keeps.
   [[nodiscard]] bool may_keep_any() const { return kept() != 0 || latest_ == Latest::synchronization; }
   [[nodiscard]] Bytes figure(CUmemPool_attribute attribute) const { return figure_of(handle_, attribute); }
   bool set_threshold(cuuint64_t bytes);
@@ -110,6 +107,8 @@ class DefaultPool final : public Cache {
   std::atomic<bool> holds_old_bytes_ = false;  // Changed only under the lock.
   // The pool holds more than is charged, which a free that has not finished yet could leave unused.
   std::atomic<bool> may_overflow_ = false;
+  // The lock's holder is giving back so much that no synchronization should wait for it.
+  std::atomic<bool> is_trimming_a_peak_ = false;
   std::mutex mutex_;  // For every change of the driver's pool, and for what follows.
   Bytes charged_ = 0;
   Nanoseconds used_at_ = 0;

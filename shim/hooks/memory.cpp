@@ -79,6 +79,7 @@ CUresult mem_alloc_pitch(Next<driver::cuMemAllocPitch_v2> next, CUdeviceptr* out
 }
 
 CUresult mem_get_info(Next<driver::cuMemGetInfo_v2> next, std::size_t* free_bytes, std::size_t* total_bytes) {
+  const std::uint64_t returns_before = Broker::returns_so_far();
   const CUresult result = next(free_bytes, total_bytes);
   CUdevice ordinal = 0;
   if (result != CUDA_SUCCESS || free_bytes == nullptr || settings().pool != PoolMode::on ||
@@ -88,7 +89,7 @@ CUresult mem_get_info(Next<driver::cuMemGetInfo_v2> next, std::size_t* free_byte
   const Device* device = device_at(ordinal);
   if (device == nullptr) return result;
   const auto ask_again = [&] { return next(free_bytes, total_bytes), *free_bytes; };
-  *free_bytes = caches_of(*device).free_memory(*free_bytes, std::cref(ask_again));
+  *free_bytes = caches_of(*device).free_memory(*free_bytes, returns_before, std::cref(ask_again));
   return result;
 }
 

@@ -123,6 +123,15 @@ CUresult then_poll(Function next, Args... args) {
   return result;
 }
 
+CUresult ctx_synchronize(Next<driver::cuCtxSynchronize> next) {
+  if (Barrier::has_context_events()) return then_poll(next);
+  const std::uint64_t generation = Submission::generation();
+  const CUresult result = then_poll(next);
+  if (Context* context = result == CUDA_SUCCESS ? find_context(current_handle()) : nullptr)
+    context->barrier().note_finished(generation);
+  return result;
+}
+
 }  // namespace
 
 CUPOOL_STREAM_HOOKS(CUPOOL_DEFINE_HOOK)

@@ -41,7 +41,7 @@
   X(cuStreamSynchronize, CUPOOL_AS(cuStreamSynchronize), 1, then_poll) \
   X(cuStreamSynchronize_ptsz, CUPOOL_AS(cuStreamSynchronize), 1, then_poll) \
   X(cuEventSynchronize, CUPOOL_AS(cuEventSynchronize), 1, then_poll) \
-  X(cuCtxSynchronize, CUPOOL_AS(cuCtxSynchronize), 0, then_poll) \
+  X(cuCtxSynchronize, CUPOOL_AS(cuCtxSynchronize), 0, ctx_synchronize) \
   X(cuCtxSynchronize_v2, CUPOOL_AS(cuCtxSynchronize_v2), 1, then_poll)
 
 // Calls that act on a range of managed memory.

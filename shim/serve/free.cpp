@@ -99,9 +99,15 @@ CUresult free_in_callback(const OpenFree& open, CUstream stream) {
   return result;
 }
 
+// For a signal handler that has interrupted its thread inside a lock. A pooled block stays live.
+[[gnu::cold, gnu::noinline]] CUresult free_without_locks(Address address, const DriverFree& by_driver) {
+  return pool_holding(address) != nullptr ? CUDA_SUCCESS : by_driver(address);
+}
+
 }  // namespace
 
 CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_driver) {
+  if (SpinLock::any_held_by_this_thread()) return free_without_locks(address, by_driver);
   const OpenFree open = open_free(address, kind);
   if (open.pool == nullptr) {
     if (address == 0 || kind == MemoryKind::pinned) return by_driver(address);
@@ -120,6 +126,7 @@ CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_drive
 }
 
 CUresult free_block_on_stream(Address address, CUstream handle, const DriverFree& by_driver) {
+  if (SpinLock::any_held_by_this_thread()) return free_without_locks(address, by_driver);
   const OpenFree open = open_free(address, MemoryKind::device);
   if (open.pool == nullptr) {
     const CUresult result = counted(Way::stream_ordered, 0, [&] { return by_driver(address); });

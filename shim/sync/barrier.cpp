@@ -158,10 +158,12 @@ Waited Barrier::wait_for_event(CUevent event, std::uint64_t attachment, bool blo
 Waited Barrier::wait_without_event() {
   const Nanoseconds start = monotonic_now();
   const NoCancellation uncancelled;
+  const std::uint64_t generation = Submission::generation();
   ++synchronizing_;
   const bool capturing = !may_touch_context();
   const CUresult result = capturing ? CUDA_SUCCESS : CurrentContext(context_).call(driver::cuCtxSynchronize);
   --synchronizing_;
+  if (!capturing && result == CUDA_SUCCESS) note_finished(generation);
   return {capturing ? wait_through_real_free() : result, monotonic_now() - start};
 }
 
@@ -196,13 +198,19 @@ bool Barrier::record(CUevent event) {
   return may_touch_context() && driver::cuCtxRecordEvent(context_, event) == CUDA_SUCCESS;
 }
 
+bool Barrier::has_finished_all_work() {
+  return !capture_under_way() && finished_generation_ == Submission::generation();
+}
+
 bool Barrier::worth_waiting_for_idle() {
+  if (!has_context_events()) return has_finished_all_work();
   const Locked locked(turn_);
-  if (capture_under_way() || !has_context_events()) return false;
+  if (capture_under_way()) return false;
   return idle_probe_ == nullptr || driver::cuEventQuery(idle_probe_) == CUDA_SUCCESS;
 }
 
 bool Barrier::becomes_idle(Nanoseconds deadline) {
+  if (!has_context_events()) return has_finished_all_work();
   CUevent probe = nullptr;
   {
     const Locked locked(turn_);

@@ -43,6 +43,9 @@ class Barrier {
   // False at once while the work that defeated the last attempt is still running.
   bool worth_waiting_for_idle();
   bool becomes_idle(Nanoseconds deadline);
+  // The context has finished all work that was queued before Submission::generation() gave this. A driver
+  // without context events has no other way to show that it is idle.
+  void note_finished(std::uint64_t generation) { finished_generation_ = generation; }
   // An idle GPU answers within the time that this waits.
   bool is_idle() { return becomes_idle(deadline_in(std::chrono::microseconds(10))); }
   // Call after counting a capture and before beginning it.
@@ -68,6 +71,7 @@ class Barrier {
   [[gnu::noinline]] Waited wait_for_event(CUevent event, std::uint64_t attachment, bool blocking);
   [[gnu::noinline]] Waited wait_without_event();
   CUresult wait_through_real_free();
+  bool has_finished_all_work();
 
   alignas(64) SpinLock turn_;
   Sequence waits_;
@@ -76,6 +80,7 @@ class Barrier {
   std::atomic<bool> suspended_ = false;
   std::atomic<unsigned> waiting_ = 0;
   std::atomic<unsigned> synchronizing_ = 0;
+  std::atomic<std::uint64_t> finished_generation_ = 0;
   std::uint64_t attachment_ CUPOOL_GUARDED_BY(turn_) = 0;
   std::uint64_t generation_seen_ CUPOOL_GUARDED_BY(turn_) = 0;
   unsigned idle_waits_in_a_row_ CUPOOL_GUARDED_BY(turn_) = 0;

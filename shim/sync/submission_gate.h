@@ -31,8 +31,9 @@ class Submission {
     if (closed.load() || StreamHold::any()) wait_until_open(destination);
   }
   ~Submission() {
-    leave();
+    // In this order, whoever has closed the gate sees the new generation.
     if (generations.load(std::memory_order_relaxed) % 2 == 0) generations |= 1;
+    leave();
   }
   Submission(const Submission&) = delete;
   Submission& operator=(const Submission&) = delete;

@@ -73,13 +73,6 @@ class OtherProcess {
   int replies_ = -1;
 };
 
-std::size_t reported_free() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  OK(cuMemGetInfo(&free, &total));
-  return free;
-}
-
 std::size_t a_twentieth() {
   std::size_t total = 0;
   OK(cuDeviceTotalMem(&total, 0));

@@ -1,4 +1,6 @@
 // Moments when a cache gives memory back. The bare driver has nothing to do then, so nothing may wait.
+#include <algorithm>
+
 #include "tests/awkward/background.h"
 #include "tests/awkward/loads.h"
 
@@ -68,6 +70,43 @@ void launch_beside_idle_memory(int rounds, Memory kind) {
     sleep_ms(kIdleWaitMs);
   }
   trial.sample_memory();
+  trial.report();
+}
+
+// A cache waits for a pause in the launches before it frees pinned or managed memory. The launches resume
+// just as it has begun.
+void launch_into_an_idle_release(Memory kind) {
+  constexpr std::size_t kBlockBytes = 64 * kMiB;
+  constexpr std::chrono::seconds kLongestPause(2);
+  Trial trial(kind);
+  Seconds worst{};
+  allocate_and_free(kOneOff, 1, kBlockBytes, kind);
+  const Blocks blocks = allocate_blocks(14, kBlockBytes, kind);
+  for (const CUdeviceptr block : blocks) OK(cuMemsetD8(block, 1, kBlockBytes));
+  free_blocks(blocks, kind);
+  trial.untimed([&] {
+    const long long cached = trial.bytes_in_use() - static_cast<long long>(kBlockBytes / 8);
+    for (const auto end = Clock::now() + kLongestPause; trial.bytes_in_use() > cached && Clock::now() < end;)
+      std::this_thread::yield();
+    for (int launch = 0; launch < 50; ++launch, sleep_ms(1))
+      worst = std::max(worst, time_of([&] { trial.kernels().delay(trial.stream(), {}); }));
+  });
+  trial.note_worst_launch(worst);
+  trial.report();
+}
+
+// The driver gives a stream-ordered peak back in the synchronization. No later call may pay for that.
+void call_after_a_stream_ordered_peak() {
+  Trial trial;
+  Seconds worst{};
+  for (int round = 0; round < kLoop; ++round) {
+    for (int step = 0; step < kLoop; ++step) allocate_free_and_synchronize(trial.share(0.25), trial.stream());
+    for (int step = 0; step < 20; ++step) {
+      worst = std::max(worst, time_of([&] { allocate_free_and_synchronize(kMiB, trial.stream()); }));
+      if (step >= 5 * round) worst = std::max(worst, time_of(reported_free));
+    }
+  }
+  trial.note_worst_launch(worst);
   trial.report();
 }
 
@@ -165,6 +204,13 @@ Loads release_loads() {
       {"pinned-idle", [] { launch_beside_idle_memory(kOneOff, Memory::pinned); }, {kEarlyIdleRelease}},
       {"pinned-idle-earned", [] { launch_beside_idle_memory(kLoop, Memory::pinned); }, {kEarlyIdleRelease}},
       {"managed-idle", [] { launch_beside_idle_memory(kLoop, Memory::managed); }, {kEarlyIdleRelease}},
+      {"launch-meets-pinned-release",
+       [] { launch_into_an_idle_release(Memory::pinned); },
+       {kEarlyIdleRelease}},
+      {"launch-meets-managed-release",
+       [] { launch_into_an_idle_release(Memory::managed); },
+       {kEarlyIdleRelease}},
+      {"calls-after-async-peak", call_after_a_stream_ordered_peak},
       {"release-default-pool", release_default_pool, {kEarlyIdleRelease}},
       {.name = "sync-beside-real-free", .run = synchronize_beside_real_free, .needs_gpu = true},
       {"evict-in-step", [] { evict_in_each_step(kOneOff); }},

@@ -1,4 +1,5 @@
-// Plays a four-column trace against the driver and prints the peak of device memory by its count.
+// Plays a four-column trace against the driver. Prints the peak of device memory by the driver's count, and
+// the time that the allocations and frees took.
 #include <algorithm>
 #include <fstream>
 #include <map>
@@ -14,6 +15,7 @@ int main(int count, char** arguments) {
   use_primary_context();
   const std::size_t before = free_device_bytes();
   std::size_t least = before;
+  double time = 0;
   std::map<std::string, CUdeviceptr> blocks;
   std::ifstream trace(arguments[1]);
   for (std::string line; std::getline(trace, line);) {
@@ -24,9 +26,13 @@ int main(int count, char** arguments) {
     std::size_t bytes = 0;
     std::istringstream(line) >> kind >> operation >> id >> bytes;
     if (kind != "device") continue;
-    if (operation == "free") OK(cuMemFree(blocks.at(id)));
-    if (operation == "alloc") blocks[id] = allocate(bytes);
-    least = std::min(least, free_device_bytes());
+    CUdeviceptr& block = blocks[id];
+    const auto start = Clock::now();
+    if (operation == "free") OK(cuMemFree(block));
+    if (operation == "alloc") block = allocate(bytes);
+    time += microseconds_since(start);
+    if (operation == "alloc") least = std::min(least, free_device_bytes());
   }
-  print_answer(std::to_string(blocks.size()), {{"peak memory", static_cast<double>(before - least)}});
+  print_answer(std::to_string(blocks.size()),
+               {{"peak memory", static_cast<double>(before - least)}, {"time", time}});
 }

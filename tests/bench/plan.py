@@ -45,6 +45,7 @@ class Bound:
     contender: str = CUPOOL
     rivals: Sequence[str] = (BARE,)
     spare: float = 0
+    spare_share_of_bare: float = 0  # This part of the bare driver's figure is added to `spare`.
     always_enough: float = 0  # A figure up to this meets the bound, whatever the rival's.
     least_credible: float = 0  # A smaller figure means that the gauge is blind, which must not pass.
     required: bool = False  # Otherwise a miss is only reported.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from plan import Bound, Contender, Load
+from plan import BARE, Bound, Contender, Load
 from turns import Measurement
 
 # With default settings, no load may take longer than this many times the bare driver's time.
@@ -85,6 +85,9 @@ def judge(bound: Bound, measurement: Measurement, loss: KnownLoss | None, simula
     if not ours or len(ours) != len(theirs) or 0 < bound.least_credible > min(ours + theirs):
         return Judgement(bound, None, otherwise, "it could not be measured")
     ratio = median_ratio(ours, theirs)
+    if bound.spare_share_of_bare:
+        bare = statistics.median(series(measurement, BARE, bound.figure))
+        bound = replace(bound, spare=bound.spare + bound.spare_share_of_bare * bare, spare_share_of_bare=0)
     if is_within(bound, ours, theirs):
         return Judgement(bound, ratio, Verdict.MET)
     if required and loss and not is_memory(bound.figure) and bound.ratio >= 1:

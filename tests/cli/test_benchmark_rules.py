@@ -102,6 +102,13 @@ def test_a_bound_is_against_the_best_rival():
     assert "  left out: absent, which cannot run here" in as_text(outcome)
 
 
+@pytest.mark.parametrize(("time", "verdict"), [(27, "met"), (29, "missed")])
+def test_a_bound_on_the_share_of_a_rivals_saving(time, verdict):
+    bound = Bound(0.9, rivals=["rival"], spare_share_of_bare=0.1)
+    (outcome,) = judge(BARE, cupool([time]), scripted("rival", [20]), bounds=[bound])
+    assert verdicts(outcome) == [verdict, "met"]
+
+
 def test_simulated_times_fail_nothing():
     (outcome,) = judge(BARE, cupool([900]), simulated=True)
     assert verdicts(outcome) == ["missed"]

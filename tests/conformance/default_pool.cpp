@@ -10,12 +10,6 @@ void observe_figures(const std::string& what) {
           default_pool_figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT));
 }
 
-std::size_t free_memory() {
-  std::size_t free_bytes = 0;
-  OK(cuMemGetInfo(&free_bytes, nullptr));
-  return free_bytes;
-}
-
 }  // namespace
 
 void observe_default_pool() {
@@ -25,9 +19,9 @@ void observe_default_pool() {
   };
   loop(256 * kMiB);
   observe_figures("after a loop");
-  const std::size_t before = free_memory();
+  const std::size_t before = reported_free();
   loop(256 * kMiB);
-  observe("a loop leaves free memory as it was", free_memory() == before);
+  observe("a loop leaves free memory as it was", reported_free() == before);
 
   loop(64 * kMiB);
   cuuint64_t value = 0;

@@ -39,7 +39,10 @@ def test_either_side_can_turn_it_off(run, card, who):
 
 
 def test_a_process_on_another_card_is_left_alone(run, card):
-    with run.stay(CACHED_MIB=3072, cache_limit="none", report="first.json"), run.stay(CACHED_MIB=3072, neighbours="off", **card):
+    with (
+        run.stay(CACHED_MIB=3072, cache_limit="none", report="first.json"),
+        run.stay(CACHED_MIB=3072, neighbours="off", **card),
+    ):
         assert ask(run, card) == OUT_OF_MEMORY
     assert device_pool(run.read("first.json"))["evictions"] == 0
 

@@ -236,6 +236,14 @@ def test_old_driver_waits_and_warns_once(run):
     assert report["stderr"].count("12.5") == 1
 
 
+@pytest.mark.parametrize(
+    "name", ["an_old_driver_gets_idle_memory_back_once_its_work_is_known_to_be_done", "idle_managed_memory_goes_back"]
+)
+def test_old_driver_gets_idle_memory_back(run, name):
+    run.driver = "old_sim"
+    run.scenario(name, idle_release="200ms")
+
+
 def test_reuse_is_counted_by_kind(run):
     pool = device_pool(run.scenario("stream_ordered_reuse", async_="on", check="always"))
     assert fields(pool, "local_reuses", "cross_stream_reuses", "global_reuses", "pending_bytes") == (1, 1, 1, 0)

@@ -112,6 +112,11 @@ def test_frees_from_exit_handlers_and_destructors(run):
     assert device_pool(run.scenario("frees_at_exit", status=3))["frees"] == 2
 
 
+@unsanitized
+def test_exit_from_a_signal_handler_inside_a_lock(run):
+    run(program("scenarios"), "a_handler_exits_inside_a_lock", status=3, timeout=30)
+
+
 @pytest.mark.parametrize("free", ["wait", "defer"])
 def test_exit_while_threads_allocate(run, free):
     for _ in range(5):

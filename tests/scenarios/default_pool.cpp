@@ -1,4 +1,7 @@
 // cudaMallocAsync with default settings, where the driver's own pool serves it.
+#include <atomic>
+#include <csignal>
+
 #include "tests/scenarios/scenario.h"
 
 namespace {
@@ -9,6 +12,30 @@ long loop(std::size_t bytes, int steps = 20) {
   for (int step = 0; step < steps; ++step) allocate_free_and_synchronize(bytes, nullptr);
   return sim_calls("pool growth") - before;
 }
+
+// Another thread that loses its core as it enters a function of the driver's, as on a busy machine.
+class StalledThread {
+ public:
+  StalledThread(const char* function, void (*body)()) {
+    has_stalled = false;
+    std::signal(SIGUSR1, [](int) {
+      has_stalled = true;
+      sleep_ms(50);
+    });
+    thread_ = in_thread([=] {
+      sim_raise_in(function, SIGUSR1);
+      body();
+    });
+    eventually([] { return has_stalled.load(); });
+  }
+  ~StalledThread() { thread_.join(); }
+  StalledThread(const StalledThread&) = delete;
+  StalledThread& operator=(const StalledThread&) = delete;
+
+ private:
+  static inline std::atomic<bool> has_stalled = false;
+  std::thread thread_;
+};
 
 }  // namespace
 
@@ -42,6 +69,37 @@ SCENARIO(a_query_sees_the_default_pool_empty) {
     loop(100 * kMiB, 1);
     EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 0);
   }
+}
+
+SCENARIO(queries_read_as_bare_beside_another_threads_trim) {
+  const std::size_t all_free = reported_free();
+  {
+    const StalledThread trimming("cuMemPoolTrimTo", [] { loop(kGiB, 1); });
+    EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 0);
+  }
+  const StalledThread trimming("cuMemPoolTrimTo", [] { loop(kGiB, 1); });
+  EXPECT_EQ(reported_free(), all_free);
+}
+
+SCENARIO(a_peak_goes_back_at_once_beside_another_threads_query) {
+  CUdeviceptr peak = 0;
+  OK(cuMemAllocAsync(&peak, 2 * kGiB, nullptr));
+  const StalledThread asking("cuMemPoolGetAttribute",
+                             [] { default_pool_figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT); });
+  OK(cuMemFreeAsync(peak, nullptr));
+  OK(cuCtxSynchronize());
+  EXPECT_EQ(sim_used(0), kMostKept);
+}
+
+SCENARIO(a_thread_that_trims_a_peak_also_trims_what_is_freed_meanwhile) {
+  CUdeviceptr peak = 0;
+  OK(cuMemAllocAsync(&peak, kGiB, nullptr));
+  {
+    const StalledThread trimming("cuMemPoolTrimTo", [] { loop(2 * kGiB, 1); });
+    OK(cuMemFreeAsync(peak, nullptr));
+    OK(cuCtxSynchronize());
+  }
+  EXPECT_EQ(sim_used(0), kMostKept);
 }
 
 SCENARIO(idle_synchronizations_leave_the_default_pool_alone) {

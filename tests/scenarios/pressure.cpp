@@ -10,14 +10,8 @@ CUresult try_device(std::size_t bytes) {
   return cuMemAlloc(&block, bytes);
 }
 
-std::size_t free_bytes() {
-  std::size_t available = 0;
-  OK(cuMemGetInfo(&available, nullptr));
-  return available;
-}
-
 void fill_the_cache() {
-  std::vector<CUdeviceptr> blocks(free_bytes() / (2 * kMiB));
+  std::vector<CUdeviceptr> blocks(reported_free() / (2 * kMiB));
   for (int round = 0; round < 2; ++round) {
     for (CUdeviceptr& block : blocks) block = allocate(2 * kMiB);
     for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
@@ -29,7 +23,7 @@ void fill_the_cache() {
 
 SCENARIO(cache_never_causes_a_failure) {
   fill_the_cache();
-  EXPECT_EQ(free_bytes(), 4 * kGiB);
+  EXPECT_EQ(reported_free(), 4 * kGiB);
   cache(4 * kGiB);
   fill_the_cache();
   CUmodule module = nullptr;
@@ -70,7 +64,7 @@ SCENARIO(limit_of_64m) {
     CUdeviceptr refused = 0;
     for (int round = 0; round < 3; ++round)
       EXPECT_EQ(try_allocate(kind, 6 * kMiB, refused), CUDA_ERROR_OUT_OF_MEMORY);
-    if (kind == Memory::device) EXPECT_EQ(free_bytes(), 4 * kMiB);
+    if (kind == Memory::device) EXPECT_EQ(reported_free(), 4 * kMiB);
     allocate(4 * kMiB, kind);
   }
   use_primary_context(1);

@@ -102,6 +102,22 @@ SCENARIO(frees_at_exit) {
   std::exit(3);
 }
 
+// The barrier of a free records its event under a lock.
+SCENARIO(a_handler_exits_inside_a_lock) {
+  static const CUdeviceptr other = allocate(4 * kMiB);
+  const CUdeviceptr block = allocate(4 * kMiB);
+  OK(std::atexit([] {
+    OK(cuCtxSynchronize());
+    OK(cuMemFree(allocate(kKiB)));
+    OK(cuMemFree(other));
+    OK(cuDevicePrimaryCtxReset(0));
+  }));
+  std::signal(SIGUSR1, [](int) { std::exit(3); });
+  sim_raise_in("cuCtxRecordEvent", SIGUSR1);
+  cuMemFree(block);
+  std::abort();
+}
+
 SCENARIO(exit_beside_allocations) { allocate_for_ever(4); }
 
 SCENARIO(changes_directory_and_descriptors) {

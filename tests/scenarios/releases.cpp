@@ -105,6 +105,22 @@ SCENARIO(idle_pinned_memory_waits_for_a_pause_in_launches) {
   eventually([] { return sim_used(-1) == 0; });
 }
 
+// Such a driver can show that the GPU is idle only by a wait for the whole context.
+SCENARIO(an_old_driver_gets_idle_memory_back_once_its_work_is_known_to_be_done) {
+  const HeldStream held;
+  const auto pinned_before = sim_used(-1);
+  keep_cached(16 * kMiB, Memory::pinned);
+  eventually([&] { return sim_used(-1) == pinned_before; });
+  keep_cached(16 * kMiB, Memory::pinned);
+  held.hold();
+  sleep_ms(1600);
+  // A release would now be waiting for the kernel, and this call for the release.
+  held.kernels.spin(held.stream, held.flag.address());
+  held.let_go();
+  OK(cuCtxSynchronize());
+  eventually([&] { return sim_used(-1) == pinned_before; });
+}
+
 SCENARIO(a_release_behind_a_fence_blocks_no_one) {
   const HeldStream held;
   const CUdeviceptr peak = allocate(2 * kGiB);

@@ -118,6 +118,14 @@ inline cuuint64_t default_pool_figure(CUmemPool_attribute attribute) {
 // cupool pools managed memory from the first free on.
 inline void begin_managed_pooling() { OK(release(allocate(1, Memory::managed))); }
 
+// The free memory as the program is told it.
+inline std::size_t reported_free() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  OK(cuMemGetInfo(&free, &total));
+  return free;
+}
+
 // One step of a program that allocates in stream order.
 inline void allocate_free_and_synchronize(std::size_t bytes, CUstream stream) {
   CUdeviceptr block = 0;

@@ -51,6 +51,15 @@ TEST_CASE_METHOD(Machine, "what a control group already uses is not available") 
   CHECK(host_available(root) == 300);
 }
 
+TEST_CASE_METHOD(Machine, "in version 1, the files that a group's children have cached make way too") {
+  write("/proc/meminfo", "MemAvailable:   8388608 kB\n");
+  write("/proc/self/cgroup", "4:memory:/job/step\n");
+  write("/sys/fs/cgroup/memory/job/memory.limit_in_bytes", "1000\n");
+  write("/sys/fs/cgroup/memory/job/memory.usage_in_bytes", "990\n");
+  write("/sys/fs/cgroup/memory/job/memory.stat", "inactive_file 0\ntotal_inactive_file 700\n");
+  CHECK(host_available(root) == 710);
+}
+
 TEST_CASE_METHOD(Machine, "the tightest quota counts, in whole cores") {
   write("/proc/self/cgroup", "3:cpu,cpuacct:/old\n0::/job/step\n");
   write("/sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
