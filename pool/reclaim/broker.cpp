@@ -35,28 +35,26 @@ void Broker::set_claim(Bytes needed) {
   neighbours_->show_claim(claim_shown_);
 }
 
-CUPOOL_LOCKING(no_thread_safety_analysis)
-void Broker::renew_claim(Bytes more) {
-  // A claim takes microseconds. If the lock stays taken, a signal handler has interrupted its holder.
-  constexpr auto kLongestClaim = 2ms;
-  const auto try_lock = [this]() CUPOOL_LOCKING(no_thread_safety_analysis) { return claiming_.try_lock(); };
-  if (neighbours_ == nullptr || !wait_until(deadline_in(kLongestClaim), try_lock)) return;
-  set_claim(allowance_.charged() + more);
-  claiming_.unlock();
+void Broker::renew_claim(Bytes asked_before) {
+  if (neighbours_ == nullptr) return;
+  const Locked locked(claiming_);
+  set_claim(std::max({allowance_.charged(), asked_before, asked_lately_.load()}));
 }
 
 void Broker::claim(Bytes more) {
-  if (allowance_.excess(more) != 0) renew_claim(more);
+  if (more != 0) raise_to(asked_lately_, allowance_.charged() + more);
+  if (allowance_.excess(more) != 0) renew_claim(0);
 }
 
 void Broker::tend(Nanoseconds now) {
   if (now >= suspended_until_) allowance_.suspend(false);
   // A neighbour may have asked in between.
   if (now < suspended_until_) allowance_.suspend(true);
-  renew_claim(0);
+  const Bytes asked_before = asked_lately_.exchange(0);
+  renew_claim(asked_before);
   const bool crowded = crowded_.exchange(false);
   for_each_cache([&](Cache& cache) { cache.tend(now, crowded); });
-  renew_claim(0);
+  renew_claim(asked_before);
 }
 
 bool Broker::keeps_its_bound() const {

@@ -63,7 +63,7 @@ class Broker {
   void for_each_cache(Visit visit) const {
     for (Cache* cache = caches_.load(); cache != nullptr; cache = cache->next_) visit(*cache);
   }
-  void renew_claim(Bytes more);
+  void renew_claim(Bytes asked_before);
   void set_claim(Bytes needed);
   Bytes empty_own_uncountable();
 
@@ -74,6 +74,8 @@ class Broker {
   std::atomic<Cache*> caches_ = nullptr;
   SpinLock claiming_;
   std::atomic<Bytes> claim_shown_ = 0;  // Changed only under `claiming_`.
+  // The most that was asked for since the last tend(), which must not take it away before it is charged.
+  std::atomic<Bytes> asked_lately_ = 0;
   std::atomic<bool> crowded_ = false;
   std::atomic<Nanoseconds> suspended_until_ = 0;
   std::atomic<std::uint64_t> last_return_ = 0;

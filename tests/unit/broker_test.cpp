@@ -195,6 +195,16 @@ TEST_CASE("a newcomer gets its part of the allowance once the first process has 
   CHECK(second.charge_up_to(1000) == 400);
 }
 
+TEST_CASE("a claim that is not yet charged lasts through one tending, and not through two") {
+  FakeCard card;
+  Process only(card);
+  only.broker.claim(100);
+  only.broker.tend(0);
+  CHECK(only.allowance.excess(100) == 0);
+  only.broker.tend(0);
+  CHECK(only.allowance.granted() == 0);
+}
+
 TEST_CASE("processes that claim at once never get more than the whole") {
   for (int round = 0; round < 200; ++round) {
     FakeCard card;
