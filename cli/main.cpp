@@ -98,6 +98,20 @@ void add_try_command(CLI::App& app, Arguments& arguments) {
       ->add_option("--ignore", trial.ignored,
                    "Do not compare lines of output that contain this; may be repeated")
       ->allow_extra_args(false);
+  command
+      ->add_option("--compare", trial.compared_paths,
+                   "Also compare what is written to this file or folder; may be repeated")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--ignore-files", trial.ignored_files,
+                   "Do not compare files or folders that match this; may be repeated")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--metric", trial.metric,
+                   "Judge by a time that the program prints, as in 'solved in ([0-9.]+)'")
+      ->type_name("REGEX");
   command->add_flag("--json", trial.json, "Print the result for a script");
   command->add_option("--from", trial.saved, "Run nothing, and show a result that --json saved")
       ->type_name("FILE");

@@ -18,6 +18,9 @@ struct TryOptions {
   bool all = false;
   bool json = false;
   Strings ignored;
+  Strings compared_paths;
+  Strings ignored_files;
+  std::optional<std::string> metric;
   std::string saved;
 };
 int try_program(const Settings& settings, const TryOptions& options, const Strings& command);

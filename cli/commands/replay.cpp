@@ -61,15 +61,22 @@ Json replay_file(const Settings& settings, const ReplayOptions& options) {
   return Json::parse(replay.report(std::filesystem::path(options.trace).filename()).text());
 }
 
-void note_cut(const Json& report, const ReplayOptions& options) {
-  const Json& cut = report["replay"]["cut"];
-  if (cut.is_string())
-    std::cerr << "cupool: " << printable(options.trace) << ": " << cut.get<std::string>() << '\n';
+void note_what_was_left_out(const Json& report, const ReplayOptions& options) {
+  const Json& replay = report["replay"];
+  const std::string prefix = "cupool: " + printable(options.trace) + ": ";
+  if (replay["cut"].is_string()) std::cerr << prefix << replay["cut"].get<std::string>() << '\n';
+  for (const auto& [key, what] :
+       {std::pair("unmatched_frees", "frees of blocks that the trace has not allocated"),
+        {"foreign_lines", "lines that are not rows of the trace"}}) {
+    if (replay.contains(key))
+      std::cerr << prefix << "skipped " << what << ": " << replay[key]["count"] << ", the first in line "
+                << replay[key]["first_line"] << '\n';
+  }
 }
 
 int replay(const Settings& settings, const ReplayOptions& options) {
   const Json report = replay_file(settings, options);
-  note_cut(report, options);
+  note_what_was_left_out(report, options);
   if (options.json) {
     std::cout << report << '\n';
   } else {

@@ -8,7 +8,7 @@ namespace cupool::cli {
 
 // Gives the report. Throws Failure.
 Json replay_file(const Settings& settings, const ReplayOptions& options);
-// Tells the user if the trace was cut off.
-void note_cut(const Json& report, const ReplayOptions& options);
+// Tells the user if the trace was cut off, or if lines were skipped.
+void note_what_was_left_out(const Json& report, const ReplayOptions& options);
 
 }  // namespace cupool::cli

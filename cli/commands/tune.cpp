@@ -170,7 +170,7 @@ int tune(const Settings& settings, const ReplayOptions& options) {
                   ": tune reads the trace several times, so it needs a plain file");
   }
   const Json first = replay_file(settings, options);
-  note_cut(first, options);
+  note_what_was_left_out(first, options);
   const Summary summary = summarise(first);
   std::string lines;
   for (const KindTraits& traits : kMemoryKinds) {

@@ -32,6 +32,21 @@ bool is_respelled(std::string_view heading, std::string_view name) {
 }  // namespace
 
 TraceReader::TraceReader(std::istream& input) : lines_(input) {
+  // Every pickle of Python 3 begins so, and no UTF-8 text does.
+  constexpr int kStartOfPickle = 0x80;
+  const bool may_be_a_pickle = input.peek() == kStartOfPickle;
+  try {
+    find_header();
+  } catch (const BadTrace&) {
+    if (!may_be_a_pickle) throw;
+    throw BadTrace(1,
+                   "this is a Python pickle, such as a PyTorch memory snapshot, which replay does not read; "
+                   "record a trace with: "
+                   "PYTORCH_NO_CUDA_MEMORY_CACHING=1 cupool run --trace app.csv -- python app.py");
+  }
+}
+
+void TraceReader::find_header() {
   while (lines_.number() < kLatestHeader) {
     const auto line = lines_.next();
     if (!line) break;
@@ -80,7 +95,7 @@ std::uint64_t TraceReader::formatted_number(std::size_t column, const char* name
 }
 
 // False for a row that holds no event.
-bool TraceReader::parse_row(TraceEvent& event) const {
+bool TraceReader::parse_row(TraceEvent& event) {
   const std::string_view operation = field(operation_);
   event.is_free = is_word(operation, "free");
   if (!event.is_free && !is_word(operation, "alloc") && !is_word(operation, "allocate")) {
@@ -89,6 +104,11 @@ bool TraceReader::parse_row(TraceEvent& event) const {
     if (blank || header_again || fields_.front().text.starts_with('#') ||
         is_word(operation, "allocate failure"))
       return false;
+    // With an id in its place, it is a row with a mistake. Without a line end, it may be the start of a row.
+    if (!parse_whole_number(field(id_), delimiter_) && !lines_.unterminated()) {
+      foreign_lines_.add(lines_.number());
+      return false;
+    }
     throw BadTrace(lines_.number(), "op " + excerpt(operation) + " is neither alloc nor free");
   }
   for (std::size_t extra = columns_; extra < fields_.size(); ++extra) {

@@ -6,6 +6,14 @@
 
 namespace cupool {
 
+// Lines that a replay has passed over for one reason.
+struct SkippedLines {
+  std::uint64_t count = 0;
+  std::uint64_t first = 0;
+
+  void add(std::uint64_t line) { first = count++ == 0 ? line : first; }
+};
+
 // Aligned, since it is written by one thread while its neighbours on the stack serve another.
 class alignas(64) TraceReader {
  public:
@@ -17,12 +25,15 @@ class alignas(64) TraceReader {
   [[nodiscard]] const LineReader& lines() const { return lines_; }
   // What to tell the user about a file that ends inside a row, or an empty string.
   [[nodiscard]] const std::string& cut_note() const { return cut_note_; }
+  // Those of another log that was written to the same file.
+  [[nodiscard]] SkippedLines foreign_lines() const { return foreign_lines_; }
 
  private:
   static constexpr std::size_t kAbsent = ~std::size_t{0};
 
+  void find_header();
   bool take_as_header(std::string_view line);
-  bool parse_row(TraceEvent& event) const;
+  bool parse_row(TraceEvent& event);
   [[nodiscard]] std::string_view field(std::size_t column) const {
     return column < fields_.size() ? fields_[column].text : std::string_view();
   }
@@ -44,6 +55,7 @@ class alignas(64) TraceReader {
   std::size_t device_ = kAbsent;
   std::size_t version_ = kAbsent;
   std::string cut_note_;
+  SkippedLines foreign_lines_;
 };
 
 }  // namespace cupool

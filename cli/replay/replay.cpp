@@ -67,8 +67,7 @@ void Replay::apply(const TraceEvent& event, std::uint64_t line) {
   Live& live = live_[index_of(event.kind)];
   const auto known = live.find(event.id);
   if (event.is_free) {
-    if (known == live.end())
-      throw BadTrace(line, "frees id " + std::to_string(event.id) + ", which is not allocated");
+    if (known == live.end()) return unmatched_frees_.add(line);
     const auto [memory, address] = known->second;
     live.erase(known);
     if (address != 0) memory->allocator.free(memory->pool.begin_free(address));
@@ -120,6 +119,9 @@ void Replay::run(TraceReader& trace, const std::function<void()>& progress) {
   }
   apply(current, step);
   if (cut_note_.empty()) cut_note_ = trace.cut_note();
+  const SkippedLines foreign = trace.foreign_lines();
+  foreign_lines_ = {foreign_lines_.count + foreign.count,
+                    foreign_lines_.count != 0 ? foreign_lines_.first : foreign.first};
 }
 
 Report Replay::report(const std::string& trace_name) const {
@@ -132,7 +134,17 @@ Report Replay::report(const std::string& trace_name) const {
   }
   JsonWriter& json =
       report.end_pools().key("replay").open_object().field("events", events_).field("timed", timed_);
-  json.field("cut", cut_note_.empty() ? std::nullopt : std::optional(cut_note_)).close_object();
+  json.field("cut", cut_note_.empty() ? std::nullopt : std::optional(cut_note_));
+  for (const auto& [key, skipped] :
+       {std::pair("unmatched_frees", unmatched_frees_), {"foreign_lines", foreign_lines_}}) {
+    if (skipped.count != 0)
+      json.key(key)
+          .open_object()
+          .field("count", skipped.count)
+          .field("first_line", skipped.first)
+          .close_object();
+  }
+  json.close_object();
   return report;
 }
 

@@ -55,6 +55,8 @@ class Replay {
   Nanoseconds end_ = 0;  // Of the longest run.
   bool timed_ = false;
   std::string cut_note_;
+  SkippedLines unmatched_frees_;  // Of blocks that are older than the recording.
+  SkippedLines foreign_lines_;
 };
 
 }  // namespace cupool

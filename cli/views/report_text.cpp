@@ -119,12 +119,13 @@ void print_pools(std::ostream& out, const Summary& summary) {
   table.add({"pool", "peak live", "peak held", "live", "held", "allocations", "hits", "driver", "waits",
              "fragmented"});
   for (const PoolFigures& pool : summary.pools) {
-    table.add(
-        {pool.name(), human_bytes(pool.peak_allocated_bytes), human_bytes(pool.peak_reserved_bytes),
-         human_bytes(pool.allocated_bytes), human_bytes(pool.reserved_bytes),
-         std::to_string(pool.allocations), percent(pool.hits, pool.allocations), human_time(pool.driver_ns()),
-         human_time(pool.free_wait_ns),
-         summary.reason == "watch" ? "-" : decimal(100 * std::clamp(pool.fragmentation, 0.0, 1.0), 0) + '%'});
+    table.add({pool.name(), human_bytes(pool.peak_allocated_bytes), human_bytes(pool.peak_reserved_bytes),
+               human_bytes(pool.allocated_bytes), human_bytes(pool.reserved_bytes),
+               std::to_string(pool.allocations), percent(pool.hits, pool.allocations),
+               human_time(pool.driver_ns()), human_time(pool.free_wait_ns),
+               summary.reason == "watch" || pool.allocated_bytes == 0
+                   ? "-"
+                   : decimal(100 * std::clamp(pool.fragmentation, 0.0, 1.0), 0) + '%'});
   }
   Table breakdown("lrrrr");
   const std::vector<Strings> rows = breakdown_of(summary);

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import pty
 import subprocess
 
@@ -100,13 +101,42 @@ def test_cut_trace_replays_up_to_the_cut(run, rest):
         ("device,alloc,3,1,024", "more fields"),
         ("device,alloc,3,", "bytes is missing"),
         ("device,alloc,2,1", "allocated already"),
-        ("device,free,1,", "not allocated"),
     ],
 )
 def test_bad_row_names_its_line(run, row, cause):
     message = replay(run, f"{PLAIN}{row}\n", status=2)
     assert message.startswith("cupool: t.csv: line 6: ")
     assert cause in message
+
+
+def test_a_recording_that_starts_in_the_middle_of_a_run(run):
+    rows = "free,3,\nalloc,7,4194304\nalloc,8,512\nfree,5,\nfree,7,\nalloc,9,6291456\nfree,8,\nfree,9,\n"
+    report = replay(run, "op,id,bytes\n" + rows)
+    assert (device_pool(report)["allocations"], device_pool(report)["frees"]) == (3, 3)
+    assert report["replay"]["unmatched_frees"] == {"count": 2, "first_line": 2}
+    for command in ("replay", "tune"):
+        assert "has not allocated: 2, the first in line 2\n" in run.cupool(command, "t.csv").stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["[ 4242][10:00:00:000123][info  ] ----- RMM LOG BEGIN -----", "WARNING: slow, very slow, a, b, c, d, e, f, g"],
+)
+def test_a_line_of_another_log_is_skipped(run, line):
+    header, first, *rest = (ROOT / "tests/fuzz/seeds/trace/rmm.csv").read_text().splitlines()
+    clean = replay(run, "\n".join([header, first, *rest, ""]))
+    mixed = replay(run, "\n".join([header, first, line, *rest, line, ""]))
+    assert mixed["pools"] == clean["pools"]
+    assert mixed["replay"]["foreign_lines"] == {"count": 2, "first_line": 3}
+    assert "not rows of the trace: 2, the first in line 3\n" in run.cupool("replay", "t.csv").stderr
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize("frames", [0, 300_000])
+def test_a_pytorch_snapshot_is_named(run, protocol, frames):
+    message = replay(run, pickle.dumps({"segments": ["x" * frames], "device_traces": [[]]}, protocol), status=2)
+    assert "PyTorch memory snapshot" in message
+    assert "cupool run --trace" in message
 
 
 def test_foreign_and_newer_files(run):

@@ -24,4 +24,4 @@ def test_a_trace_with_its_managed_file(run):
 
 def test_a_result_of_try(run):
     saved = json.loads((SAVED / "try.json").read_text())
-    assert json.loads(run.cupool("try", "--json", "--from", SAVED / "try.json").stdout) == saved
+    assert json.loads(run.cupool("try", "--json", "--from", SAVED / "try.json").stdout) == saved | {"schema": 2}

@@ -1,6 +1,7 @@
 """cupool try. Verdicts on time come from saved results, so that no test depends on how fast anything runs."""
 
 import fcntl
+import itertools
 import json
 import os
 import pty
@@ -15,25 +16,12 @@ from pathlib import Path
 
 import pytest
 from conftest import COMMAND, LIBRARY, MIB, program, unsanitized
+from trying import CUDA, TIMED, command, shell, try_script
 
 # Under a sanitizer the library cannot be preloaded into a shell by itself.
 pytestmark = unsanitized
 
-CUDA = shlex.join([program("scenarios"), "ten_pairs_and_a_leak"])
-# Sets $mode to bare or cupool, and $turn to the number of the run, of which the first is the warm-up.
-PROLOGUE = (
-    "case $LD_PRELOAD in *libcupool*) mode=cupool;; *) mode=bare;; esac; echo $mode >> turns; turn=$(wc -l < turns); "
-)
-TIMED = {"faster", "no_difference", "slower"}
 STEADY = [1.0, 1.01, 0.99, 1.0, 1.005]
-
-
-def shell(script):
-    return "--", "sh", "-c", f"{PROLOGUE}{CUDA}; {script}"
-
-
-def try_script(run, script, *flags, **variables):
-    return json.loads(run.cupool("try", "--json", "--runs", 2, *flags, *shell(script), **variables).stdout)
 
 
 def lines_of(run, name):
@@ -131,11 +119,30 @@ def test_the_text_has_the_figures_and_ends_with_the_line(run):
     preloaded = mode("cupool", scaled(0.5), "varies", gpu_bytes_by_process=800 * MIB, host_bytes=101 * MIB)
     text = judge(run, bare, preloaded, text=True)
     row = " ".join(text.splitlines()[2].split())
-    assert row == "cupool 5 501 ms 495 ms to 505 ms 2.00x faster 800.0 MiB 101.0 MiB exit 0 varies bare too"
+    assert row == "cupool 5 501 ms 495 ms to 505 ms 2.00x faster 800.0 MiB as bare exit 0 - varies bare too"
     assert "300.0 MiB more GPU memory" in text
     assert "more host memory" not in text
     assert "varies between bare runs" in text
     assert text.endswith("In your job script:\n  line of cupool\n")
+
+
+@pytest.mark.parametrize(
+    ("bare_peaks", "peaks", "shown"),
+    [
+        ([640], [588], "as bare"),
+        ([640], [500], "500.0 MiB"),
+        ([640], [500, 300], "as bare"),
+        ([9000], [9800], "as bare"),
+    ],
+)
+def test_a_peak_is_shown_only_if_sampling_cannot_explain_it(run, bare_peaks, peaks, shown):
+    modes = mode("bare", STEADY), mode("cupool", scaled(0.5))
+    for each, its_peaks in zip(modes, (bare_peaks, peaks), strict=True):
+        for timed, peak in zip(each["runs"], itertools.cycle(its_peaks)):
+            timed["gpu_bytes_by_process"] = peak * MIB
+    text = judge(run, *modes, text=True)
+    assert f"faster {shown} unknown" in " ".join(text.split())
+    assert "more GPU memory" not in text
 
 
 def test_gpu_memory_is_never_measured_two_ways(run):
@@ -151,7 +158,7 @@ def test_runs_in_turns_and_says_so(run):
     assert lines_of(run, "turns") == ["bare", "bare", "cupool", "cupool", "bare", "bare", "cupool"]
     assert result.stderr.startswith("cupool try runs this 7 times")
     assert all(f"\nrun {number} of 7: " in result.stderr for number in range(1, 8))
-    assert result.stdout.splitlines()[2].split()[-3:] == ["exit", "0", "same"]
+    assert result.stdout.splitlines()[2].split()[-4:] == ["exit", "0", "none", "same"]
 
 
 def test_progress_stays_on_one_line_of_a_terminal_which_the_program_does_not_read(run):
@@ -166,7 +173,9 @@ def test_progress_stays_on_one_line_of_a_terminal_which_the_program_does_not_rea
 
 
 def test_a_saved_result_reads_back_the_same(run):
-    saved = run.cupool("try", "--json", "--runs", 2, *shell("printf '\\377'$mode"), status=1).stdout
+    saved = run.cupool(
+        "try", "--json", "--runs", 2, "--metric", "(7)", *shell("printf '7\\377'$mode | tee file"), status=1
+    ).stdout
     (run.folder / "saved.json").write_text(saved)
     again = json.loads(run.cupool("try", "--json", "--from", "saved.json", status=1).stdout)
     assert again == json.loads(saved)
@@ -189,7 +198,7 @@ def test_settings_and_cupool_s_preload_reach_only_its_own_runs(run):
     result = json.loads(run(COMMAND, *arguments, preload=[LIBRARY, other], limit="1 GiB").stdout)
     assert set(lines_of(run, "seen")) == {f"{other},,,", f"{other}:{LIBRARY},1 GiB,defer,on"}
     preloaded = result["modes"][1]
-    assert shlex.split(preloaded["job_line"]) == ["cupool", "run", "--fast", "--limit", "1 GiB", *shell(script)]
+    assert shlex.split(preloaded["job_line"]) == ["cupool", "run", "--fast", "--limit", "1 GiB", *command(script)]
     assert len(preloaded["gives_up"]) == 3
 
 
@@ -401,7 +410,9 @@ def test_cupool_goes_after_the_launcher(run, line, wrapped):
 def test_real_ranks(run):
     launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
     ranks = ["sh", "-c", f"{CUDA}; echo $CUPOOL_FREE >> seen; echo rank $OMPI_COMM_WORLD_RANK"]
-    result = json.loads(run.cupool("try", "--json", "--runs", 2, "--free", "fence", *launcher, *ranks).stdout)
+    result = json.loads(
+        run.cupool("try", "--json", "--runs", 2, "--free", "fence", "--ignore-files", "seen", *launcher, *ranks).stdout
+    )
     assert sorted(lines_of(run, "seen")) == [""] * 6 + ["fence"] * 4
     assert result["modes"][1]["stdout"]["agreement"] in ("same", "reordered")
     assert all(each["saw_cupool_work"] for each in result["modes"][1]["runs"])
@@ -479,6 +490,8 @@ def test_a_program_that_leaves_no_report_is_still_seen_at_work(run, nvml):
         ("--limit 1,5G touch ran", "ambiguous"),
         ("--pool observe touch ran", "CUPOOL_POOL must be on"),
         ("--ignore '' touch ran", "--ignore needs some text"),
+        ("--metric '(' touch ran", "not a regular expression"),
+        ("--metric took touch ran", "needs one group"),
         ("-- mpirun cupool run --fast -- app", "give the flags to cupool try"),
         ("--from saved.json touch ran", "takes no program"),
         ("--from saved.json", "No such file"),

@@ -20,10 +20,9 @@ std::uint64_t scramble(std::uint64_t value) {
 void OutputReader::add(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::string_view part = bytes.substr(0, bytes.find('\n'));
-    std::uint64_t hash = open_.hash;
-    for (const char byte : part) hash = (hash ^ static_cast<unsigned char>(byte)) * kHashPrime;
-    open_.hash = hash;
-    open_.start += part.substr(0, kBytesKeptOfLine - open_.start.size());
+    const std::string_view kept = part.substr(0, kBytesKeptOfLine - open_.start.size());
+    open_.start += kept;
+    rest_of_line_.add(part.substr(kept.size()));
     if (part.size() == bytes.size()) return;
     bytes.remove_prefix(part.size() + 1);
     end_line();
@@ -31,9 +30,15 @@ void OutputReader::add(std::string_view bytes) {
 }
 
 void OutputReader::end_line() {
-  Line line = std::exchange(open_, {open_.number + 1, kHashBasis});
+  Line line = std::exchange(open_, {open_.number + 1});
+  Hash hash = std::exchange(rest_of_line_, {});
   const auto in_line = [&](const std::string& text) { return line.start.find(text) != std::string::npos; };
-  if (std::ranges::any_of(ignored_, in_line)) return;
+  const bool is_ignored = std::ranges::any_of(filter_.ignored, in_line);
+  if (auto time = filter_.metric ? filter_.metric->cut_from(line.start) : std::nullopt)
+    output_.metric = std::move(time);
+  if (is_ignored) return;
+  hash.add(line.start);
+  line.hash = hash.value();
   ++output_.line_count;
   output_.hash_in_order = scramble(output_.hash_in_order ^ line.hash);
   output_.hash_in_any_order += scramble(line.hash);

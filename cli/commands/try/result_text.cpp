@@ -10,7 +10,22 @@
 namespace cupool::cli::trying {
 namespace {
 
-std::string memory_text(std::optional<Bytes> bytes) { return bytes ? human_bytes(*bytes) : "unknown"; }
+// After the wall time.
+constexpr std::ptrdiff_t kMetricColumn = 3;
+
+std::string memory_text(const MemoryPeak& peak) {
+  if (peak.is_as_bare) return "as bare";
+  return peak.bytes ? human_bytes(*peak.bytes) : "unknown";
+}
+
+std::string files_text(const Trial& trial, const Series& series) {
+  if (!series.files) return "-";
+  if (series.files->each.empty()) return "none";
+  if (series.file_that_differs() != nullptr) return "DIFFER";
+  const auto same = std::ranges::count(series.files->each, FileAgreement::Kind::same, &FileAgreement::kind);
+  return std::to_string(same) + " of " + std::to_string(series.files->each.size()) +
+         (&series == &trial.bare() ? " steady" : " same");
+}
 
 std::string output_text(const Trial& trial, const Series& series) {
   // In the order of Agreement::Kind.
@@ -21,24 +36,32 @@ std::string output_text(const Trial& trial, const Series& series) {
 }
 
 Strings row_of(const Trial& trial, const Series& series, const Assessment& assessment) {
-  const Times times = series.times();
+  const bool by_metric = trial.is_judged_by_metric();
+  const Times times = series.timed() ? trial.judged(series) : series.times();
+  const auto time_text = by_metric ? metric_text : seconds_text;
   const auto [least, most] = std::ranges::minmax(times);
   const bool compared =
       assessment.timing && &series != &trial.bare() && assessment.outcome != Outcome::unused;
-  return {series.name,
-          std::to_string(times.size()),
-          series.failed() ? "-" : seconds_text(typical(times)),
-          series.timed() ? seconds_text(least) + " to " + seconds_text(most) : "-",
-          compared ? change_text(*assessment.timing) : "-",
-          memory_text(assessment.peak_gpu),
-          memory_text(assessment.peak_host),
-          status_text(series.runs.back().status),
-          output_text(trial, series)};
+  Strings row{series.name,
+              std::to_string(times.size()),
+              series.failed() ? "-" : seconds_text(typical(series.times())),
+              series.timed() ? time_text(least) + " to " + time_text(most) : "-",
+              compared ? change_text(*assessment.timing) : "-",
+              memory_text(assessment.peak_gpu),
+              memory_text(assessment.peak_host),
+              status_text(series.runs.back().status),
+              files_text(trial, series),
+              output_text(trial, series)};
+  if (by_metric) row.insert(row.begin() + kMetricColumn, series.timed() ? metric_text(typical(times)) : "-");
+  return row;
 }
 
 void print_table(std::ostream& out, const Trial& trial, const Verdict& verdict) {
-  Table table("lrrllrrll");
-  table.add({"", "runs", "wall time", "spread", "against bare", "peak GPU", "peak host", "status", "output"});
+  Strings headings{"",         "runs",      "wall time", "spread", "against bare",
+                   "peak GPU", "peak host", "status",    "files",  "output"};
+  if (trial.is_judged_by_metric()) headings.insert(headings.begin() + kMetricColumn, "metric");
+  Table table(trial.is_judged_by_metric() ? "lrrrllrrlll" : "lrrllrrlll");
+  table.add(headings);
   for (std::size_t at = 0; at < trial.series.size(); ++at) {
     if (!trial.series[at].runs.empty()) table.add(row_of(trial, trial.series[at], verdict.assessments[at]));
   }
@@ -49,18 +72,31 @@ void print_table(std::ostream& out, const Trial& trial, const Verdict& verdict) 
   out << '\n';
 }
 
+void print_difference(std::ostream& out, const Series& series, const std::string& place,
+                      const Difference& example) {
+  const auto shown = [](const std::optional<std::string>& line) {
+    return line ? printable(*line) : "(no such line)";
+  };
+  out << "Line " << example.line << " of " << printable(place) << " differs (" << printable(series.name)
+      << "):\n"
+      << "  bare:   " << shown(example.bare) << "\n  cupool: " << shown(example.preloaded) << "\n\n";
+}
+
 void print_evidence(std::ostream& out, const Series& series) {
   if (series.failed() && !series.last_words.empty()) {
     out << "The last lines of the run that failed (" << printable(series.name) << "):\n";
     for (const std::string& line : series.last_words) out << "  " << printable(line) << '\n';
     out << '\n';
-  } else if (const std::optional<Difference>& example = series.output.example) {
-    const auto shown = [](const std::optional<std::string>& line) {
-      return line ? printable(*line) : "(no such line)";
-    };
-    out << "Line " << example->line << " of the output differs (" << printable(series.name) << "):\n"
-        << "  bare:   " << shown(example->bare) << "\n  cupool: " << shown(example->preloaded) << "\n\n";
+    return;
   }
+  if (series.output.example) print_difference(out, series, "the output", *series.output.example);
+  const FileAgreement* file = series.file_that_differs();
+  if (file == nullptr) return;
+  if (file->example) print_difference(out, series, file->path, *file->example);
+  const auto count = std::ranges::count_if(series.files->each, &FileAgreement::is_difference);
+  if (!file->example)
+    out << "Against bare, " << change_text(*file) << " under " << printable(series.name) << ".\n\n";
+  if (count > 1) out << count << " files differ in all, which --json lists.\n\n";
 }
 
 void print_concessions(std::ostream& out, const Trial& trial) {

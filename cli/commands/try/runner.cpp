@@ -27,7 +27,7 @@ constexpr const char* kLogMark = "cupool: ";
 
 // One of the program's output streams.
 struct Capture {
-  explicit Capture(Strings ignored) : compared(std::move(ignored)) {
+  explicit Capture(LineFilter filter) : compared(std::move(filter)) {
     fcntl(pipe.reading->get(), F_SETFL, O_NONBLOCK);
   }
 
@@ -65,8 +65,8 @@ struct Ending {
 
 class Child {
  public:
-  Child(Signals& signals, Input& input, const Strings& ignored)
-      : output(ignored), errors(with_log_mark(ignored)), signals_(signals), input_(input) {}
+  Child(Signals& signals, Input& input, const LineFilter& filter)
+      : output(filter), errors(with_log_mark(filter)), signals_(signals), input_(input) {}
 
   void start(const Strings& command) {
     pid_ = start_program(command, {input_.restart(), output.pipe.writing->get(), errors.pipe.writing->get()},
@@ -111,9 +111,9 @@ class Child {
   std::optional<Ending> ending;
 
  private:
-  static Strings with_log_mark(Strings ignored) {
-    ignored.emplace_back(kLogMark);
-    return ignored;
+  static LineFilter with_log_mark(LineFilter filter) {
+    filter.ignored.emplace_back(kLogMark);
+    return filter;
   }
 
   std::optional<signalfd_siginfo> serve(int timeout_ms) {
@@ -147,7 +147,8 @@ class Child {
 
 }  // namespace
 
-Runner::Runner(Signals& signals, Strings ignored) : signals_(signals), ignored_(std::move(ignored)) {}
+Runner::Runner(Signals& signals, LineFilter filter, WatchedPaths paths)
+    : signals_(signals), filter_(std::move(filter)), files_(std::move(paths), filter_, scratch_.path()) {}
 
 std::string Runner::private_path(const std::string& extension) const {
   std::string pattern;
@@ -156,7 +157,8 @@ std::string Runner::private_path(const std::string& extension) const {
 }
 
 std::optional<Measured> Runner::run(const Strings& command) {
-  Child child(signals_, input_, ignored_);
+  files_.before_run();
+  Child child(signals_, input_, filter_);
   if (const std::optional<signalfd_siginfo> signal = signals_.take_interruption()) {
     child.stop(all_runs_, *signal);
     return std::nullopt;
@@ -184,10 +186,14 @@ std::optional<Measured> Runner::run(const Strings& command) {
   const bool saw_work =
       seen.cupool_threads || std::ranges::any_of(fs::directory_iterator(cupool_files_), is_report);
   const std::chrono::duration<double> time = child.ending->time - start;
-  return Measured{{time.count(), child.ending->status, seen.peaks, saw_work},
-                  child.output.compared.finish(),
-                  child.errors.compared.finish(),
-                  (child.errors.end.empty() ? child.output : child.errors).last_lines()};
+  Measured measured{{time.count(), child.ending->status, seen.peaks, saw_work},
+                    child.output.compared.finish(),
+                    child.errors.compared.finish(),
+                    files_.after_run(),
+                    (child.errors.end.empty() ? child.output : child.errors).last_lines()};
+  if (const std::optional<std::string>& printed = measured.printed_time())
+    measured.run.metric = parse_printed_time(*printed);
+  return measured;
 }
 
 }  // namespace cupool::cli::trying

@@ -14,12 +14,17 @@ struct Measured {
   Run run;
   Output output;
   Output error_output;  // Without cupool's own messages.
+  WrittenFiles files;
   Strings last_words;
+
+  [[nodiscard]] const std::optional<std::string>& printed_time() const {
+    return output.metric ? output.metric : error_output.metric;
+  }
 };
 
 class Runner {
  public:
-  Runner(Signals& signals, Strings ignored);
+  Runner(Signals& signals, LineFilter filter, WatchedPaths paths);
 
   // The value for a path setting that keeps cupool's files out of the user's way.
   [[nodiscard]] std::string private_path(const std::string& extension) const;
@@ -28,10 +33,11 @@ class Runner {
 
  private:
   Signals& signals_;
-  Strings ignored_;
+  LineFilter filter_;
   Scratch scratch_;
   std::filesystem::path cupool_files_ = scratch_.path() / "files";
   Input input_{scratch_.path()};
+  WatchedFiles files_;
   Cards cards_;
   ProcessTree all_runs_;  // An interruption also ends what earlier runs left behind.
 };

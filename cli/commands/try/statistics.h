@@ -11,6 +11,9 @@ using Times = std::vector<double>;
 // One time has no spread, so it says nothing about noise.
 inline constexpr unsigned kFewestRuns = 2;
 
+// Within this range, every sum and ratio of times is finite.
+inline bool is_comparable(double time) { return time >= 1e-12 && time <= 1e18; }
+
 // The mean without the fastest and the slowest fifth, so that one disturbed run in five does not count.
 double typical(const Times& times);
 
@@ -22,7 +25,7 @@ struct Timing {
   double noise = 0;  // The smallest difference that would have counted, as a share of the reference.
 };
 
-// Each series needs kFewestRuns positive times.
+// Each series needs kFewestRuns comparable times.
 Timing compare_times(const Times& reference, const Times& other);
 
 }  // namespace cupool::cli::trying

@@ -42,7 +42,8 @@ void announce(const Job& job, std::size_t modes, unsigned runs) {
             << " times: " << printable(shell_line(job.with({}))) << "\nOnce to warm up, then in turns "
             << runs << " times bare and " << runs << " times "
             << (modes == 1 ? "under cupool" : "in each of " + std::to_string(modes) + " modes")
-            << ".\nWhatever it writes or sends, it does each time. Its output is compared, not shown. Ctrl-C "
+            << ".\nWhatever it writes or sends, it does each time. Its output and the files that it writes "
+               "here are compared, not shown. Ctrl-C "
                "stops.\n";
 }
 
@@ -65,12 +66,14 @@ int try_program(const Settings& settings, const TryOptions& options, const Strin
     return show(read_result(options.saved), options.json);
   }
   check(settings, options);
+  const LineFilter filter{options.ignored,
+                          options.metric ? std::optional(Metric(*options.metric)) : std::nullopt};
   const Job job = parse_job(command);
   const std::vector<Mode> modes = modes_to_try(take_choices_from_environment(), options.all);
   announce(job, modes.size(), options.runs);
   fill_closed_streams();
   Signals signals;
-  const Trial trial = take_turns(job, modes, options, signals);
+  const Trial trial = take_turns(job, modes, options, filter, signals);
   std::cerr << '\n';
   const int status = show(trial, options.json);
   signals.end_if_interrupted();

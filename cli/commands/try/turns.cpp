@@ -1,10 +1,13 @@
 #include "cli/commands/try/turns.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "cli/base/launch.h"
 #include "cli/commands/try/progress.h"
 #include "cli/commands/try/runner.h"
+#include "config/text.h"
 #include "config/values.h"
 
 namespace cupool::cli::trying {
@@ -15,6 +18,7 @@ struct Contender {
   Series series;
   std::vector<Output> outputs;
   std::vector<Output> error_outputs;
+  std::vector<WrittenFiles> files;
 };
 
 std::vector<Contender> contenders_for(const Job& job, const std::vector<Mode>& modes, const Runner& runner) {
@@ -46,27 +50,43 @@ void record(Contender& contender, Measured measured, const Job& job) {
   contender.series.runs.push_back(measured.run);
   contender.outputs.push_back(std::move(measured.output));
   contender.error_outputs.push_back(std::move(measured.error_output));
+  contender.files.push_back(std::move(measured.files));
   if (contender.series.failed()) contender.series.last_words = std::move(measured.last_words);
+}
+
+// A mistyped flag would otherwise compare nothing, and show that only after all the runs.
+void check_flags(const TryOptions& options, const Measured& measured) {
+  for (const std::string& path : options.compared_paths) {
+    if (access(path.c_str(), R_OK) != 0)
+      throw Failure("--compare " + printable(path) + ", after the first run: " + errno_text(errno));
+  }
+  if (!options.metric) return;
+  if (!measured.printed_time()) throw Failure("--metric matches no line that the program prints");
+  if (!measured.run.metric) {
+    throw Failure("--metric found " + excerpt(*measured.printed_time()) +
+                  ", which is not a time above zero such as 1.5 or 20 ms");
+  }
 }
 
 // The first run fills the file cache and the driver's cache of compiled kernels, so it counts only if it
 // fails.
-bool warm_up(Contender& bare, const Job& job, Runner& runner) {
+bool warm_up(Contender& bare, const Job& job, const TryOptions& options, Runner& runner) {
   std::optional<Measured> measured = runner.run(bare.command);
   if (!measured) return false;
   if (measured->run.saw_cupool_work)
     throw Failure(
         "the program loads cupool by itself, so it cannot be run bare; take cupool out of it first");
+  if (measured->run.status == 0) check_flags(options, *measured);
   if (measured->run.status != 0) record(bare, std::move(*measured), job);
   return !bare.series.failed();
 }
 
-void run_all(std::vector<Contender>& contenders, const Job& job, unsigned rounds, Runner& runner) {
+void run_all(std::vector<Contender>& contenders, const Job& job, const TryOptions& options, Runner& runner) {
   Contender& bare = contenders.front();
-  std::vector<Contender*> turns = schedule(contenders, rounds);
+  std::vector<Contender*> turns = schedule(contenders, options.runs);
   Progress progress;
   progress.starting("bare, to warm up", turns.size() + 1);
-  if (!warm_up(bare, job, runner)) return;
+  if (!warm_up(bare, job, options, runner)) return;
   const auto has_failed = [](const Contender& contender) { return contender.series.failed(); };
   while (!turns.empty() && !has_failed(bare) &&
          !std::all_of(contenders.begin() + 1, contenders.end(), has_failed)) {
@@ -83,14 +103,14 @@ void run_all(std::vector<Contender>& contenders, const Job& job, unsigned rounds
 }  // namespace
 
 Trial take_turns(const Job& job, const std::vector<Mode>& modes, const TryOptions& options,
-                 Signals& signals) {
-  Runner runner(signals, options.ignored);
+                 const LineFilter& filter, Signals& signals) {
+  Runner runner(signals, filter, {options.compared_paths, options.ignored_files});
   // For the bare runs too, to notice a program that loads cupool by itself.
   setenv("CUPOOL_REPORT", runner.private_path("json").c_str(), 1);
   std::vector<Contender> contenders = contenders_for(job, modes, runner);
-  run_all(contenders, job, options.runs, runner);
+  run_all(contenders, job, options, runner);
 
-  Trial trial{job.launch, signals.interrupted()};
+  Trial trial{.launch = job.launch, .interrupted = signals.interrupted(), .metric = options.metric};
   const Contender& bare = contenders.front();
   const bool interleaved = job.launch != Launch::direct;
   for (const Contender& contender : contenders) {
@@ -98,6 +118,7 @@ Trial take_turns(const Job& job, const std::vector<Mode>& modes, const TryOption
     if (!bare.series.timed() || !series.timed()) continue;
     series.output = compare_outputs(bare.outputs, contender.outputs, interleaved);
     series.error_output = compare_outputs(bare.error_outputs, contender.error_outputs, interleaved);
+    series.files = compare_files(bare.files, contender.files, interleaved);
   }
   return trial;
 }

@@ -13,6 +13,26 @@ std::optional<Bytes> highest(const Series& series, Peak peak) {
   return most;
 }
 
+// How far the runs' peaks lie apart, which shows how much of a peak the samples can miss.
+Bytes spread(const Series& series, Peak peak) {
+  const Bytes most = highest(series, peak).value_or(0);
+  Bytes least = most;
+  for (const Run& run : series.runs) least = std::min(least, (run.peaks.*peak).value_or(most));
+  return most - least;
+}
+
+MemoryPeak compare_peaks(const Series& bare, const Series& series, Peak peak) {
+  // Every run can miss the same short peak. Two standard segments, or a tenth, allow for such temporaries.
+  constexpr Bytes kLeastMissed = 64 * kMiB;
+  constexpr Bytes kPartMissed = 10;
+  const std::optional<Bytes> ours = highest(series, peak);
+  const std::optional<Bytes> theirs = highest(bare, peak);
+  if (!ours || !theirs || &series == &bare) return {ours};
+  const auto [lower, higher] = std::minmax(*ours, *theirs);
+  return {ours, higher - lower <=
+                    std::max({kLeastMissed, lower / kPartMissed, spread(bare, peak), spread(series, peak)})};
+}
+
 // The two measures count different things, so one must serve every mode.
 GpuMeasure common_gpu_measure(const Trial& trial) {
   const auto serves = [&](Peak peak) {
@@ -28,7 +48,8 @@ Outcome outcome_of(const Trial& trial, const Series& series, const std::optional
   if (trial.bare().failed()) return Outcome::fails_bare;
   if (series.failed()) return Outcome::fails;
   if (trial.interrupted || !timing) return Outcome::interrupted;
-  if (series.output.kind == Agreement::Kind::differs) return Outcome::output_differs;
+  if (series.output.kind == Agreement::Kind::differs || series.file_that_differs() != nullptr)
+    return Outcome::output_differs;
   // A launcher's ranks may all be on other machines, where cupool's work cannot be seen.
   if (trial.launch == Launch::direct && std::ranges::none_of(series.runs, &Run::saw_cupool_work))
     return Outcome::unused;
@@ -37,13 +58,14 @@ Outcome outcome_of(const Trial& trial, const Series& series, const std::optional
 }
 
 Assessment assess(const Trial& trial, const Series& series, GpuMeasure measure) {
-  Assessment assessment{.peak_host = highest(series, &Peaks::host)};
+  Assessment assessment{.peak_host = compare_peaks(trial.bare(), series, &Peaks::host)};
   if (measure != GpuMeasure::unknown) {
     assessment.peak_gpu =
-        highest(series, measure == GpuMeasure::by_process ? &Peaks::gpu_by_process : &Peaks::gpu_by_card);
+        compare_peaks(trial.bare(), series,
+                      measure == GpuMeasure::by_process ? &Peaks::gpu_by_process : &Peaks::gpu_by_card);
   }
   if (trial.bare().timed() && series.timed())
-    assessment.timing = compare_times(trial.bare().times(), series.times());
+    assessment.timing = compare_times(trial.judged(trial.bare()), trial.judged(series));
   assessment.outcome = outcome_of(trial, series, assessment.timing);
   return assessment;
 }
@@ -53,7 +75,8 @@ std::optional<std::size_t> best_opt_in(const Trial& trial, const Verdict& verdic
   std::size_t best = *verdict.advised;
   for (std::size_t at = 2; at < trial.series.size(); ++at) {
     if (verdict.assessments[at].outcome == Outcome::faster &&
-        compare_times(trial.series[best].times(), trial.series[at].times()).change == Change::faster) {
+        compare_times(trial.judged(trial.series[best]), trial.judged(trial.series[at])).change ==
+            Change::faster) {
       best = at;
     }
   }

@@ -18,11 +18,16 @@ enum class Outcome : std::uint8_t {
 
 enum class GpuMeasure : std::uint8_t { unknown, by_process, by_card };
 
+struct MemoryPeak {
+  std::optional<Bytes> bytes;
+  bool is_as_bare = false;  // It differs from the bare runs' by no more than sampling can miss.
+};
+
 struct Assessment {
   Outcome outcome = Outcome::interrupted;
   std::optional<Timing> timing;
-  std::optional<Bytes> peak_gpu;
-  std::optional<Bytes> peak_host;
+  MemoryPeak peak_gpu;
+  MemoryPeak peak_host;
 };
 
 struct Verdict {
