@@ -22,9 +22,6 @@ struct KindTraits {
   bool exportable;
   // Its pages move between the host and the device, and take room from both. Every free of it waits.
   bool migrates;
-  // Readers of the first release refuse the kind, so reports list it apart and its trace is a file of its
-  // own.
-  bool listed_apart;
   // The driver takes about 3 ms to take this much back. A larger block goes back in its own free, since a
   // later release of it would hold up some other call.
   Bytes largest_cached;
@@ -42,7 +39,6 @@ inline constexpr std::array kMemoryKinds{KindTraits{.kind = MemoryKind::device,
                                                     .host_visible = false,
                                                     .exportable = true,
                                                     .migrates = false,
-                                                    .listed_apart = false,
                                                     .largest_cached = 2 * kGiB,
                                                     .segment_size = &Settings::segment_size,
                                                     .cache_limit = &Settings::cache_limit,
@@ -55,7 +51,6 @@ inline constexpr std::array kMemoryKinds{KindTraits{.kind = MemoryKind::device,
                                                     .host_visible = true,
                                                     .exportable = false,
                                                     .migrates = false,
-                                                    .listed_apart = false,
                                                     .largest_cached = 64 * kMiB,
                                                     .segment_size = &Settings::pinned_segment_size,
                                                     .cache_limit = &Settings::pinned_cache_limit,
@@ -68,7 +63,6 @@ inline constexpr std::array kMemoryKinds{KindTraits{.kind = MemoryKind::device,
                                                     .host_visible = true,
                                                     .exportable = false,
                                                     .migrates = true,
-                                                    .listed_apart = true,
                                                     .largest_cached = 64 * kMiB,
                                                     .segment_size = &Settings::segment_size,
                                                     .cache_limit = &Settings::cache_limit,

@@ -40,8 +40,12 @@ def read_trace(name):
     return plain.read_text() if plain.exists() else lzma.decompress((DATA / f"{name}.csv.xz").read_bytes()).decode()
 
 
+def pool_of(kind, report):
+    return next(pool for pool in report["pools"] if pool["kind"] == kind)
+
+
 def device_pool(report):
-    return next(pool for pool in report["pools"] if pool["kind"] == "device")
+    return pool_of("device", report)
 
 
 class Runner:

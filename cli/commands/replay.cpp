@@ -29,7 +29,8 @@ Bytes capacity_of(const Settings& settings, const ReplayOptions& options) {
                          1024 * kDefaultCapacity);
 }
 
-void run_file(Replay& replay, const std::string& path) {
+// Gives the trace's version.
+std::uint64_t run_file(Replay& replay, const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) throw Failure(printable(path) + ": " + errno_text(errno));
   std::error_code not_regular;
@@ -43,11 +44,12 @@ void run_file(Replay& replay, const std::string& path) {
       if (on_terminal)
         std::cerr << clear_line << "replaying: " << (not_regular ? human_bytes(read) : percent(read, size));
     });
+    std::cerr << clear_line;
+    return trace.version();
   } catch (const BadTrace& error) {
     std::cerr << clear_line;
     throw Failure(printable(path) + ": " + error.what());
   }
-  std::cerr << clear_line;
 }
 
 }  // namespace
@@ -55,9 +57,10 @@ void run_file(Replay& replay, const std::string& path) {
 Json replay_file(const Settings& settings, const ReplayOptions& options) {
   if (settings.pool != PoolMode::on) throw Failure("a replay always pools, so CUPOOL_POOL must be on");
   Replay replay(settings, capacity_of(settings, options));
-  run_file(replay, options.trace);
-  if (const std::string companion = companion_of(options.trace); std::filesystem::is_regular_file(companion))
-    run_file(replay, companion);
+  // Version 1 has its managed rows in a second file.
+  const std::string managed_rows = tag_path(options.trace, "managed");
+  if (run_file(replay, options.trace) == 1 && std::filesystem::is_regular_file(managed_rows))
+    run_file(replay, managed_rows);
   return Json::parse(replay.report(std::filesystem::path(options.trace).filename()).text());
 }
 

@@ -143,6 +143,13 @@ Json build_report(std::string_view text) {
   }
 }
 
+// Schema 1 has the managed pools in a list of their own.
+void join_lists_of_pools(Json& report) {
+  if (!report.contains("managed_pools") || !report.contains("pools") || !report["pools"].is_array()) return;
+  if (!report["managed_pools"].is_array()) throw std::runtime_error("\"managed_pools\" is not a list");
+  for (Json& pool : report["managed_pools"]) report["pools"].push_back(std::move(pool));
+}
+
 }  // namespace
 
 void check_report_size(Bytes size) {
@@ -162,6 +169,7 @@ Json parse_report(std::string_view text) {
     throw std::runtime_error("it has schema " + report["schema"].dump() +
                              ", which is newer than this cupool reads");
   }
+  join_lists_of_pools(report);
   return report;
 }
 

@@ -88,14 +88,6 @@ void read_slack(const Json& report, Summary& summary) {
 
 }  // namespace
 
-std::vector<const Json*> pools_in(const Json& report) {
-  std::vector<const Json*> pools;
-  for (const Json& entry : part(report, "pools", Json::value_t::array)) pools.push_back(&entry);
-  if (!report.contains("managed_pools")) return pools;
-  for (const Json& entry : part(report, "managed_pools", Json::value_t::array)) pools.push_back(&entry);
-  return pools;
-}
-
 std::string PoolFigures::name() const {
   return std::string(name_of(kind)) + ' ' + std::to_string(device) +
          (host_flags != 0 ? " flags " + std::to_string(host_flags) : "") +
@@ -131,9 +123,9 @@ Summary summarise(const Json& report) {
   summary.violations = part(consistency, "violations", Json::value_t::array).get<Strings>();
   summary.consistent =
       part(consistency, "ok", Json::value_t::boolean).get<bool>() && summary.violations.empty();
-  for (const Json* entry : pools_in(report)) {
-    summary.pools.push_back(figures_of(*entry));
-    for (const Json& event : entry->value("out_of_memory", Json::array()))
+  for (const Json& entry : part(report, "pools", Json::value_t::array)) {
+    summary.pools.push_back(figures_of(entry));
+    for (const Json& event : entry.value("out_of_memory", Json::array()))
       summary.refusals.push_back(refusal_of(event, summary.pools.back()));
   }
   read_slack(report, summary);

@@ -89,8 +89,6 @@ struct Summary {
   [[nodiscard]] std::uint64_t leaks() const { return reason == "exit" ? total().live_block_count : 0; }
 };
 
-// The entries of all lists of pools.
-std::vector<const Json*> pools_in(const Json& report);
 // Throws std::exception if a field is missing or of the wrong type. Leaves `sites` empty.
 Summary summarise(const Json& report);
 

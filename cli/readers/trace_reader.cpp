@@ -115,9 +115,10 @@ bool TraceReader::parse_row(TraceEvent& event) {
     if (!fields_[extra].text.empty())
       throw BadTrace(lines_.number(), "the row has more fields than the header");
   }
-  if (version_ != kAbsent && number(version_, "version") > kTraceVersion) {
+  const std::uint64_t version = version_ != kAbsent ? number(version_, "version") : 1;
+  if (version > kTraceVersion)
     throw BadTrace(lines_.number(), "the trace has a newer version than this cupool reads");
-  }
+  highest_version_ = std::max(highest_version_, version);
   const auto named = [this](std::string_view name) { return is_word(field(kind_), name); };
   const std::optional<MemoryKind> kind = kind_ == kAbsent ? MemoryKind::device : find_kind(named);
   if (!kind)

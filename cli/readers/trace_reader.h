@@ -22,6 +22,8 @@ class alignas(64) TraceReader {
 
   bool next(TraceEvent& event);
   [[nodiscard]] bool has_time() const { return time_ != kAbsent; }
+  // The highest in the rows so far. A trace without that column counts as version 1.
+  [[nodiscard]] std::uint64_t version() const { return highest_version_; }
   [[nodiscard]] const LineReader& lines() const { return lines_; }
   // What to tell the user about a file that ends inside a row, or an empty string.
   [[nodiscard]] const std::string& cut_note() const { return cut_note_; }
@@ -54,6 +56,7 @@ class alignas(64) TraceReader {
   std::size_t time_ = kAbsent;
   std::size_t device_ = kAbsent;
   std::size_t version_ = kAbsent;
+  std::uint64_t highest_version_ = 1;
   std::string cut_note_;
   SkippedLines foreign_lines_;
 };

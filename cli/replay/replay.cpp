@@ -40,7 +40,7 @@ struct Replay::Memory {
   unsigned run = 0;  // The one whose clock it follows.
   PretendSource source;
   Waiter waiter;
-  Broker broker;  // Managed memory is replayed after the rest, so the kinds cannot share one.
+  Broker broker;  // Not shared, since a version 1 trace has its managed rows replayed after the rest.
   Budget budget;
   Pool pool;
   PoolCache cache;

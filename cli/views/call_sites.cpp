@@ -95,8 +95,8 @@ std::vector<CallSite> call_sites_of(const Json& report) {
   }
   const Names names = name_frames(frames);
   std::map<Strings, CallSite> grouped;
-  for (const Json* pool : pools_in(report)) {
-    for (const Json& usage : pool->value("call_sites", Json::array())) {
+  for (const Json& pool : report.at("pools")) {
+    for (const Json& usage : pool.value("call_sites", Json::array())) {
       Strings shown = shown_frames(stacks[count_in(usage, "stack")], names);
       if (shown.empty()) shown.emplace_back("unknown");
       CallSite& site = grouped[shown];

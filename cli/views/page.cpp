@@ -20,8 +20,8 @@ void Page::add(const Json& report, const Summary& summary) {
                      {"blocks_at_peak", site.blocks_at_peak}});
   }
   Json pools = Json::array();
-  for (const Json* pool : pools_in(report)) {
-    pools.push_back(*pool);
+  for (const Json& pool : report.at("pools")) {
+    pools.push_back(pool);
     pools.back()["name"] = summary.pools.at(pools.size() - 1).name();
   }
   const Json entry{{"title", title_of(summary)},

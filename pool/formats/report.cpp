@@ -149,43 +149,42 @@ void Report::add_pool(const PoolIdentity& identity, const Pool& pool, Detail det
                       const char* waits_because) {
   const auto [totals, counters] = pool.sums();
   if (counters.driver_allocations + counters.failed_allocations == 0) return;
-  JsonWriter& json = traits_of(identity.kind).listed_apart ? apart_ : json_;
   Activity& activity = activities_.at(index_of(identity.kind));
-  json.open_object().field("kind", name_of(identity.kind)).field("device", identity.device);
-  if (traits_of(identity.kind).host_visible) json.field("host_flags", identity.host_flags);
-  if (traits_of(identity.kind).on_host) json.field("numa_node", identity.numa_node);
-  json.field("waits_because", only_if(waits_because != nullptr, waits_because));
+  json_.open_object().field("kind", name_of(identity.kind)).field("device", identity.device);
+  if (traits_of(identity.kind).host_visible) json_.field("host_flags", identity.host_flags);
+  if (traits_of(identity.kind).on_host) json_.field("numa_node", identity.numa_node);
+  json_.field("waits_because", only_if(waits_because != nullptr, waits_because));
   if (detail == Detail::totals) {
-    add_totals(json, totals, counters, pool.budget());
+    add_totals(json_, totals, counters, pool.budget());
     activity.add_pool(counters);
   } else {
     PoolState state = pool.snapshot();
     Counters& exact = state.statistics.counters;
     if (detail == Detail::replayed) exact.driver_allocation_ns = exact.driver_free_ns = 0;
-    add_totals(json, state.arena.totals(), exact, pool.budget());
+    add_totals(json_, state.arena.totals(), exact, pool.budget());
     activity.add_pool(exact);
-    add_details(json, identity, state);
+    add_details(identity, state);
   }
-  json.close_object();
+  json_.close_object();
 }
 
-void Report::add_details(JsonWriter& json, const PoolIdentity& identity, const PoolState& state) {
+void Report::add_details(const PoolIdentity& identity, const PoolState& state) {
   const std::vector<std::string> violations = find_violations(state);
   const std::string pool =
       std::string(name_of(identity.kind)) + " pool of device " + std::to_string(identity.device) + ": ";
   for (const std::string& violation : violations) violations_.push_back(pool + violation);
-  json.field("pending_bytes", state.occupancy.pending_bytes());
-  json.field("metadata_bytes", state.arena.blocks().metadata_bytes());
-  add_sizes(json, state.statistics.counters);
-  add_history(json, state, now_);
-  add_sites(json, state.statistics.sites, sites_);
-  add_blocks(json, state.arena);
+  json_.field("pending_bytes", state.occupancy.pending_bytes());
+  json_.field("metadata_bytes", state.arena.blocks().metadata_bytes());
+  add_sizes(json_, state.statistics.counters);
+  add_history(json_, state, now_);
+  add_sites(json_, state.statistics.sites, sites_);
+  add_blocks(json_, state.arena);
   // Damaged links are not safe to follow.
-  add_segments(json, "segment_map",
+  add_segments(json_, "segment_map",
                violations.empty() ? map_segments(state.arena, kMostListed) : std::vector<MappedSegment>());
   const PeakMap& peak = state.statistics.peak_map;
   if (peak.occupied() > state.arena.totals().occupied)
-    add_segments(json, "peak_segment_map", peak.segments());
+    add_segments(json_, "peak_segment_map", peak.segments());
 }
 
 std::optional<std::string> find_slack_violation(std::optional<int> device, const Broker& broker) {
@@ -208,8 +207,7 @@ void Report::add_slack(std::optional<int> device, const Broker& broker, bool che
 JsonWriter& Report::end_pools(const Activities& unpooled) {
   std::copy(unpooled.begin() + kMemoryKinds.size(), unpooled.end(),
             activities_.begin() + kMemoryKinds.size());
-  json_.close_array().key("managed_pools").raw('[' + apart_.text() + ']');
-  json_.key("slack").raw('[' + slack_.text() + ']');
+  json_.close_array().key("slack").raw('[' + slack_.text() + ']');
   add_activities(json_, activities_);
   json_.key("consistency").open_object().field("ok", violations_.empty()).key("violations").open_array();
   for (const std::string& violation : violations_) json_.value(violation);

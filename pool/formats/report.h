@@ -12,7 +12,7 @@
 
 namespace cupool {
 
-inline constexpr int kReportSchema = 1;
+inline constexpr int kReportSchema = 2;
 
 enum class Detail : std::uint8_t {
   totals,  // Cheap at any size: no check, no lists.
@@ -46,10 +46,9 @@ class Report {
   [[nodiscard]] const std::set<SiteId>& sites() const { return sites_; }
 
  private:
-  void add_details(JsonWriter& json, const PoolIdentity& identity, const PoolState& state);
+  void add_details(const PoolIdentity& identity, const PoolState& state);
 
   JsonWriter json_;
-  JsonWriter apart_;  // The pools of kinds that are listed apart.
   JsonWriter slack_;
   Nanoseconds now_;
   Activities activities_;

@@ -3,14 +3,13 @@
 
 #include <string_view>
 
-#include "config/path_pattern.h"
 #include "pool/base/clock.h"
 #include "pool/formats/identity.h"
 #include "pool/heap/block.h"
 
 namespace cupool {
 
-inline constexpr unsigned kTraceVersion = 1;
+inline constexpr unsigned kTraceVersion = 2;
 // The version is a column, not a comment, so that any CSV reader or spreadsheet keeps it.
 inline constexpr std::string_view kTraceHeader = "kind,op,id,bytes,time_ns,thread,device,stream,version\n";
 inline constexpr std::size_t kLongestTraceRow = 160;
@@ -25,9 +24,6 @@ struct TraceEvent {
   MemoryKind kind = MemoryKind::device;
   bool is_free = false;
 };
-
-// The file beside a trace that has the rows of the kinds that are listed apart.
-inline std::string companion_of(std::string_view trace) { return tag_path(trace, "managed"); }
 
 // Writes at most kLongestTraceRow characters and gives their end.
 char* format_trace_row(char* out, const TraceEvent& event);

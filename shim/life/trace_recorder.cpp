@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <memory>
-#include <utility>
 
 #include "config/text.h"
 #include "shim/base/files.h"
@@ -22,9 +21,7 @@ struct Recorder {
   alignas(64) SpinLock writing_lock;
   std::vector<TraceEvent> writing CUPOOL_GUARDED_BY(writing_lock);
   std::vector<char> text CUPOOL_GUARDED_BY(writing_lock);
-  bool has_companion CUPOOL_GUARDED_BY(writing_lock) = false;
   std::string path;
-  std::string companion;
 };
 
 constinit Recorder* recorder = nullptr;
@@ -36,32 +33,19 @@ void stop_trace(const std::string& path, int error) {
   warn("the trace stops: cannot write " + printable(path) + ": " + errno_text(error));
 }
 
-void append_rows(const std::string& path, bool apart) CUPOOL_REQUIRES(recorder->writing_lock) {
-  char* end = recorder->text.data();
-  for (const TraceEvent& event : recorder->writing) {
-    if (traits_of(event.kind).listed_apart == apart) end = format_trace_row(end, event);
-  }
-  if (end == recorder->text.data() || !detail::tracing) return;
-  int error = 0;
-  if (path != recorder->path && !std::exchange(recorder->has_companion, true))
-    error = replace_file(path, kTraceHeader);
-  if (error == 0) error = append_to_file(path, {recorder->text.data(), end});
-  if (error != 0) stop_trace(path, error);
-}
-
-void flush() CUPOOL_REQUIRES(recorder->writing_lock) {
-  recorder->writing.clear();
-  {
-    const Locked locked(recorder->lock);
-    recorder->writing.swap(recorder->filling);
-  }
-  append_rows(recorder->path, false);
-  append_rows(recorder->companion, true);
-}
-
 std::chrono::milliseconds write_buffered() {
   const Locked locked(recorder->writing_lock);
-  flush();
+  recorder->writing.clear();
+  {
+    const Locked locked_for_swap(recorder->lock);
+    recorder->writing.swap(recorder->filling);
+  }
+  char* end = recorder->text.data();
+  for (const TraceEvent& event : recorder->writing) end = format_trace_row(end, event);
+  if (!recorder->writing.empty() && detail::tracing) {
+    if (const int error = append_to_file(recorder->path, {recorder->text.data(), end}))
+      stop_trace(recorder->path, error);
+  }
   return std::chrono::seconds(1);
 }
 
@@ -82,10 +66,6 @@ void start_trace() {
   started->path = output_path(settings().trace, kDefaultTraceName);
   if (const int error = claim_file(started->path, kTraceHeader, load_time()))
     return stop_trace(started->path, error);
-  started->companion = written_in_place(started->path) ? started->path : companion_of(started->path);
-  // An earlier run's would be replayed with this trace.
-  if (started->companion != started->path && read_small_file(started->companion).starts_with(kTraceHeader))
-    unlink(started->companion.c_str());
   recorder = started.release();
   detail::tracing = true;
   if (!writer.start()) detail::tracing = false;

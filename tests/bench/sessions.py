@@ -88,7 +88,7 @@ class Session(ABC):
             raise Broken("left no report, so cupool was not in use")
         if violations := [each for report in reports for each in report["consistency"]["violations"]]:
             raise Broken(f"is inconsistent: {violations[0]}")
-        return [pool for report in reports for pool in report["pools"] + report.get("managed_pools", [])]
+        return [pool for report in reports for pool in report["pools"]]
 
     def _start(self, command: Sequence[str], **streams: Any) -> subprocess.Popen[str]:
         # A file, because a pipe would stay open for as long as a stuck child lives.

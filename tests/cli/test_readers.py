@@ -90,7 +90,9 @@ def test_a_report_is_read_or_refused_under_any_cap(run, item):
 
 def test_a_long_list_in_a_managed_pool_is_read_whole(run):
     report = run.scenario("managed_temporaries")
-    blocks = report["managed_pools"][0]["live_blocks"]
+    managed = report["pools"].pop()
+    report |= {"schema": 1, "managed_pools": [managed]}
+    blocks = managed["live_blocks"]
     blocks *= 70_000
     (run.folder / "long.json").write_text(json.dumps(report))
     run.cupool("report", "--html", "page.html", "long.json")

@@ -143,7 +143,7 @@ def test_foreign_and_newer_files(run):
     assert "empty" in replay(run, "", status=2)
     assert "no header" in replay(run, "a,b\n1,2\n", status=2)
     assert "longer than" in replay(run, "x" * 300_000, status=2)
-    assert "newer version" in replay(run, "kind,op,id,bytes,version\ndevice,alloc,1,1,2\n", status=2)
+    assert "newer version" in replay(run, "kind,op,id,bytes,version\ndevice,alloc,1,1,3\n", status=2)
     assert "always pools" in replay(run, PLAIN, "--pool", "observe", status=2)
     assert "--capacity" in replay(run, PLAIN, "--limit", "50%", status=2)
 

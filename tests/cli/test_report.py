@@ -23,7 +23,7 @@ def test_real_reports_match_the_schema(run):
     schema = json.loads((ROOT / "docs/report.schema.json").read_text())
     run.scenario("limit_of_64m", limit="64M", pinned_limit="64M", stacks="on")
     replayed = json.loads(run.cupool("replay", "--json", DATA / "resnet.csv").stdout)
-    for report in [*map(run.read, run.files()), replayed, json.loads(SAMPLE.read_text())]:
+    for report in [*map(run.read, run.files()), replayed]:
         jsonschema.validate(report, schema)
         assert set(report["pools"][-1]) <= set(schema["$defs"]["pool"]["properties"])
 
@@ -78,7 +78,7 @@ def test_saved_again_reads_the_same(run):
         ('{"schema": 1, "pools": [{"kind": "dev', "cut off"),
         ('{"name": "other"}', "not a cupool report"),
         ("kind,op", "not a cupool report"),
-        ('{"schema": 2}', "newer"),
+        ('{"schema": 3}', "newer"),
         ('{"schema": 1,}', "not valid JSON"),
         ('{"schema": 1}', '"process" is missing'),
         pytest.param('{"a":' + "[" * 100_000, "nested", id="deep"),

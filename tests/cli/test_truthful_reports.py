@@ -7,7 +7,7 @@ import shutil
 
 import jsonschema
 import pytest
-from conftest import DATA, MIB, ROOT, device_pool
+from conftest import DATA, MIB, ROOT, device_pool, pool_of
 
 REAL = json.loads(lzma.decompress((DATA / "real-reports.json.xz").read_bytes()))
 
@@ -79,16 +79,19 @@ def test_the_page_leads_with_the_time_and_uses_the_terminal_s_words(run):
 
 
 def test_managed_memory_has_stacks_and_is_replayed(run):
-    recorded = run.scenario("managed_temporaries", trace="t.csv", stacks="on", idle_release="off")["managed_pools"][0]
+    recorded = pool_of("managed", run.scenario("managed_temporaries", trace="t.csv", stacks="on", idle_release="off"))
     assert re.search(r"Live at exit, by call site\n +1000 B +1 block", run.cupool("report", "report.json").stdout)
-    for trace in ("t.csv", "t.managed.csv"):
-        replayed = json.loads(run.cupool("replay", "--json", "--idle-release", "off", trace).stdout)["managed_pools"][0]
-        # A replay pools the first block too.
-        assert (replayed["allocations"], replayed["misses"]) == (301, recorded["misses"] - 1)
+    replayed = pool_of("managed", json.loads(run.cupool("replay", "--json", "--idle-release", "off", "t.csv").stdout))
+    # A replay pools the first block too.
+    assert (replayed["allocations"], replayed["misses"]) == (301, recorded["misses"] - 1)
 
 
-def test_a_new_trace_leaves_no_managed_rows_of_the_last(run):
-    run.scenario("managed_temporaries", trace="t.csv")
-    (run.folder / "t.csv").unlink()
+def test_a_new_trace_gets_no_managed_rows_of_an_earlier_version(run):
+    (run.folder / "t.managed.csv").write_bytes((DATA / "ae3bd63/trace.managed.csv").read_bytes())
     run.scenario("ten_pairs_and_a_leak", trace="t.csv")
-    assert "t.managed.csv" not in run.files()
+    assert "managed" not in run.cupool("replay", "t.csv").stdout
+
+
+def test_nothing_is_fragmented_while_nothing_is_live(run):
+    (run.folder / "t.csv").write_text("op,id,bytes\nalloc,1,4000000\nalloc,2,6000000\nfree,1,\nfree,2,\n")
+    assert re.search(r"^device 0 .* -$", run.cupool("replay", "t.csv").stdout, re.MULTILINE)

@@ -63,7 +63,7 @@ class Driver:
 def counts_in(folder: Path) -> Counter[str]:
     counts: Counter[str] = Counter()
     for report in (json.loads(path.read_text()) for path in folder.glob("*.json")):
-        counts["hits"] += sum(pool["hits"] for pool in report["pools"] + report["managed_pools"])
+        counts["hits"] += sum(pool["hits"] for pool in report["pools"])
         counts["staged copies"] += sum(way["staged_calls"] for way in report["copies"].values())
     return counts
 

@@ -26,7 +26,7 @@ def same_as_bare(gpu, *command, **settings):
     assert bare
     assert gpu(*command, strict="on", **settings).stdout.splitlines() == bare
     reports = [gpu.read(name) for name in gpu.files() if name.endswith(".json")]
-    pools = [pool for report in reports for pool in report["pools"] + report["managed_pools"]]
+    pools = [pool for report in reports for pool in report["pools"]]
     assert sum(pool["allocations"] for pool in pools) > 0
     return bare
 

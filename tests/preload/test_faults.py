@@ -20,7 +20,7 @@ def check_reports(run):
             report = run.read(name)
             reasons.add(report["reason"])
             assert report["consistency"]["ok"]
-            pools = report["pools"] + report.get("managed_pools", [])
+            pools = report["pools"]
             assert report["reason"] != "exit" or not any(pool["live_block_count"] for pool in pools)
         assert not name.endswith(".tmp")
         (run.folder / name).unlink()

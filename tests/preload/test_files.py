@@ -39,11 +39,9 @@ def test_a_link_with_a_name_that_cupool_made_up_is_not_followed(run, settings, n
     assert "device" in written.read_text()
 
 
-@pytest.mark.parametrize("name", ["r.out-of-memory-1.json", "t.managed.csv"])
-def test_a_link_beside_a_named_file_is_not_followed(run, name):
-    target = plant_link(run, name)
-    for scenario in ("real_out_of_memory", "every_way_to_get_memory"):
-        run(SCENARIOS, scenario, report="r.json", trace="t.csv")
+def test_a_link_beside_a_named_file_is_not_followed(run):
+    target = plant_link(run, "r.out-of-memory-1.json")
+    run(SCENARIOS, "real_out_of_memory", report="r.json")
     assert target.read_text() == SECRET
 
 

@@ -5,7 +5,7 @@ import json
 
 import jsonschema
 import pytest
-from conftest import DATA, LARGE_CACHE, LIBRARY, MIB, program, unsanitized
+from conftest import LARGE_CACHE, LIBRARY, MIB, ROOT, pool_of, program, unsanitized
 
 KEPT = {"idle_release": "off"}
 # Managed blocks over 64 MiB are cached only if they need no clearing, and the user allows a large cache.
@@ -77,12 +77,13 @@ def test_frees_while_work_runs(run, free, option):
     assert "corrupt_words 0" in result.stdout
 
 
-def test_readers_of_the_first_release_meet_no_new_kind(run):
+def test_one_list_of_pools_and_one_trace_have_every_kind(run):
     report = run.scenario("every_way_to_get_memory", trace="t.csv")
-    jsonschema.validate(report, json.loads((DATA / "report-v1.schema.json").read_text()))
-    assert [(pool["kind"], pool["allocations"]) for pool in report["managed_pools"]] == [("managed", 1)]
-    for name, kinds in (("t.csv", {"device", "pinned"}), ("t.managed.csv", {"managed"})):
-        assert {row["kind"] for row in csv.DictReader((run.folder / name).read_text().splitlines())} == kinds
+    jsonschema.validate(report, json.loads((ROOT / "docs/report.schema.json").read_text()))
+    assert [pool["kind"] for pool in report["pools"]] == ["device", "pinned", "managed"]
+    rows = csv.DictReader((run.folder / "t.csv").read_text().splitlines())
+    assert {row["kind"] for row in rows} == {"device", "pinned", "managed"}
+    assert run.files() == ["report.json", "t.csv"]
 
 
 @pytest.mark.parametrize("pool", ["on", "observe"])
@@ -111,4 +112,4 @@ def test_a_program_that_uses_no_pool_gets_a_report(run):
 
 @pytest.mark.parametrize("hint", [{}, {"READ_MOSTLY": 1}])
 def test_hinted_blocks_on_the_host_end_pooling(run, hint):
-    assert run.scenario("hinted_managed_blocks_on_the_host_end_pooling", **hint)["managed_pools"]
+    assert pool_of("managed", run.scenario("hinted_managed_blocks_on_the_host_end_pooling", **hint))

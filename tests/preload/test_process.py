@@ -21,7 +21,7 @@ def test_default_report_name(run):
     (name,) = run.files()
     report = run.read(name)
     assert name == f"cupool-scenarios-{os.uname().nodename}-{report['process']['pid']}.json"
-    assert (report["schema"], report["reason"]) == (1, "exit")
+    assert (report["schema"], report["reason"]) == (2, "exit")
 
 
 def test_report_destinations(run):
