@@ -25,14 +25,8 @@ void Backoff::wait() {
   for (unsigned spins = 1U << std::min(rounds_, kLongestSpin); spins != 0; --spins) spin_once();
 }
 
-Nanoseconds SpinLock::deadline_for_a_holder(std::chrono::milliseconds patience) {
-  // A thread that is not stuck at the abandoned lock gets on within this time.
-  constexpr std::chrono::milliseconds kBesideAnAbandonedLock(100);
-  return deadline_in(abandoned ? kBesideAnAbandonedLock : patience);
-}
-
 bool SpinLock::responsive() {
-  return wait_until(deadline_for_a_holder(std::chrono::seconds(2)), [this] { return !held_.load(); });
+  return wait_until(HeldLocks::deadline(std::chrono::seconds(2)), [this] { return !held_.load(); });
 }
 
 void SpinLock::lock_contended() {

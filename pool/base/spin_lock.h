@@ -4,7 +4,7 @@
 #include <atomic>
 #include <chrono>
 
-#include "pool/base/clock.h"
+#include "pool/base/held_locks.h"
 
 #ifdef __clang__
 #define CUPOOL_LOCKING(...) __attribute__((__VA_ARGS__))
@@ -41,27 +41,20 @@ class Backoff {
 class CUPOOL_LOCKING(capability("mutex")) SpinLock {
  public:
   bool try_lock() CUPOOL_LOCKING(try_acquire_capability(true)) {
-    count(1);
+    HeldLocks::add(1);
     if (!held_.load(std::memory_order_relaxed) && !held_.exchange(true, std::memory_order_acquire))
       return true;
-    count(-1);
+    HeldLocks::add(-1);
     return false;
   }
   void lock() CUPOOL_LOCKING(acquire_capability()) {
-    count(1);
+    HeldLocks::add(1);
     if (held_.exchange(true, std::memory_order_acquire)) lock_contended();
   }
   void unlock() CUPOOL_LOCKING(release_capability()) {
     held_.store(false, std::memory_order_release);
-    count(-1);
+    HeldLocks::add(-1);
   }
-
-  // Where a call enters cupool, this means that a signal handler has interrupted the thread inside a lock.
-  static bool any_held_by_this_thread() { return held_by_this_thread != 0; }
-  // Call as the process exits. If a signal handler has called exit() inside a lock, that lock stays taken.
-  static void note_exit() { abandoned = abandoned || any_held_by_this_thread(); }
-  // The end of a wait for something that may need a lock.
-  static Nanoseconds deadline_for_a_holder(std::chrono::milliseconds patience);
   // False if the lock stays taken, as when a signal handler has interrupted its holder.
   bool responsive();
   // How often a thread has had to wait. Only for the holder.
@@ -70,14 +63,6 @@ class CUPOOL_LOCKING(capability("mutex")) SpinLock {
 
  private:
   [[gnu::noinline]] void lock_contended() CUPOOL_LOCKING(no_thread_safety_analysis);
-  static void count(int change) {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    held_by_this_thread += change;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-  }
-
-  static inline constinit thread_local int held_by_this_thread = 0;
-  static inline constinit std::atomic<bool> abandoned = false;
 
   std::atomic<bool> held_ = false;
   unsigned collisions_ = 0;

@@ -12,6 +12,7 @@
 #include <atomic>
 
 #include "config/settings.h"
+#include "pool/base/raise_to.h"
 
 namespace cupool {
 
@@ -24,11 +25,6 @@ inline bool add_within(std::atomic<Bytes>& sum, Bytes bytes, Bytes most) {
     if (bytes > beyond(most, before)) return false;
   } while (!sum.compare_exchange_weak(before, before + bytes));
   return true;
-}
-
-inline void raise_to(std::atomic<std::uint64_t>& highest, std::uint64_t value) {
-  for (std::uint64_t before = highest; before < value && !highest.compare_exchange_weak(before, value);) {
-  }
 }
 
 class Allowance {

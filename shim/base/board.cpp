@@ -166,10 +166,7 @@ Seat* find_own_seat(Board& board, Card card) {
   return nullptr;
 }
 
-Seat* seat_for(Board& board, Card card) {
-  if (Seat* own = find_own_seat(board, card)) return own;
-  const LockedWithoutSignals lock(mutex);
-  if (Seat* own = find_own_seat(board, card); own != nullptr || has_left) return own;
+Seat* take_seat(Board& board, Card card) {
   for (Seat& seat : board.seats) {
     // Of two processes that want the seat, one sets the time; and one may still set the owner after the
     // other.
@@ -192,6 +189,18 @@ Seat* seat_for(Board& board, Card card) {
     return &seat;
   }
   return nullptr;
+}
+
+Seat* seat_for(Board& board, Card card) {
+  // While this is set, a seat may have this process's name and still its last owner's figures.
+  static constinit std::atomic<bool> is_taking_one = false;
+  if (Seat* own = find_own_seat(board, card); own != nullptr && !is_taking_one) return own;
+  const LockedWithoutSignals lock(mutex);
+  if (Seat* own = find_own_seat(board, card); own != nullptr || has_left) return own;
+  is_taking_one = true;
+  Seat* taken = take_seat(board, card);
+  is_taking_one = false;
+  return taken;
 }
 
 }  // namespace

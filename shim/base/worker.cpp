@@ -54,7 +54,7 @@ void Worker::stop(void (*interrupt_step)()) {
   stopped_ = true;
   wake();
   if (interrupt_step != nullptr) interrupt_step();
-  wait_until(SpinLock::deadline_for_a_holder(std::chrono::seconds(5)), [this] { return !stepping_; });
+  wait_until(HeldLocks::deadline(std::chrono::seconds(5)), [this] { return !stepping_; });
 }
 
 void Worker::run() {

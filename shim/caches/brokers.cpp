@@ -1,13 +1,14 @@
 #include "shim/caches/brokers.h"
 
 #include "pool/allocator/from_settings.h"
+#include "pool/base/held_locks.h"
 #include "shim/base/host_memory.h"
 #include "shim/base/process.h"
 
 namespace cupool {
 namespace {
 
-constinit std::mutex making;
+constinit Mutex making;
 
 bool has_neighbours(const Device& device) {
   return settings().pool == PoolMode::on && settings().neighbours && device.card != 0;

@@ -18,6 +18,29 @@ constexpr Bytes kMostKept = kGiB;
 
 }  // namespace
 
+// Holds the lock, and at its end makes the trims that other threads have left to it meanwhile.
+class DefaultPool::Turn {
+ public:
+  explicit Turn(DefaultPool& pool) : pool_(pool) { pool.mutex_.lock(); }
+  Turn(DefaultPool& pool, std::adopt_lock_t /*tag*/) : pool_(pool) {}
+  ~Turn() {
+    give_up_lock();
+    // Only while that helps, so that other threads cannot keep this one here.
+    for (bool helps = true; helps && pool_.trim_is_owed_ && pool_.mutex_.try_lock(); give_up_lock())
+      helps = pool_.raised() && pool_.trim_to_allowance();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+ private:
+  void give_up_lock() {
+    pool_.scrubber_holds_a_block_.store(pool_.scrubber_.bytes_held() != 0, std::memory_order_relaxed);
+    pool_.mutex_.unlock();
+  }
+
+  DefaultPool& pool_;
+};
+
 DefaultPool::DefaultPool(CUdevice device, Broker& broker, const Budget& device_pools)
     : device_(device),
       broker_(broker),
@@ -33,7 +56,7 @@ bool DefaultPool::set_threshold(cuuint64_t bytes) {
 }
 
 bool DefaultPool::raise() {
-  const std::scoped_lock lock(mutex_);
+  const Turn turn(*this);
   if (state_ != State::untouched) return false;
   const RelaxedCapture relaxed;
   CUmemoryPool handle = nullptr;
@@ -65,24 +88,27 @@ void DefaultPool::take_note_of_synchronizations() {
 }
 
 void DefaultPool::trim_after_synchronization() {
-  // Other holders of the lock need less than this, unless a signal handler has interrupted them.
-  constexpr std::chrono::seconds kLongestHold(1);
-  std::unique_lock lock(mutex_, std::defer_lock);
-  // Another thread's trim of a peak must not hold up the synchronizations of every device. If that trim is
-  // still under way after the note, it will see the note.
-  const auto is_left_to_a_trim = [this] {
-    return is_trimming_a_peak_ && (leave_synchronization_for_later(), is_trimming_a_peak_.load());
-  };
-  if (!wait_until(deadline_in(kLongestHold), [&] { return lock.try_lock() || is_left_to_a_trim(); }))
+  // Only another thread's trim of a large peak holds the lock for longer. That must not hold up the
+  // synchronizations of every device.
+  constexpr std::chrono::milliseconds kLongestLook(3);
+  if (!wait_until(deadline_in(kLongestLook), [this] { return mutex_.try_lock(); })) {
     leave_synchronization_for_later();
-  if (!lock || !raised()) return;
+    trim_is_owed_ = true;
+    // The holder may have left just before that note.
+    if (!mutex_.try_lock()) return;
+  }
+  const Turn turn(*this, std::adopt_lock);
+  if (!raised()) return;
   const RelaxedCapture relaxed;
   const auto overflows = [this] {
     const Bytes used = figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
     return figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) >= used + charged_ + kPoolPiece;
   };
-  if (latest_ == Latest::free || overflows()) return trim_to_allowance();
-  leave_synchronization_for_later();
+  if (latest_ == Latest::free || trim_is_owed_ || overflows()) {
+    trim_to_allowance();
+  } else {
+    leave_synchronization_for_later();
+  }
 }
 
 void DefaultPool::charge(Bytes bytes) {
@@ -118,14 +144,14 @@ void DefaultPool::clear_or_empty() {
   Context* context = current_context();
   std::optional<OwnWork> work;
   if (context != nullptr && context->device().ordinal == device_) work.emplace(*context);
-  const std::scoped_lock lock(mutex_);
+  const Turn turn(*this);
   take_note_of_synchronizations();
-  if (raised() && latest_ == Latest::synchronization) trim_to_allowance();
+  if (raised() && (latest_ == Latest::synchronization || trim_is_owed_)) trim_to_allowance();
   if (!holds_old_bytes_) return;
   // Memory that was freed since the synchronization may still be in use. A clear that had to wait for a
   // kernel would keep the pool's memory from everyone.
   const bool can_clear = raised() && work && *work && latest_ != Latest::free && context->barrier().is_idle();
-  const bool cleared = can_clear && scrubber_.scrub(*context, handle_);
+  const bool cleared = can_clear && scrubber_.scrub(*context, handle_, charged_);
   if (can_clear) {
     last_pause_ = cleared ? 0 : std::clamp(2 * last_pause_, 1U, kLongestPause);
     synchronizations_to_sit_out_ = last_pause_;
@@ -136,7 +162,7 @@ void DefaultPool::clear_or_empty() {
 
 CUresult DefaultPool::read(CUmemPool_attribute attribute, void* value,
                            const std::function<CUresult()>& by_driver) {
-  const std::scoped_lock lock(mutex_);
+  const Turn turn(*this);
   if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT && may_keep_any()) release_all(true);
   const CUresult result = by_driver();
   // The attributes before this one are switches.
@@ -152,22 +178,19 @@ CUresult DefaultPool::read(CUmemPool_attribute attribute, void* value,
 }
 
 void DefaultPool::note_reset(CUmemPool_attribute attribute) {
-  const std::scoped_lock lock(mutex_);
+  const Turn turn(*this);
   // The mark starts again from what the pool holds.
   if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH && may_keep_any()) release_all(true);
   scrubber_.forget_mark(attribute);
 }
 
-void DefaultPool::trim_to_allowance() {
-  while (trim_once() && latest_ == Latest::synchronization) {
-  }
-}
-
-// True if it has trimmed a peak, so that other threads may have left their synchronizations to it.
-bool DefaultPool::trim_once() {
+bool DefaultPool::trim_to_allowance() {
   // Meanwhile, an allocation waits for the lock.
   holds_old_bytes_ = clears_;
   take_note_of_synchronizations();
+  // Until this trim has looked, a free that it is about to forget may be of any size.
+  may_overflow_ = true;
+  trim_is_owed_ = false;
   latest_ = Latest::trim;
   const RelaxedCapture relaxed;
   scrubber_.let_go(handle_, false);
@@ -176,18 +199,18 @@ bool DefaultPool::trim_once() {
   const Bytes allowance = take_allowance(clears_ ? worth_clearing(held, used) : beyond(held, used));
   // The driver keeps at least what it is told to, in whole pieces.
   const Bytes most = (used + allowance) / kPoolPiece * kPoolPiece;
-  is_trimming_a_peak_ = held > most + kMostKept;
   const Bytes left = held > used + allowance ? trim(held, most) : held;
   charge(std::min(allowance, beyond(left, used)));
   budget_.note_peak_slack();
   may_overflow_ = left >= charged_ + kPoolPiece;
   kept_ = beyond(left, used) + scrubber_.bytes_held();
   holds_old_bytes_ = clears_ && allowance != 0 && left > used;
-  return is_trimming_a_peak_.exchange(false);
+  return left < held;
 }
 
 Bytes DefaultPool::release_all(bool urgent) {
   if (!raised()) return 0;
+  trim_is_owed_ = false;
   const RelaxedCapture relaxed;
   const Bytes held = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   scrubber_.let_go(handle_, urgent);
@@ -206,30 +229,32 @@ Bytes DefaultPool::release_all(bool urgent) {
 
 std::optional<Bytes> DefaultPool::releasable() {
   if (!raised() || OwnWork::under_way_on_this_thread()) return 0;
-  const std::scoped_lock lock(mutex_);
+  const Turn turn(*this);
   return may_keep_any() ? std::nullopt : std::optional(Bytes{0});
 }
 
 Bytes DefaultPool::give_back(const Demand& /*demand*/) {
   if (!raised() || OwnWork::under_way_on_this_thread()) return 0;
-  const std::scoped_lock lock(mutex_);
+  const Turn turn(*this);
   return release_all(true);
 }
 
 void DefaultPool::tend(Nanoseconds now, bool crowded) {
   if (!raised()) return;
-  const std::scoped_lock lock(mutex_);
-  if (raised() && latest_ == Latest::synchronization) trim_to_allowance();
   if (used_.exchange(false)) used_at_ = now;
   const bool is_idle = used_at_ < idle_before(now, settings().idle_release, crowded);
-  if (kept() != 0 && (is_idle || budget_.excess() != 0)) release_all(false);
+  const auto has_to_go = [&] { return may_keep_any() && (is_idle || budget_.excess() != 0); };
+  // This thread stays off the lock if it can. If it lost its core there, the program's trims would be late.
+  if (!has_to_go() && !trim_is_owed_ && !scrubber_holds_a_block_) return;
+  const Turn turn(*this);
+  if (has_to_go()) release_all(false);
   const RelaxedCapture relaxed;
   scrubber_.let_go(handle_, false);
 }
 
 void DefaultPool::restore() {
   if (OwnWork::under_way_on_this_thread()) return;
-  const std::scoped_lock lock(mutex_);
+  const Turn turn(*this);
   if (!raised()) return;
   if (may_keep_any()) release_all(true);
   const RelaxedCapture relaxed;

@@ -6,8 +6,8 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 
+#include "pool/base/held_locks.h"
 #include "pool/cache/budget.h"
 #include "pool/reclaim/broker.h"
 #include "shim/caches/pool_scrubber.h"
@@ -26,10 +26,10 @@ class DefaultPool final : public Cache {
   void tend(Nanoseconds now, bool crowded) override;
   Budget& budget() { return budget_; }
 
-  // Call before each allocation from any pool.
-  void prepare_allocation() {
-    if (synchronized_.load() || holds_old_bytes_.load()) clear_or_empty();
-  }
+  // Whether it may hold old bytes where the driver would give zeros. If so, call clear_or_empty() before
+  // allocating from it.
+  [[nodiscard]] bool needs_preparing() const { return synchronized_.load() || holds_old_bytes_.load(); }
+  [[gnu::noinline]] void clear_or_empty();
   // Call for each allocation. True if it has just raised the threshold.
   bool note_allocation() {
     if (!used_.load(std::memory_order_relaxed)) used_ = true;
@@ -42,8 +42,8 @@ class DefaultPool final : public Cache {
   // synchronization, so that is done only if there may be something to trim.
   void note_synchronization() {
     if (!raised()) return;
-    const Latest latest = latest_.load(std::memory_order_relaxed);
-    if (latest == Latest::free || may_overflow_.load(std::memory_order_relaxed)) {
+    const Latest latest = latest_.load();
+    if (latest == Latest::free || may_overflow_.load()) {
       trim_after_synchronization();
     } else if (latest != Latest::synchronization || synchronized_.load() != clears_) {
       leave_synchronization_for_later();
@@ -68,6 +68,8 @@ class DefaultPool final : public Cache {
   enum class State : std::uint8_t { untouched, raised, left_alone };
   enum class Latest : std::uint8_t { trim, free, synchronization };
 
+  class Turn;
+
   [[gnu::noinline]] bool raise();
   [[gnu::noinline]] void trim_after_synchronization();
   void leave_synchronization_for_later() {
@@ -77,13 +79,14 @@ class DefaultPool final : public Cache {
   Bytes take_allowance(Bytes wanted);
   void charge(Bytes bytes);
   void take_note_of_synchronizations();
-  void trim_to_allowance();
-  bool trim_once();
-  [[gnu::noinline]] void clear_or_empty();
+  // Says whether any memory has gone back.
+  bool trim_to_allowance();
   [[nodiscard]] Bytes worth_clearing(Bytes held, Bytes used);
   // Whether it may hold something that the driver would have released by now. Ask under the lock, since a
   // trim that is under way has not yet said what it keeps.
-  [[nodiscard]] bool may_keep_any() const { return kept() != 0 || latest_ == Latest::synchronization; }
+  [[nodiscard]] bool may_keep_any() const {
+    return kept() != 0 || latest_ == Latest::synchronization || trim_is_owed_;
+  }
   [[nodiscard]] Bytes figure(CUmemPool_attribute attribute) const { return figure_of(handle_, attribute); }
   bool set_threshold(cuuint64_t bytes);
   // Gives what the pool holds afterwards.
@@ -101,17 +104,18 @@ class DefaultPool final : public Cache {
   std::atomic<CUmemoryPool> handle_ = nullptr;
   std::atomic<Latest> latest_ = Latest::trim;
   std::atomic<bool> used_ = false;
+  Nanoseconds used_at_ = 0;  // Only for tend().
   std::atomic<Bytes> kept_ = 0;
   // A synchronization sets this without the lock, and the lock's holder moves it to `holds_old_bytes_`.
   std::atomic<bool> synchronized_ = false;
   std::atomic<bool> holds_old_bytes_ = false;  // Changed only under the lock.
   // The pool holds more than is charged, which a free that has not finished yet could leave unused.
   std::atomic<bool> may_overflow_ = false;
-  // The lock's holder is giving back so much that no synchronization should wait for it.
-  std::atomic<bool> is_trimming_a_peak_ = false;
-  std::mutex mutex_;  // For every change of the driver's pool, and for what follows.
+  // A synchronization has found the lock taken, and left its trim to the holder.
+  std::atomic<bool> trim_is_owed_ = false;
+  std::atomic<bool> scrubber_holds_a_block_ = false;
+  Mutex mutex_;  // For every change of the driver's pool, and for what follows.
   Bytes charged_ = 0;
-  Nanoseconds used_at_ = 0;
   bool restore_failed_ = false;
   PoolScrubber scrubber_;
   unsigned synchronizations_to_sit_out_ = 0;

@@ -28,7 +28,7 @@ void PoolScrubber::save_marks(CUmemoryPool pool) {
   for (Mark& mark : marks_) mark.highest = as_bare(mark.attribute, figure_of(pool, mark.attribute));
 }
 
-bool PoolScrubber::scrub(Context& context, CUmemoryPool pool) {
+bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept) {
   let_go(pool, false);
   if (context_ == nullptr) stream_.emplace(*(context_ = &context));
   CUstream stream = nullptr;
@@ -37,7 +37,8 @@ bool PoolScrubber::scrub(Context& context, CUmemoryPool pool) {
   const Bytes held = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   const Bytes used = figure_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
   const Bytes unused = (held - std::min(held, used)) / kUnit * kUnit;
-  if (unused == 0) return false;
+  // Any more lies in holes between live blocks, and one block of that size would make the pool grow by it.
+  if (unused == 0 || unused >= kept + kPoolPiece) return false;
   save_marks(pool);
   CUdeviceptr base = 0;
   if (driver::cuMemAllocFromPoolAsync(&base, unused, pool, stream) != CUDA_SUCCESS) return false;

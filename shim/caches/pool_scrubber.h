@@ -19,8 +19,9 @@ Bytes figure_of(CUmemoryPool pool, CUmemPool_attribute attribute);
 
 class PoolScrubber {
  public:
-  // After false, the caller has to empty the pool. The context must be current.
-  bool scrub(Context& context, CUmemoryPool pool);
+  // After false, the caller has to empty the pool. The context must be current. `kept` is how much of the
+  // free memory the driver would have released.
+  bool scrub(Context& context, CUmemoryPool pool, Bytes kept);
 
   // A clear that outlasts the wait for it keeps its block, so that the program cannot get that memory. This
   // frees it if the clear has finished. With `regardless` it waits a while and then frees it anyway, and the

@@ -1,9 +1,9 @@
 #include "shim/copy/eligibility.h"
 
 #include <array>
-#include <mutex>
 #include <set>
 
+#include "pool/base/held_locks.h"
 #include "shim/memory/bounds.h"
 #include "shim/memory/pools.h"
 #include "shim/sync/captures.h"
@@ -11,7 +11,7 @@
 namespace cupool {
 namespace {
 
-constinit std::mutex mutex;
+constinit Mutex mutex;
 constinit std::set<Address>* registered = nullptr;
 
 struct Place {

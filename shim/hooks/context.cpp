@@ -1,4 +1,5 @@
 // The calls that make a context, change how it waits, destroy its memory, or let another context reach it.
+#include "pool/base/held_locks.h"
 #include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/pools.h"
@@ -11,7 +12,7 @@ namespace {
 
 // What cupool has seen of a device's primary context.
 struct Primary {
-  std::mutex releases;  // Keeps a release that is not the last from reaching the driver after the last.
+  Mutex releases;  // Keeps a release that is not the last from reaching the driver after the last.
   std::atomic<int> retains = 0;  // Not yet released.
   std::atomic<CUcontext> handle = nullptr;
 };

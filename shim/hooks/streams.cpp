@@ -24,6 +24,14 @@ bool is_default_pool(CUdevice device, CUmemoryPool wanted) {
          wanted == standard;
 }
 
+// With a null `wanted`, the memory comes from the stream's device. If that is not known, it may be any.
+bool may_come_from(const CardCaches& card, CUmemoryPool wanted, CUstream stream) {
+  if (wanted != nullptr) return card.default_pool.is(wanted);
+  CUcontext handle = destination_of(stream).context;
+  const Context* context = handle != nullptr ? find_context(handle) : nullptr;
+  return context == nullptr || &context->device() == &card.device;
+}
+
 template <typename Forward>
 CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUstream handle,
                         Forward forward) {
@@ -37,7 +45,10 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
                        ? pool_to_serve(*context, MemoryKind::device)
                        : nullptr;
   if (pool == nullptr || !pool->pool().config().carve) {
-    for_each_card([](CardCaches& card) { card.default_pool.prepare_allocation(); });
+    for_each_card([&](CardCaches& card) {
+      if (card.default_pool.needs_preparing() && may_come_from(card, wanted, handle))
+        card.default_pool.clear_or_empty();
+    });
     return obtain_unpooled(Way::stream_ordered, bytes, [&] { return retry(forward); });
   }
   const auto [result, address] = serve(*pool, bytes, *stream);

@@ -4,7 +4,7 @@
 #include <exception>
 #include <tuple>
 
-#include "pool/base/spin_lock.h"
+#include "pool/base/held_locks.h"
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
 #include "shim/interpose/interrupted.h"
@@ -20,11 +20,11 @@ template <typename Function, typename Handler, typename... Args>
 [[gnu::always_inline]] inline CUresult enter_hook(Function next, Handler handler, Args... args) {
   if (detail::forwarding == next.symbol) return next.past_lower_layer(args...);
   if (!active()) return next(args...);
-  if (SpinLock::any_held_by_this_thread() && detour_for(next.symbol) != Detour::none) [[unlikely]] {
-    // A lower layer may end a context through another name of the call that is being forwarded to it.
-    const bool is_skipped =
-        detour_for(next.symbol) == Detour::skipped && detour_for(detail::forwarding) != Detour::skipped;
-    return is_skipped ? CUDA_SUCCESS : next(args...);
+  if (HeldLocks::any_on_this_thread()) [[unlikely]] {
+    const Detour detour = detour_for(next.symbol);
+    if (detour == Detour::skipped && !is_forwarding(detour)) return CUDA_SUCCESS;
+    if (detour == Detour::only_waits && !is_forwarding(detour)) return only_wait();
+    if (detour != Detour::none && detour != Detour::free) return next(args...);
   }
   try {
     return handler(next, args...);

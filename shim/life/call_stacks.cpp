@@ -8,13 +8,14 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <mutex>
 #include <unordered_map>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker defines these.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start;
 extern "C" [[gnu::visibility("hidden")]] const char __etext;
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+#include "pool/base/held_locks.h"
 
 namespace cupool {
 namespace {
@@ -45,7 +46,7 @@ struct Table {
   std::vector<std::string> modules;
 };
 
-constinit std::mutex mutex;
+constinit Mutex mutex;
 constinit Table* table = nullptr;
 
 _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {

@@ -56,7 +56,7 @@ bool serving_this_process() {
 
 void before_driver_shuts_down(void* /*unused*/) {
   if (!serving_this_process()) return;
-  SpinLock::note_exit();
+  HeldLocks::note_exit();
   stop_staging();
   stop_releaser();
   stop_answering_neighbours();

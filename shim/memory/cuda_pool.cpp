@@ -56,6 +56,8 @@ void CudaPool::refresh() {
     if (pending.on_context_lane) pending_.close_batch();
     pending_.poll();
   }
+  if (!Barrier::has_context_events() && sink_.release_waits() && pool_.sums().totals.releasable() != 0)
+    context_.barrier().confirm_idle();
   // Managed pages take room on the card when they are touched, long after the allocation.
   if (!traits().migrates || group_.budget.held() == 0) return;
   const RelaxedCapture relaxed;

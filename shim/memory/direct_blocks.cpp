@@ -1,9 +1,9 @@
 #include "shim/memory/direct_blocks.h"
 
 #include <map>
-#include <mutex>
 #include <utility>
 
+#include "pool/base/held_locks.h"
 #include "shim/base/process.h"
 #include "shim/memory/free_modes.h"
 #include "shim/memory/managed_reuse.h"
@@ -90,7 +90,7 @@ class Ledger {
 };
 
 constinit std::atomic<bool> driver_bytes_kept = false;
-constinit std::mutex mutex;
+constinit Mutex mutex;
 constinit Ledger* ledger = nullptr;
 constinit std::atomic<bool> records_lost = false;
 

@@ -7,9 +7,9 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
 #include <vector>
 
+#include "pool/base/held_locks.h"
 #include "pool/reclaim/broker.h"
 #include "shim/sync/private_stream.h"
 
@@ -57,7 +57,7 @@ class DirectClearer final : public Cache {
   std::atomic<bool> stuck_ = false;
   std::atomic<bool> needs_real_frees_ = false;
   std::atomic<bool> waited_in_vain_ = false;
-  std::mutex turn_;  // Held to use the stream, and guards what follows.
+  Mutex turn_;  // Held to use the stream, and guards what follows.
   std::vector<Address> set_aside_;
 };
 

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cstring>
-#include <mutex>
 
+#include "pool/base/held_locks.h"
 #include "shim/base/log.h"
 #include "shim/base/no_cancellation.h"
 #include "shim/interpose/scopes.h"
@@ -76,7 +76,7 @@ IpcLayout check_ipc_layout(Context& context) {
   if (layout != IpcLayout::unchecked) return layout;
   const NoCancellation uncancelled;
   // Threads that probed at once would keep each other from freeing their probes.
-  static constinit std::mutex probing;
+  static constinit Mutex probing;
   const std::scoped_lock lock(probing);
   if (layout != IpcLayout::unchecked) return layout;
   const RelaxedCapture relaxed;

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "pool/base/held_locks.h"
 #include "pool/base/range_set.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
@@ -24,7 +25,7 @@ struct Hints {
 // A freed block's address can be another's before its hints are dropped, so the serial is part of the key.
 using HintsByBlock = std::map<std::pair<Address, std::uint64_t>, Hints>;
 
-constinit std::mutex mutex;
+constinit Mutex mutex;
 constinit HintsByBlock* by_block = nullptr;
 
 template <typename Change>

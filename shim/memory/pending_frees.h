@@ -5,9 +5,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <unordered_map>
 
+#include "pool/base/held_locks.h"
 #include "pool/cache/pool.h"
 #include "pool/reclaim/waiter.h"
 #include "shim/sync/context.h"
@@ -66,10 +66,10 @@ class PendingFrees final : public Waiter {
   std::atomic<Tick> given_up_on_ = 0;            // A wait for the frees up to here has run out of time.
   // Held across driver calls that queue or query, never across one that waits for the GPU. Queueing can
   // still block, so polling is skipped while this is taken.
-  std::mutex mutex_;
+  Mutex mutex_;
   EventLanes lanes_;
   Tick last_batch_ = 0;
-  std::mutex marks_mutex_;  // Never held across a driver call, so the program's own calls can wait for it.
+  Mutex marks_mutex_;  // Never held across a driver call, so the program's own calls can wait for it.
   std::unordered_map<CUevent, Mark> marks_;
 };
 

@@ -1,11 +1,11 @@
 #include "shim/memory/pools.h"
 
-#include <mutex>
+#include "pool/base/held_locks.h"
 
 namespace cupool {
 namespace {
 
-constinit std::mutex pools_mutex;
+constinit Mutex pools_mutex;
 
 }  // namespace
 

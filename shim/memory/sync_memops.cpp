@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "pool/base/held_locks.h"
 #include "shim/interpose/driver.h"
 #include "shim/sources/address_map.h"
 
@@ -14,7 +15,7 @@ struct Flagged {
   std::uint64_t serial = 0;
 };
 
-constinit std::mutex mutex;
+constinit Mutex mutex;
 constinit std::map<Address, Flagged>* flagged_blocks = nullptr;
 
 // The driver gives new managed memory the flag, and no other kind.

@@ -198,19 +198,30 @@ bool Barrier::record(CUevent event) {
   return may_touch_context() && driver::cuCtxRecordEvent(context_, event) == CUDA_SUCCESS;
 }
 
-bool Barrier::has_finished_all_work() {
-  return !capture_under_way() && finished_generation_ == Submission::generation();
+void Barrier::confirm_idle() {
+  // Long enough to give back a full cache.
+  constexpr std::chrono::milliseconds kValidFor(100);
+  if (capture_under_way() || finished_generation_ != Submission::generation() ||
+      wait_without_event().result != CUDA_SUCCESS)
+    return;
+  confirmed_to_ = pthread_self();
+  confirmed_until_ = deadline_in(kValidFor);
+}
+
+bool Barrier::is_confirmed_idle() {
+  return pthread_equal(confirmed_to_, pthread_self()) != 0 && monotonic_now() < confirmed_until_ &&
+         !capture_under_way() && finished_generation_ == Submission::generation();
 }
 
 bool Barrier::worth_waiting_for_idle() {
-  if (!has_context_events()) return has_finished_all_work();
+  if (!has_context_events()) return is_confirmed_idle();
   const Locked locked(turn_);
   if (capture_under_way()) return false;
   return idle_probe_ == nullptr || driver::cuEventQuery(idle_probe_) == CUDA_SUCCESS;
 }
 
 bool Barrier::becomes_idle(Nanoseconds deadline) {
-  if (!has_context_events()) return has_finished_all_work();
+  if (!has_context_events()) return is_confirmed_idle();
   CUevent probe = nullptr;
   {
     const Locked locked(turn_);

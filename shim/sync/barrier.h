@@ -4,10 +4,13 @@
 // to be there, and a capture that begins passes through `turn_`, so the two cannot overlap.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <vector>
 
 #include "pool/base/clock.h"
+#include "pool/base/raise_to.h"
 #include "pool/base/spin_lock.h"
 #include "shim/interpose/cuda_api.h"
 
@@ -43,9 +46,12 @@ class Barrier {
   // False at once while the work that defeated the last attempt is still running.
   bool worth_waiting_for_idle();
   bool becomes_idle(Nanoseconds deadline);
-  // The context has finished all work that was queued before Submission::generation() gave this. A driver
-  // without context events has no other way to show that it is idle.
-  void note_finished(std::uint64_t generation) { finished_generation_ = generation; }
+  // A driver without context events can show that it is idle only by a wait. The first of these notes that
+  // one has covered all work from before Submission::generation() gave this. If none has been seen since, the
+  // second waits again, for work that passed no hook. To the calling thread, the context then counts as idle
+  // for a moment.
+  void note_finished(std::uint64_t generation) { raise_to(finished_generation_, generation); }
+  void confirm_idle();
   // An idle GPU answers within the time that this waits.
   bool is_idle() { return becomes_idle(deadline_in(std::chrono::microseconds(10))); }
   // Call after counting a capture and before beginning it.
@@ -71,7 +77,7 @@ class Barrier {
   [[gnu::noinline]] Waited wait_for_event(CUevent event, std::uint64_t attachment, bool blocking);
   [[gnu::noinline]] Waited wait_without_event();
   CUresult wait_through_real_free();
-  bool has_finished_all_work();
+  bool is_confirmed_idle();
 
   alignas(64) SpinLock turn_;
   Sequence waits_;
@@ -81,6 +87,8 @@ class Barrier {
   std::atomic<unsigned> waiting_ = 0;
   std::atomic<unsigned> synchronizing_ = 0;
   std::atomic<std::uint64_t> finished_generation_ = 0;
+  std::atomic<pthread_t> confirmed_to_{};
+  std::atomic<Nanoseconds> confirmed_until_ = 0;
   std::uint64_t attachment_ CUPOOL_GUARDED_BY(turn_) = 0;
   std::uint64_t generation_seen_ CUPOOL_GUARDED_BY(turn_) = 0;
   unsigned idle_waits_in_a_row_ CUPOOL_GUARDED_BY(turn_) = 0;

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <mutex>
 #include <vector>
 
+#include "pool/base/held_locks.h"
 #include "shim/interpose/driver.h"
 
 namespace cupool {
@@ -17,7 +17,7 @@ struct Capture {
   CUcontext context = nullptr;
 };
 
-constinit std::mutex mutex;
+constinit Mutex mutex;
 constinit std::vector<Capture>* open_captures = nullptr;
 
 pid_t owner_of(CUstream stream) { return stream == CU_STREAM_PER_THREAD ? gettid() : 0; }

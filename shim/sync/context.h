@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
 #include <vector>
 
 #include "config/settings.h"
+#include "pool/base/held_locks.h"
 #include "shim/base/board.h"
 #include "shim/sync/barrier.h"
 #include "shim/sync/clear_pause.h"
@@ -111,11 +111,10 @@ class Context {
   const Device& device_;
   std::atomic<unsigned long long> driver_id_ = 0;
   std::atomic<const char*> wait_reason_ = nullptr;
-  std::mutex
-      closers_;  // Held between begin_closing() and end_closing(), which go through contexts in one order.
-  std::mutex mutex_;  // For peers_.
+  Mutex closers_;  // Held between begin_closing() and end_closing(), which go through contexts in one order.
+  Mutex mutex_;    // For peers_.
   std::vector<Context*> peers_;
-  std::mutex making_zeros_;
+  Mutex making_zeros_;
   std::atomic<void*> zeros_ = nullptr;
   std::atomic<unsigned> users_ = 0;
   std::atomic<unsigned> life_ = 0;

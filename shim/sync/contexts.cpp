@@ -5,13 +5,14 @@
 #include <bit>
 #include <map>
 
+#include "pool/base/held_locks.h"
 #include "shim/base/process.h"
 
 namespace cupool {
 namespace {
 
 // Held only across driver calls that read a value.
-constinit std::mutex mutex;
+constinit Mutex mutex;
 constinit std::map<int, Device>* devices = nullptr;
 
 // Memory allocated under a green context belongs to the primary context.

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "pool/base/address.h"
+#include "pool/base/held_locks.h"
 #include "shim/sync/context.h"
 
 namespace cupool {
@@ -41,7 +41,7 @@ class PrivateStream {
   bool upload_zeros(Range range);
 
   Context& context_;
-  std::mutex making_;
+  Mutex making_;
   std::atomic<CUstream> stream_ = nullptr;
   std::atomic<Nanoseconds> due_ = 0;
   // Each counts clears.
@@ -57,7 +57,7 @@ struct ClearQueue {
 
   PrivateStream stream;
   // Held from choosing the ranges until their clears are queued, so that no release comes in between.
-  std::mutex mutex;
+  Mutex mutex;
 };
 
 }  // namespace cupool

@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "shim/include/cupool.h"
 #include "tests/support/gpu.h"
 #include "tests/support/unhooked.h"
 
@@ -19,6 +20,14 @@ Function* look_up(const char* name) {
 
 inline void empty_cache_if_preloaded() {
   if (const auto empty = look_up<int(std::uint64_t*)>("cupool_empty_cache")) OK(empty(nullptr));
+}
+
+// 0 without cupool.
+inline std::uint64_t cached_bytes(Memory kind) {
+  cupool_stats stats{};
+  if (const auto get = look_up<decltype(cupool_get_stats)>("cupool_get_stats"))
+    get(static_cast<int>(kind), CUPOOL_ALL_DEVICES, &stats, sizeof(stats));
+  return stats.cached_bytes;
 }
 
 // Asks for a block and keeps it.

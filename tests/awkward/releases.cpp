@@ -8,21 +8,25 @@ namespace {
 
 using std::chrono::milliseconds;
 
-void allocate_beside_waiting_kernel(int rounds, double wanted_share) {
+// A request for this share of the device fits only once a full cache has gone back.
+constexpr double kNearlyAll = 0.98;
+// So many blocks that each is small enough to be cached, whatever they add up to.
+constexpr std::size_t kBlocks = 64;
+
+void allocate_beside_waiting_kernel(int rounds, std::size_t blocks, double wanted_share) {
   Trial trial;
   WaitingKernel kernel(trial.kernels());
   trial.start();
-  allocate_and_free(rounds, 1, trial.share(0.6));
+  allocate_and_free(rounds, blocks, trial.share(0.6 / static_cast<double>(blocks)));
   kernel.launch();
   trial.time_operation("allocate", [&] { trial.observe("request", ask_for(trial.share(wanted_share))); });
   trial.observe("kernel still waiting", kernel.let_go() ? 1 : 0);
   trial.report();
 }
 
-// Offers a cache 64 blocks that add up to `cached_share` of the device. Then `cause` makes it give them back,
+// Offers a cache blocks that add up to `cached_share` of the device. Then `cause` makes it give them back,
 // while a kernel waits for the host and another thread launches.
 void release_because(double cached_share, void (*cause)(Trial&)) {
-  constexpr std::size_t kBlocks = 64;
   Trial trial;
   WaitingKernel kernel(trial.kernels());
   trial.start();
@@ -41,10 +45,10 @@ void release_because(double cached_share, void (*cause)(Trial&)) {
 }
 
 // These blocks fit in no cached one, and the device has room for both.
-void exceed_footprint(Trial& trial) { allocate_blocks(16, trial.share(0.025)); }
+void exceed_footprint(Trial& trial) { allocate_blocks(16, trial.share(0.002)); }
 void stay_idle(Trial& /*trial*/) { sleep_ms(kIdleWaitMs); }
 void empty_cache(Trial& /*trial*/) { empty_cache_if_preloaded(); }
-void run_out(Trial& trial) { trial.observe("request", ask_for(trial.share(0.5))); }
+void run_out(Trial& trial) { trial.observe("request", ask_for(trial.share(kNearlyAll))); }
 
 // The first stream-ordered free of a process is slow, wherever a cache puts it. So the other thread is
 // launching before the first allocation.
@@ -73,25 +77,39 @@ void launch_beside_idle_memory(int rounds, Memory kind) {
   trial.report();
 }
 
-// A cache waits for a pause in the launches before it frees pinned or managed memory. The launches resume
-// just as it has begun.
-void launch_into_an_idle_release(Memory kind) {
+// Offers a cache nearly all that the host's allowance has room for.
+void use_and_free_a_gibibyte(Memory kind) {
   constexpr std::size_t kBlockBytes = 64 * kMiB;
-  constexpr std::chrono::seconds kLongestPause(2);
-  Trial trial(kind);
-  Seconds worst{};
   allocate_and_free(kOneOff, 1, kBlockBytes, kind);
   const Blocks blocks = allocate_blocks(14, kBlockBytes, kind);
   for (const CUdeviceptr block : blocks) OK(cuMemsetD8(block, 1, kBlockBytes));
   free_blocks(blocks, kind);
+}
+
+// A cache waits for a pause in the launches before it frees pinned or managed memory. The launches resume
+// just as it has begun.
+void launch_into_an_idle_release(Memory kind) {
+  constexpr std::chrono::seconds kLongestPause(3);
+  Trial trial(kind);
+  Seconds worst{};
+  use_and_free_a_gibibyte(kind);
   trial.untimed([&] {
-    const long long cached = trial.bytes_in_use() - static_cast<long long>(kBlockBytes / 8);
-    for (const auto end = Clock::now() + kLongestPause; trial.bytes_in_use() > cached && Clock::now() < end;)
+    const std::uint64_t cached = cached_bytes(kind);
+    for (const auto end = Clock::now() + kLongestPause;
+         cached != 0 && cached_bytes(kind) == cached && Clock::now() < end;)
       std::this_thread::yield();
     for (int launch = 0; launch < 50; ++launch, sleep_ms(1))
       worst = std::max(worst, time_of([&] { trial.kernels().delay(trial.stream(), {}); }));
   });
   trial.note_worst_launch(worst);
+  trial.report();
+}
+
+// Cached managed memory cannot be counted, so the query has to give it back.
+void query_after_managed_frees() {
+  Trial trial(Memory::managed);
+  use_and_free_a_gibibyte(Memory::managed);
+  trial.note_worst_launch(time_of(reported_free));
   trial.report();
 }
 
@@ -174,7 +192,7 @@ void evict_beside_another_context() {
   const Kernels kernels;
   WaitingKernel kernel(kernels);
   trial.start();
-  allocate_and_free(kLoop, 8, trial.share(0.075));
+  allocate_and_free(kLoop, kBlocks, trial.share(0.6 / kBlocks));
   kernel.launch();
   bool was_waiting = false;
   std::thread other = in_thread([&] {
@@ -183,7 +201,7 @@ void evict_beside_another_context() {
     OK(cuDevicePrimaryCtxRelease(0));
     was_waiting = kernel.let_go();
   });
-  trial.observe("request", ask_for(trial.share(0.5)));
+  trial.observe("request", ask_for(trial.share(kNearlyAll)));
   other.join();
   trial.observe("kernel still waiting", was_waiting ? 1 : 0);
   trial.report();
@@ -193,11 +211,10 @@ void evict_beside_another_context() {
 
 Loads release_loads() {
   return {
-      {"waiting-kernel", [] { allocate_beside_waiting_kernel(kOneOff, 0.5); }},
-      // Larger than the cached block, which would otherwise serve it.
-      {"waiting-kernel-earned", [] { allocate_beside_waiting_kernel(kLoop, 0.7); }},
+      {"waiting-kernel", [] { allocate_beside_waiting_kernel(kOneOff, 1, 0.5); }},
+      {"waiting-kernel-earned", [] { allocate_beside_waiting_kernel(kLoop, kBlocks, kNearlyAll); }},
       {"release-first", first_release},
-      {"release-footprint", [] { release_because(0.4, exceed_footprint); }},
+      {"release-footprint", [] { release_because(0.03, exceed_footprint); }},
       {"release-idle", [] { release_because(0.4, stay_idle); }, {kEarlyIdleRelease}},
       {"release-empty-cache", [] { release_because(0.4, empty_cache); }},
       {"release-running-out", [] { release_because(0.6, run_out); }},
@@ -210,6 +227,7 @@ Loads release_loads() {
       {"launch-meets-managed-release",
        [] { launch_into_an_idle_release(Memory::managed); },
        {kEarlyIdleRelease}},
+      {"query-after-managed-frees", query_after_managed_frees},
       {"calls-after-async-peak", call_after_a_stream_ordered_peak},
       {"release-default-pool", release_default_pool, {kEarlyIdleRelease}},
       {.name = "sync-beside-real-free", .run = synchronize_beside_real_free, .needs_gpu = true},

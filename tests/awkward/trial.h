@@ -41,7 +41,6 @@ class Trial {
   void observe(const std::string& what, long long value);
   // Runs `body` with the clock stopped.
   void untimed(const std::function<void()>& body);
-  [[nodiscard]] long long bytes_in_use() const;
   // Notes the memory in use, with the clock stopped. The last sample is the final figure.
   void sample_memory();
   void note_worst_launch(Seconds time) { worst_launch_ = time; }
@@ -53,6 +52,8 @@ class Trial {
   void repeat(int batch, const std::function<void()>& operation);
 
  private:
+  [[nodiscard]] long long bytes_in_use() const;
+
   CUcontext context_ = use_primary_context();  // First, since the other members need it.
   Kernels kernels_;
   CUstream stream_ = create_stream();

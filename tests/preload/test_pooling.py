@@ -237,7 +237,12 @@ def test_old_driver_waits_and_warns_once(run):
 
 
 @pytest.mark.parametrize(
-    "name", ["an_old_driver_gets_idle_memory_back_once_its_work_is_known_to_be_done", "idle_managed_memory_goes_back"]
+    "name",
+    [
+        "an_old_driver_gets_idle_memory_back_once_its_work_is_known_to_be_done",
+        "an_old_driver_is_not_taken_for_idle_beside_work_that_passed_no_hook",
+        "idle_managed_memory_goes_back",
+    ],
 )
 def test_old_driver_gets_idle_memory_back(run, name):
     run.driver = "old_sim"

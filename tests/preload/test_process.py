@@ -113,8 +113,14 @@ def test_frees_from_exit_handlers_and_destructors(run):
 
 
 @unsanitized
-def test_exit_from_a_signal_handler_inside_a_lock(run):
-    run(program("scenarios"), "a_handler_exits_inside_a_lock", status=3, timeout=30)
+@pytest.mark.parametrize("function", ["cuEventRecord", "cuCtxRecordEvent", "cuMemPoolTrimTo"])
+def test_exit_from_a_signal_handler_inside_a_lock(run, function):
+    run(SCENARIOS, "a_handler_exits_inside_a_lock", status=3, timeout=30, INTERRUPTED=function)
+
+
+@unsanitized
+def test_a_free_from_a_signal_handler_inside_a_lock(run):
+    run.scenario("a_handler_frees_a_direct_block_inside_a_lock")
 
 
 @pytest.mark.parametrize("free", ["wait", "defer"])

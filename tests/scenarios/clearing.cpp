@@ -196,12 +196,19 @@ SCENARIO(new_places_need_no_clear) {
 SCENARIO(a_signal_handler_allocates_inside_a_clear) {
   keep_cached(8 * kMiB);
   const CUdeviceptr block = allocate(8 * kMiB);
+  static std::array<CUdeviceptr, 900> from_handler{};
   std::signal(SIGUSR1, [](int) {
-    for (int count = 0; count < 900; ++count) allocate(kMiB);
+    for (CUdeviceptr& each : from_handler) each = allocate(kMiB);
   });
   sim_raise_in("cuMemsetD8Async", SIGUSR1);
   OK(cuMemFree(block));
-  EXPECT_EQ(stats_of().allocated_bytes, 900 * kMiB);
+  EXPECT(sim_used(0) >= from_handler.size() * kMiB);
+  for (const CUdeviceptr each : from_handler) {
+    std::uint64_t first_word = 1;
+    OK(cuMemcpyDtoH(&first_word, each, sizeof(first_word)));
+    EXPECT_EQ(first_word, 0);
+    OK(cuMemFree(each));
+  }
 }
 
 // With CUDA_DEVICE_MAX_CONNECTIONS=1, where the program's upload holds up cupool's.

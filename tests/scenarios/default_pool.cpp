@@ -16,24 +16,31 @@ long loop(std::size_t bytes, int steps = 20) {
 // Another thread that loses its core as it enters a function of the driver's, as on a busy machine.
 class StalledThread {
  public:
-  StalledThread(const char* function, void (*body)()) {
+  // It goes on after `longest`, or when this object ends.
+  StalledThread(const char* function, void (*body)(), std::chrono::milliseconds longest = 50ms) {
     has_stalled = false;
+    stalled_until = std::chrono::steady_clock::time_point::max();
     std::signal(SIGUSR1, [](int) {
-      has_stalled = true;
-      sleep_ms(50);
+      for (has_stalled = true; is_stalled();) sleep_ms(1);
     });
     thread_ = in_thread([=] {
       sim_raise_in(function, SIGUSR1);
       body();
     });
     eventually([] { return has_stalled.load(); });
+    stalled_until = std::chrono::steady_clock::now() + longest;
   }
-  ~StalledThread() { thread_.join(); }
+  ~StalledThread() {
+    stalled_until = std::chrono::steady_clock::now();
+    thread_.join();
+  }
+  static bool is_stalled() { return std::chrono::steady_clock::now() < stalled_until.load(); }
   StalledThread(const StalledThread&) = delete;
   StalledThread& operator=(const StalledThread&) = delete;
 
  private:
   static inline std::atomic<bool> has_stalled = false;
+  static inline std::atomic<std::chrono::steady_clock::time_point> stalled_until;
   std::thread thread_;
 };
 
@@ -81,25 +88,50 @@ SCENARIO(queries_read_as_bare_beside_another_threads_trim) {
   EXPECT_EQ(reported_free(), all_free);
 }
 
-SCENARIO(a_peak_goes_back_at_once_beside_another_threads_query) {
-  CUdeviceptr peak = 0;
-  OK(cuMemAllocAsync(&peak, 2 * kGiB, nullptr));
-  const StalledThread asking("cuMemPoolGetAttribute",
-                             [] { default_pool_figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT); });
-  OK(cuMemFreeAsync(peak, nullptr));
-  OK(cuCtxSynchronize());
-  EXPECT_EQ(sim_used(0), kMostKept);
-}
-
-SCENARIO(a_thread_that_trims_a_peak_also_trims_what_is_freed_meanwhile) {
-  CUdeviceptr peak = 0;
-  OK(cuMemAllocAsync(&peak, kGiB, nullptr));
-  {
-    const StalledThread trimming("cuMemPoolTrimTo", [] { loop(2 * kGiB, 1); });
-    OK(cuMemFreeAsync(peak, nullptr));
+// A later free must not make anyone forget the trim that is owed.
+SCENARIO(the_holder_of_the_default_pool_trims_what_is_freed_meanwhile) {
+  const auto query = [] { default_pool_figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT); };
+  const auto trim = [] { loop(2 * kGiB, 1); };
+  for (const auto& [function, body] : {std::pair("cuMemPoolGetAttribute", +query),
+                                       {"cuMemPoolTrimTo", +trim},
+                                       {"cuMemPoolGetAttribute", +trim}}) {
+    CUdeviceptr small = 0;
+    CUdeviceptr peak = 0;
+    OK(cuMemAllocAsync(&small, kMiB, nullptr));
+    OK(cuMemAllocAsync(&peak, kGiB, nullptr));
+    {
+      const StalledThread holder(function, body);
+      OK(cuMemFreeAsync(peak, nullptr));
+      OK(cuCtxSynchronize());
+      OK(cuMemFreeAsync(small, nullptr));
+    }
+    EXPECT(sim_used(0) <= kMostKept + 32 * kMiB);
     OK(cuCtxSynchronize());
   }
-  EXPECT_EQ(sim_used(0), kMostKept);
+}
+
+SCENARIO(a_trim_on_one_device_holds_up_no_call_on_another) {
+  CUcontext second = use_primary_context(1);
+  loop(kMiB, 1);
+  use_primary_context(0);
+  CUdeviceptr block = 0;
+  OK(cuMemAllocAsync(&block, 64 * kMiB, nullptr));
+  const StalledThread trimming("cuMemPoolTrimTo", [] { loop(2 * kGiB, 1); }, 20s);
+  OK(cuCtxSetCurrent(second));
+  loop(kMiB, 2);
+  EXPECT(StalledThread::is_stalled());
+}
+
+SCENARIO(holes_between_live_blocks_do_not_make_the_default_pool_grow) {
+  std::array<CUdeviceptr, 56> large{};
+  CUdeviceptr small = 0;
+  for (CUdeviceptr& block : large) {
+    OK(cuMemAllocAsync(&block, 31 * kMiB, nullptr));
+    OK(cuMemAllocAsync(&small, kMiB, nullptr));
+  }
+  for (const CUdeviceptr block : large) OK(cuMemFreeAsync(block, nullptr));
+  OK(cuCtxSynchronize());
+  EXPECT_EQ(loop(4 * kKiB), 0);
 }
 
 SCENARIO(idle_synchronizations_leave_the_default_pool_alone) {

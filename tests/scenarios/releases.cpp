@@ -1,5 +1,6 @@
 // Giving memory back without stalling the program. The device has 4 GiB.
 #include "tests/scenarios/scenario.h"
+#include "tests/support/unhooked.h"
 
 namespace {
 
@@ -116,6 +117,20 @@ SCENARIO(an_old_driver_gets_idle_memory_back_once_its_work_is_known_to_be_done) 
   sleep_ms(1600);
   // A release would now be waiting for the kernel, and this call for the release.
   held.kernels.spin(held.stream, held.flag.address());
+  held.let_go();
+  OK(cuCtxSynchronize());
+  eventually([&] { return sim_used(-1) == pinned_before; });
+}
+
+SCENARIO(an_old_driver_is_not_taken_for_idle_beside_work_that_passed_no_hook) {
+  const HeldStream held;
+  const auto pinned_before = sim_used(-1);
+  keep_cached(16 * kMiB, Memory::pinned);
+  held.flag.set(0);
+  held.kernels.spin_through(held.stream, held.flag.address(),
+                            unhooked<decltype(cuLaunchKernel)>("cuLaunchKernel"));
+  sleep_ms(1600);
+  held.kernels.delay(held.stream, {});
   held.let_go();
   OK(cuCtxSynchronize());
   eventually([&] { return sim_used(-1) == pinned_before; });

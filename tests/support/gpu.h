@@ -160,6 +160,10 @@ class Kernels {
   }
 
   void spin(CUstream stream, CUdeviceptr flag) const { launch(spin_, 1, stream, {flag}); }
+  void spin_through(CUstream stream, CUdeviceptr flag, decltype(&cuLaunchKernel) launch_by) const {
+    std::array<void*, 1> arguments{&flag};
+    OK(launch_by(spin_, 1, 1, 1, 1, 1, 1, 0, stream, arguments.data(), nullptr));
+  }
   // No other kernel can start until the host sets the flag.
   void hog(CUstream stream, CUdeviceptr flag) const {
     // More blocks of this size than any GPU runs at once. The simulated driver gives the width a meaning.
