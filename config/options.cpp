@@ -37,7 +37,7 @@ constexpr std::array kOptions{
                                                         "Standard pinned segment for blocks over 1 MiB"),
     option<&Settings::carve, Switch>(
         "carve", "off gives each device block a driver allocation of its own, so IPC is the driver's own"),
-    option<&Settings::limit, Limit>("limit", "Cap on bytes held per device, live plus cached"),
+    option<&Settings::limit, Limit>("limit", "Cap on a device's cudaMalloc memory, live plus cached"),
     option<&Settings::pinned_limit, Limit>("pinned_limit", "Cap on pinned bytes held, live plus cached"),
     option<&Settings::cache_limit, CacheLimit>(
         "cache_limit", "Bytes to keep in empty segments, per device and kind; auto keeps what FITS allows"),

@@ -87,7 +87,7 @@ class Barrier {
   std::atomic<unsigned> waiting_ = 0;
   std::atomic<unsigned> synchronizing_ = 0;
   std::atomic<std::uint64_t> finished_generation_ = 0;
-  std::atomic<pthread_t> confirmed_to_{};
+  std::atomic<pthread_t> confirmed_to_;
   std::atomic<Nanoseconds> confirmed_until_ = 0;
   std::uint64_t attachment_ CUPOOL_GUARDED_BY(turn_) = 0;
   std::uint64_t generation_seen_ CUPOOL_GUARDED_BY(turn_) = 0;
