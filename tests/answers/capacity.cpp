@@ -1,12 +1,11 @@
 // Memory that others need: another process, another API, or the program's own next phase.
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <fstream>
 #include <list>
 
 #include "tests/answers/answers.h"
+#include "tests/support/processes.h"
 #include "tests/support/unhooked.h"
 
 namespace {
@@ -35,54 +34,32 @@ void carry_out(const Order& order) {
 // Another process on the card, which lives as long as this object.
 class OtherProcess {
  public:
-  explicit OtherProcess(bool keeps_the_preload) {
-    std::array<int, 2> orders{};
-    std::array<int, 2> replies{};
-    OK(pipe2(orders.data(), O_CLOEXEC) + pipe2(replies.data(), O_CLOEXEC));
-    if ((child_ = fork()) == 0) {
-      dup2(orders[0], STDIN_FILENO);
-      dup2(replies[1], STDOUT_FILENO);
-      if (!keeps_the_preload) unsetenv("LD_PRELOAD");
-      execl("/proc/self/exe", "answers", kOtherProcessArgument, nullptr);
-      _exit(1);
-    }
-    close(orders[0]);
-    close(replies[1]);
-    orders_ = orders[1];
-    replies_ = replies[0];
+  explicit OtherProcess(Preload preload) : child_(start_this_program(kOtherProcessArgument, preload)) {
     // Its context takes memory too.
     run({.bytes = kPage, .count = 1, .stride = 1});
   }
   ~OtherProcess() {
-    close(orders_);
-    close(replies_);
-    OK(status_of(child_));
+    close(child_.input);
+    close(child_.output);
+    OK(status_of(child_.id));
   }
   OtherProcess(const OtherProcess&) = delete;
   OtherProcess& operator=(const OtherProcess&) = delete;
 
   void run(const Order& order) const {
     char done = 0;
-    EXPECT_EQ(write(orders_, &order, sizeof(order)), sizeof(order));
-    EXPECT_EQ(read(replies_, &done, 1), 1);
+    EXPECT_EQ(write(child_.input, &order, sizeof(order)), sizeof(order));
+    EXPECT_EQ(read(child_.output, &done, 1), 1);
   }
 
  private:
-  pid_t child_ = 0;
-  int orders_ = -1;
-  int replies_ = -1;
+  ChildProcess child_;
 };
 
 std::size_t a_twentieth() {
   std::size_t total = 0;
   OK(cuDeviceTotalMem(&total, 0));
   return total / 20;
-}
-
-std::size_t resident_bytes() {
-  std::size_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * static_cast<std::size_t>(getpagesize());
 }
 
 }  // namespace
@@ -97,7 +74,7 @@ int carry_out_orders() {
 
 // Vulkan in the same process is in the same position: cupool sees none of its calls.
 CASE(a_process_without_cupool_gets_all_but_a_twentieth) {
-  const OtherProcess other(false);
+  const OtherProcess other(Preload::none);
   const std::size_t free = reported_free();
   for (const std::size_t count : {1U, 14U, 500U}) {
     const std::size_t bytes = free / 8 * 7 / count / kPage * kPage;
@@ -120,10 +97,10 @@ CASE(equal_blocks_take_what_is_reported_free) {
 
 CASE(processes_that_keep_a_few_of_many_blocks_leave_all_but_a_twentieth) {
   constexpr std::size_t kStride = 16;
-  const OtherProcess without_cupool(false);
+  const OtherProcess without_cupool(Preload::none);
   for (const std::size_t processes : {2U, 4U, 8U}) {
     std::list<OtherProcess> ranks;
-    while (ranks.size() < processes) ranks.emplace_back(true);
+    while (ranks.size() < processes) ranks.emplace_back(Preload::inherited);
     const std::size_t free = free_device_bytes();
     const std::size_t kept_by_each = 2 * a_twentieth() / processes / kPage / kStride;
     for (const OtherProcess& rank : ranks) rank.run({kPage, kept_by_each * kStride, kStride});
@@ -134,7 +111,7 @@ CASE(processes_that_keep_a_few_of_many_blocks_leave_all_but_a_twentieth) {
 }
 
 CASE(what_another_process_has_freed_is_reported_free_and_can_be_had) {
-  const OtherProcess other(true);
+  const OtherProcess other(Preload::inherited);
   for (const bool on_stream : {false, true}) {
     other.run({.bytes = kPage, .count = 1, .on_stream = on_stream});
     const std::size_t before = reported_free();

@@ -1,6 +1,4 @@
 // Two processes on one GPU, where one needs memory that the other has freed.
-#include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,6 +6,7 @@
 
 #include "tests/awkward/loads.h"
 #include "tests/awkward/trial.h"
+#include "tests/support/processes.h"
 
 namespace {
 
@@ -27,65 +26,41 @@ bool receive_message(int pipe, Message& message) {
   return read(pipe, &message, sizeof(message)) == static_cast<ssize_t>(sizeof(message));
 }
 
-enum class Preload : std::uint8_t { inherited, none };
-
 // This program again, in a child. Construct it before the Trial: it forks, and the two contexts are then
 // created side by side.
 class Neighbour {
  public:
-  explicit Neighbour(Preload preload) {
-    std::array<int, 2> requests{};
-    std::array<int, 2> answers{};
-    OK(pipe2(requests.data(), O_CLOEXEC));
-    OK(pipe2(answers.data(), O_CLOEXEC));
-    process_ = fork();
-    EXPECT(process_ >= 0);
-    if (process_ == 0) {
-      // Even a stopped child must not outlive the load and keep its memory.
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      dup2(requests[0], STDIN_FILENO);
-      dup2(answers[1], STDOUT_FILENO);
-      if (preload == Preload::none) unsetenv("LD_PRELOAD");
-      execl("/proc/self/exe", "awkward", kNeighbourArgument, nullptr);
-      _exit(1);
-    }
-    close(requests[0]);
-    close(answers[1]);
-    requests_ = requests[1];
-    answers_ = answers[0];
-  }
+  explicit Neighbour(Preload preload) : child_(start_this_program(kNeighbourArgument, preload)) {}
   // The end of the requests lets it exit in the ordinary way.
   ~Neighbour() {
-    close(requests_);
-    if (process_ == 0) return;
-    kill(process_, SIGCONT);
-    waitpid(process_, nullptr, 0);
+    close(child_.input);
+    if (child_.id == 0) return;
+    kill(child_.id, SIGCONT);
+    waitpid(child_.id, nullptr, 0);
   }
 
   [[nodiscard]] CUresult allocate_and_free(std::size_t rounds, std::size_t bytes) const {
-    send_message(requests_, Request{rounds, bytes});
+    send_message(child_.input, Request{rounds, bytes});
     CUresult result = CUDA_ERROR_UNKNOWN;
-    EXPECT(receive_message(answers_, result));
+    EXPECT(receive_message(child_.output, result));
     return result;
   }
 
   void wait_until_ready() const { OK(allocate_and_free(0, 0)); }
 
   void stop() const {
-    OK(kill(process_, SIGSTOP));
-    EXPECT_EQ(waitpid(process_, nullptr, WUNTRACED), process_);
+    OK(kill(child_.id, SIGSTOP));
+    EXPECT_EQ(waitpid(child_.id, nullptr, WUNTRACED), child_.id);
   }
 
   void kill_and_wait() {
-    OK(kill(process_, SIGKILL));
-    EXPECT_EQ(waitpid(process_, nullptr, 0), process_);
-    process_ = 0;
+    OK(kill(child_.id, SIGKILL));
+    EXPECT_EQ(waitpid(child_.id, nullptr, 0), child_.id);
+    child_.id = 0;
   }
 
  private:
-  pid_t process_ = 0;
-  int requests_ = -1;
-  int answers_ = -1;
+  ChildProcess child_;
 };
 
 void needed_by_neighbour(int rounds, Preload preload) {

@@ -1,25 +1,14 @@
 #include "tests/awkward/trial.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include "tests/bench/sampling.h"
+#include "tests/support/processes.h"
 
 namespace {
 
 // Enough batches for a steady mean, at a fifth of the cost of starting the process.
 constexpr std::chrono::milliseconds kRepeatFor(100);
-
-// Pinned memory is always resident, and no driver call counts it.
-long long resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmRSS:") {
-  }
-  long long kib = 0;
-  EXPECT(status >> kib);
-  return kib * static_cast<long long>(kKiB);
-}
 
 Seconds median(std::vector<Seconds> times) {
   std::ranges::sort(times);
@@ -36,7 +25,7 @@ Trial::Trial(Memory watched) : watched_(watched) {
 
 void Trial::start() {
   free_at_start_ = free_device_bytes();
-  resident_at_start_ = resident_bytes();
+  resident_at_start_ = static_cast<long long>(resident_bytes());
   left_out_ = {};
   started_ = Clock::now();
 }
@@ -57,7 +46,7 @@ void Trial::observe(const std::string& what, long long value) {
 void Trial::untimed(const std::function<void()>& body) { left_out_ += time_of(body); }
 
 long long Trial::bytes_in_use() const {
-  if (watched_ == Memory::pinned) return resident_bytes() - resident_at_start_;
+  if (watched_ == Memory::pinned) return static_cast<long long>(resident_bytes()) - resident_at_start_;
   return static_cast<long long>(free_at_start_) - static_cast<long long>(free_device_bytes());
 }
 

@@ -503,6 +503,11 @@ def test_bad_input_runs_nothing(run, words, message):
     assert run.files() == []
 
 
+@pytest.mark.parametrize(("seconds", "fields"), [(1e-10, {}), (1e10, {}), (1, {"metric": 0})])
+def test_a_saved_time_that_is_out_of_range(run, seconds, fields):
+    assert judge(run, mode("bare", [seconds], **fields), mode("cupool", [1]), status=2, text=True) == ""
+
+
 def test_what_cannot_start(run):
     assert "cannot run ./nothing: No such file" in run.cupool("try", "./nothing", status=127).stderr
     assert "Permission denied" in run.cupool("try", run.folder, status=126).stderr

@@ -26,6 +26,8 @@ def files_of(result):
         ("echo sum 7 >> log", "log", "same"),
         ("echo sum $mode >> log", "log", "differs"),
         ("head -c 1M /dev/zero > r", "r", "same"),
+        ("head -c 1K /dev/zero >> r", "r", "same"),
+        ("(head -c 1K /dev/zero; echo $mode) >> r", "r", "differs"),
         ("(head -c 1M /dev/zero; echo $mode) > r", "r", "differs"),
         ("(head -c 1M /dev/zero; echo $turn) > r", "r", "varies"),
         ("(seq 5000; echo $mode; seq 5000) > r", "r", "differs"),

@@ -125,18 +125,24 @@ std::optional<FileAgreements> read_files(const Document& mode) {
   return files;
 }
 
-double read_time(const Document& saved) {
-  if (!is_comparable(saved.get<double>())) throw std::runtime_error("a run's time is out of range");
-  return saved.get<double>();
+std::optional<double> read_metric(const Document& run) {
+  if (!run.contains("metric")) return std::nullopt;
+  const auto time = run.at("metric").get<double>();
+  if (!is_comparable(time)) throw std::runtime_error("a run's printed time is out of range");
+  return time;
 }
 
 Run read_run(const Document& saved) {
-  return {read_time(saved.at("seconds")),
+  // From a nanosecond to thirty years, which keeps every sum and ratio finite.
+  constexpr double kLongest = 1e9;
+  const auto seconds = saved.at("seconds").get<double>();
+  if (seconds < 1 / kLongest || seconds > kLongest) throw std::runtime_error("a run's time is out of range");
+  return {seconds,
           saved.at("status").get<int>(),
           {read_optional<Bytes>(saved, "host_bytes"), read_optional<Bytes>(saved, "gpu_bytes_by_process"),
            read_optional<Bytes>(saved, "gpu_bytes_by_card")},
           saved.at("saw_cupool_work").get<bool>(),
-          saved.contains("metric") ? std::optional(read_time(saved.at("metric"))) : std::nullopt};
+          read_metric(saved)};
 }
 
 Trial read_trial(const Document& saved) {

@@ -40,13 +40,16 @@ Bytes memory_of(const Output& text) {
 }  // namespace
 
 WatchedFiles::WatchedFiles(WatchedPaths paths, LineFilter filter, fs::path own_folder)
-    : paths_(std::move(paths)), filter_(std::move(filter)), own_folder_(std::move(own_folder)) {}
+    : paths_(std::move(paths)), filter_(std::move(filter)), own_folder_(std::move(own_folder)) {
+  // In the form that listed paths have: without a leading "./" or a closing slash.
+  for (std::string& pattern : paths_.ignored)
+    pattern = (fs::path(pattern) / "").lexically_normal().parent_path();
+}
 
 bool WatchedFiles::is_ignored(const fs::path& path) const {
   return std::ranges::any_of(paths_.ignored, [&](const std::string& pattern) {
-    const fs::path plain = (fs::path(pattern) / "").lexically_normal().parent_path();
-    return fnmatch(plain.c_str(), path.c_str(), 0) == 0 ||
-           fnmatch(plain.c_str(), path.filename().c_str(), 0) == 0;
+    return fnmatch(pattern.c_str(), path.c_str(), 0) == 0 ||
+           fnmatch(pattern.c_str(), path.filename().c_str(), 0) == 0;
   });
 }
 
@@ -103,6 +106,7 @@ Bytes WatchedFiles::start_of_what_is_new(const std::string& path, Bytes size) co
 
 WrittenFile WatchedFiles::read(const std::string& path, Bytes size) {
   Bytes to_skip = start_of_what_is_new(path, size);
+  const bool is_appended = to_skip != 0;
   Hash whole;
   Hash added;
   OutputReader lines(filter_);
@@ -112,11 +116,15 @@ WrittenFile WatchedFiles::read(const std::string& path, Bytes size) {
     whole.add(piece);
     const Bytes skipped = std::min<Bytes>(to_skip, piece.size());
     to_skip -= skipped;
-    *is_text ? lines.add(piece.substr(skipped)) : added.add(piece.substr(skipped));
+    if (*is_text) {
+      lines.add(piece.substr(skipped));
+    } else if (is_appended) {
+      added.add(piece.substr(skipped));
+    }
   });
   if (!is_read) return {};
   last_read_[path] = {size, whole.value()};
-  if (!is_text.value_or(true)) return {added.value()};
+  if (!is_text.value_or(true)) return {(is_appended ? added : whole).value()};
   Output text = lines.finish();
   return {text.hash_in_order, std::move(text)};
 }
