@@ -20,6 +20,8 @@ inline constexpr Bytes kPage = 2 * kMiB;
 inline constexpr Bytes kMaxCarvedSegment = 4 * kGiB;
 
 constexpr Bytes round_up(Bytes value, Bytes step) { return (value + step - 1) / step * step; }
+// By how much `amount` passes `bound`, or 0.
+constexpr Bytes beyond(Bytes amount, Bytes bound) { return amount > bound ? amount - bound : 0; }
 
 enum class PoolMode : std::uint8_t { on, observe, off };
 enum class FreeMode : std::uint8_t { wait, fence, defer };

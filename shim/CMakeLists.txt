@@ -1,7 +1,7 @@
 add_library(cupool_library SHARED
   api.cpp
   base/activity.cpp base/board.cpp base/control_group.cpp base/cores.cpp base/files.cpp base/host_memory.cpp base/log.cpp
-  base/process.cpp base/worker.cpp
+  base/postponed.cpp base/process.cpp base/worker.cpp
   interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loader_entries.S interpose/driver.cpp interpose/export_entries.S
   interpose/exports.cpp interpose/loaded_library.cpp interpose/loader.cpp interpose/next_definition.cpp
   interpose/stand_ins.S interpose/unseen_captures.cpp interpose/variables.cpp
@@ -18,7 +18,7 @@ add_library(cupool_library SHARED
   copy/transfer.cpp
   life/call_stacks.cpp life/control_server.cpp  life/neighbours.cpp life/releaser.cpp
   life/report_signal.cpp life/reports.cpp life/services.cpp life/trace_recorder.cpp
-  serve/admission.cpp serve/allocate.cpp serve/closing.cpp serve/free.cpp serve/retry.cpp
+  serve/admission.cpp serve/allocate.cpp serve/closing.cpp serve/free.cpp serve/interrupted.cpp serve/retry.cpp
   hooks/bounds.cpp hooks/capture.cpp hooks/context.cpp hooks/copies.cpp hooks/memory.cpp hooks/pointers.cpp hooks/resolver.cpp
   hooks/sharing.cpp hooks/streams.cpp hooks/thin.cpp
   hooks/driver_pools.cpp hooks/managed.cpp hooks/unpooled.cpp)

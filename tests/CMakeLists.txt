@@ -56,7 +56,7 @@ driver_program(demo_driver demo/driver_loop.cpp)
 # The first file supplies the inline functions, which the tests of call sites need with their line numbers.
 driver_program(scenarios
   scenarios/allowance.cpp scenarios/clearing.cpp scenarios/pooling.cpp scenarios/contexts.cpp scenarios/copies.cpp scenarios/faults.cpp
-  scenarios/guest.cpp scenarios/lifetimes.cpp scenarios/main.cpp scenarios/pressure.cpp scenarios/process.cpp
+  scenarios/guest.cpp scenarios/interrupted.cpp scenarios/lifetimes.cpp scenarios/main.cpp scenarios/pressure.cpp scenarios/process.cpp
   scenarios/releases.cpp
   scenarios/default_pool.cpp scenarios/kernel_features.cpp scenarios/managed.cpp scenarios/streams.cpp)
 target_include_directories(scenarios PRIVATE "${PROJECT_SOURCE_DIR}/shim/include")

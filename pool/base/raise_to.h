@@ -1,13 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
+#include <type_traits>
 
 namespace cupool {
 
 // Keeps the highest of the values that several threads give.
-inline void raise_to(std::atomic<std::uint64_t>& highest, std::uint64_t value) {
-  for (std::uint64_t before = highest; before < value && !highest.compare_exchange_weak(before, value);) {
+template <typename Value>
+void raise_to(std::atomic<Value>& highest, std::type_identity_t<Value> value) {
+  for (Value before = highest; before < value && !highest.compare_exchange_weak(before, value);) {
   }
 }
 

@@ -16,8 +16,6 @@
 
 namespace cupool {
 
-constexpr Bytes beyond(Bytes amount, Bytes bound) { return amount - std::min(amount, bound); }
-
 // Adds to a sum that several threads share, unless that would take it over `most`.
 inline bool add_within(std::atomic<Bytes>& sum, Bytes bytes, Bytes most) {
   Bytes before = sum.load();

@@ -113,7 +113,7 @@ struct alignas(64) Segment {
     if (kind != SegmentKind::pooled) return 0;
     // All small blocks count as nothing, so that only the first in a page needs a decision.
     const Bytes risk = range.size - (size < kPage ? 0 : size);
-    return risk - std::min(risk, at_risk);
+    return beyond(risk, at_risk);
   }
 };
 

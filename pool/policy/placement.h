@@ -14,9 +14,7 @@ struct RiskLeft {
   Bytes whole = 0;
 
   // Large blocks leave an eighth to the pages of small ones, which would otherwise get no cache at all.
-  [[nodiscard]] Bytes for_block(Bytes size) const {
-    return size < kPage ? left : left - std::min(left, whole / 8);
-  }
+  [[nodiscard]] Bytes for_block(Bytes size) const { return size < kPage ? left : beyond(left, whole / 8); }
 };
 
 // Each `size` here is what the driver would take for the block: Arena::size_for().
@@ -46,7 +44,7 @@ class Placement {
     const Bytes largest = std::max(segment_size_, size * kLoosestFit);
     // What the block leaves of an empty segment cannot go back, so it has to fit within the footprint bound.
     const Bytes margin = footprint_margin(peak_occupied, segment_size_);
-    const Bytes may_strand = margin - std::min(margin, totals.stranded());
+    const Bytes may_strand = beyond(margin, totals.stranded());
     return {largest, std::clamp(size + may_strand, segment_size_, largest), risk.for_block(size)};
   }
 
@@ -63,7 +61,7 @@ class Placement {
     // Either kind of waste stays under this part of the memory that it is compared with.
     constexpr Bytes kPartWasted = 16;
     const Bytes occupied = arena.totals().occupied;
-    const Bytes room_left = room - std::min(room, occupied);
+    const Bytes room_left = beyond(room, occupied);
     return leasable <= room_left / kPartWasted &&
            arena.index().bytes_in_small_holes() <= kPage + occupied / kPartWasted &&
            // A lease would keep an exported page in use after the driver's own had gone.

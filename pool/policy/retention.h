@@ -19,7 +19,7 @@ inline Nanoseconds idle_before(Nanoseconds now, Interval idle_release, bool crow
   // Longer than a step of most training loops.
   constexpr std::chrono::milliseconds kIdleWhileCrowded(1000);
   if (crowded) idle_release = std::min(idle_release.value_or(kIdleWhileCrowded), kIdleWhileCrowded);
-  return idle_release ? now - std::min(now, in_nanoseconds(*idle_release)) : 0;
+  return idle_release ? beyond(now, in_nanoseconds(*idle_release)) : 0;
 }
 
 // The footprint bound keeps a small program small on a large card. This is what it allows beyond the peak of
@@ -35,7 +35,7 @@ inline Bytes excess_footprint(const ArenaTotals& totals, Bytes peak_occupied, By
                               NewSegment coming) {
   const Bytes peak = std::max(peak_occupied, totals.occupied + coming.block);
   const Bytes bound = peak + footprint_margin(peak, segment_size) + totals.preallocated;
-  return totals.reserved + coming.segment - std::min(totals.reserved + coming.segment, bound);
+  return beyond(totals.reserved + coming.segment, bound);
 }
 
 // The longest idle of the empty segments that would end the excess alone, or else the largest. One release

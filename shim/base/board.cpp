@@ -18,6 +18,7 @@
 #include <utility>
 #include <vector>
 
+#include "pool/base/raise_to.h"
 #include "pool/base/system.h"
 #include "pool/base/wait.h"
 #include "shim/base/no_cancellation.h"
@@ -182,10 +183,7 @@ Seat* take_seat(Board& board, Card card) {
     seat.claim = seat.looked_up_at = 0;
     for (std::atomic<Bytes>& part : seat.releasable) part = 0;
     seat.card = card;
-    const auto used = static_cast<std::uint32_t>(&seat - board.seats.data() + 1);
-    for (std::uint32_t before = 0;
-         before < used && !board.seats_ever_used.compare_exchange_weak(before, used);) {
-    }
+    raise_to(board.seats_ever_used, static_cast<std::uint32_t>(&seat - board.seats.data() + 1));
     return &seat;
   }
   return nullptr;

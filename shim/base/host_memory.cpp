@@ -31,7 +31,7 @@ Bytes use_of(const std::string& folder) {
   const std::string statistics = read_small_file(folder + "memory.stat");
   // In version 1, the use includes the child groups, and only the first of these two does.
   const std::optional<Bytes> with_children = number_in(statistics, "total_inactive_file ");
-  return used - std::min(used, with_children.value_or(number_in(statistics, "inactive_file ").value_or(0)));
+  return beyond(used, with_children.value_or(number_in(statistics, "inactive_file ").value_or(0)));
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ Bytes host_available(const std::string& root) {
   Bytes available = from_meminfo(root, "MemAvailable:");
   for (const std::string& folder : group_folders(root, "memory")) {
     if (const Bytes limit = limit_of(folder); limit < kUnknown)
-      available = std::min(available, limit - std::min(limit, use_of(folder)));
+      available = std::min(available, beyond(limit, use_of(folder)));
   }
   return available;
 }

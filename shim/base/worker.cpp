@@ -12,6 +12,7 @@
 #include "pool/base/spin_lock.h"
 #include "pool/base/wait.h"
 #include "shim/base/log.h"
+#include "shim/base/postponed.h"
 #include "shim/base/process.h"
 #include "shim/base/signals_held.h"
 
@@ -67,6 +68,7 @@ void Worker::run() {
     } catch (const std::exception& error) {
       log(LogLevel::debug, error.what());
     }
+    make_postponed_calls();
     stepping_ = false;
     const Nanoseconds wait = in_nanoseconds(pause);
     const timespec patience{static_cast<time_t>(wait / kSecond), static_cast<long>(wait % kSecond)};

@@ -36,7 +36,7 @@ bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept) {
 
   const Bytes held = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   const Bytes used = figure_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
-  const Bytes unused = (held - std::min(held, used)) / kUnit * kUnit;
+  const Bytes unused = beyond(held, used) / kUnit * kUnit;
   // Any more lies in holes between live blocks, and one block of that size would make the pool grow by it.
   if (unused == 0 || unused >= kept + kPoolPiece) return false;
   save_marks(pool);

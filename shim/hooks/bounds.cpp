@@ -1,8 +1,8 @@
 // Fills, and the copies that are never staged. The driver checks their ranges against the segment, so it
 // would let them reach the next block. With kNowhere for such a range, it refuses the call as it does bare.
 #include "shim/memory/bounds.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
-#include "shim/interpose/define_hook.h"
 #include "shim/serve/admission.h"
 
 namespace cupool {

@@ -1,5 +1,5 @@
 // Counts graph captures, so that cupool's barriers keep clear of them.
-#include "shim/interpose/define_hook.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/serve/retry.h"
 #include "shim/sync/capture_search.h"
 #include "shim/sync/captures.h"

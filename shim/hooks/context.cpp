@@ -1,6 +1,6 @@
 // The calls that make a context, change how it waits, destroy its memory, or let another context reach it.
 #include "pool/base/held_locks.h"
-#include "shim/interpose/define_hook.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/pools.h"
 #include "shim/serve/closing.h"

@@ -4,8 +4,8 @@
 #include "shim/base/log.h"
 #include "shim/base/pages.h"
 #include "shim/copy/staged_copy.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
-#include "shim/interpose/define_hook.h"
 #include "shim/memory/bounds.h"
 #include "shim/serve/admission.h"
 

@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "shim/caches/brokers.h"
-#include "shim/interpose/define_hook.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/serve/retry.h"
 
 namespace cupool {

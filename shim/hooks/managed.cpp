@@ -1,9 +1,9 @@
 // Calls that act on a range of managed memory. The driver sees a segment, so the range is held to its block.
 #include <cstring>
 
+#include "shim/hooks/define_hook.h"
 #include "shim/hooks/pointer_view.h"
 #include "shim/hooks/submit.h"
-#include "shim/interpose/define_hook.h"
 #include "shim/memory/managed_hints.h"
 #include "shim/sources/managed_source.h"
 

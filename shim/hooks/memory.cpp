@@ -3,15 +3,13 @@
 // A hit crosses a dozen small functions, so the hooks are flattened, and what a hit does not need is
 // noinline.
 #include "shim/base/pages.h"
-#include "shim/interpose/define_hook.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/serve/allocate.h"
 #include "shim/serve/free.h"
 
 namespace cupool {
 namespace {
 
-Address address_in(CUdeviceptr pointer) { return pointer; }
-Address address_in(void* pointer) { return as_address(pointer); }
 void store(CUdeviceptr* out, Address address) { *out = address; }
 void store(void** out, Address address) { *out = as_pointer(address); }
 

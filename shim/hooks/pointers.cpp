@@ -3,8 +3,8 @@
 
 #include "shim/base/pages.h"
 #include "shim/copy/eligibility.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/hooks/pointer_view.h"
-#include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/sync_memops.h"
 #include "shim/serve/retry.h"

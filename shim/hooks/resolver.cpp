@@ -2,7 +2,7 @@
 // hooked symbol. That keeps versions and per-thread-stream variants apart without knowing their rules.
 #include "shim/base/log.h"
 #include "shim/base/no_cancellation.h"
-#include "shim/interpose/define_hook.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/interpose/unseen_captures.h"
 #include "shim/serve/admission.h"
 

@@ -1,7 +1,7 @@
 // Exports of a block. Its importer may outlive the free, so the block is reused only where the driver would.
 #include "shim/base/log.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/hooks/pointer_view.h"
-#include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/direct_blocks.h"
 #include "shim/memory/ipc_handle.h"

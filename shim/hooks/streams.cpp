@@ -1,7 +1,7 @@
 // Stream-ordered allocation and free, and the calls that order streams or show their progress.
 #include "shim/base/log.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
-#include "shim/interpose/define_hook.h"
 #include "shim/interpose/scopes.h"
 #include "shim/serve/allocate.h"
 #include "shim/serve/free.h"

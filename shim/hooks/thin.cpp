@@ -1,6 +1,6 @@
 // Hooks that only guard and retry.
+#include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
-#include "shim/interpose/define_hook.h"
 
 namespace cupool {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "shim/interpose/define_hook.h"
+#include "shim/hooks/define_hook.h"
 #include "shim/serve/admission.h"
 #include "shim/serve/retry.h"
 

@@ -72,7 +72,7 @@ Hints take_hints(const Claim& claim) {
   } catch (const std::bad_alloc&) {
     return std::move(hints);  // The neighbour loses a hint.
   }
-  hints.block = {start, end - std::min(start, end)};
+  hints.block = {start, beyond(end, start)};
   return std::move(hints);
 }
 

@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "shim/base/process.h"
-#include "shim/interpose/interrupted.h"
 #include "shim/interpose/scopes.h"
 #include "shim/life/trace_recorder.h"
 #include "shim/memory/direct_blocks.h"
@@ -100,16 +99,9 @@ CUresult free_in_callback(const OpenFree& open, CUstream stream) {
   return result;
 }
 
-// For a signal handler that has interrupted its thread inside a lock. Finding a direct block would take one.
-[[gnu::cold, gnu::noinline]] bool has_to_stay_live(Address address) {
-  return pool_holding(address) != nullptr ||
-         (address != 0 && DriverSource::any_direct_blocks() && !is_forwarding(Detour::free));
-}
-
 }  // namespace
 
 CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_driver) {
-  if (HeldLocks::any_on_this_thread()) return has_to_stay_live(address) ? only_wait() : by_driver(address);
   const OpenFree open = open_free(address, kind);
   if (open.pool == nullptr) {
     if (address == 0 || kind == MemoryKind::pinned) return by_driver(address);
@@ -128,7 +120,6 @@ CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_drive
 }
 
 CUresult free_block_on_stream(Address address, CUstream handle, const DriverFree& by_driver) {
-  if (HeldLocks::any_on_this_thread()) return has_to_stay_live(address) ? CUDA_SUCCESS : by_driver(address);
   const OpenFree open = open_free(address, MemoryKind::device);
   if (open.pool == nullptr) {
     const CUresult result = counted(Way::stream_ordered, 0, [&] { return by_driver(address); });

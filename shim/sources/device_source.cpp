@@ -27,7 +27,7 @@ CUresult DeviceSource::free_to_driver(Range range) {
 
 void DeviceSource::note_change(Bytes taken, Bytes returned) {
   Bytes before = free_bytes_.load();
-  while (!free_bytes_.compare_exchange_weak(before, before - std::min(before, taken) + returned)) {
+  while (!free_bytes_.compare_exchange_weak(before, beyond(before, taken) + returned)) {
   }
 }
 

@@ -122,8 +122,6 @@ void PinnedSource::leave_out_of_forks(Range unused) {
     madvise(as_pointer(unused.base), unused.size, MADV_DONTFORK);
 }
 
-Bytes PinnedSource::available(Bytes /*wanted*/) {
-  return budget_.capacity() - std::min(budget_.capacity(), budget_.held());
-}
+Bytes PinnedSource::available(Bytes /*wanted*/) { return beyond(budget_.capacity(), budget_.held()); }
 
 }  // namespace cupool

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pool/base/held_locks.h"
-#include "shim/interpose/driver.h"
+#include "shim/sync/contexts.h"
 
 namespace cupool {
 namespace {
@@ -33,10 +33,7 @@ void publish() { detail::captures = static_cast<unsigned>(open_captures->size())
 }  // namespace
 
 void add_capture(CUstream stream) {
-  CUcontext context = nullptr;
-  CUgreenCtx green = nullptr;
-  if (driver::cuStreamGetCtx_v2(stream, &context, &green) != CUDA_SUCCESS)
-    driver::cuStreamGetCtx(stream, &context);
+  CUcontext context = owner_of_stream(stream);
   const std::scoped_lock lock(mutex);
   if (open_captures == nullptr) open_captures = new std::vector<Capture>;
   open_captures->push_back({stream, owner_of(stream), context});

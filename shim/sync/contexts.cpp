@@ -89,6 +89,14 @@ Context* add_current_context(CUcontext handle) {
   return added;
 }
 
+CUcontext owner_of_stream(CUstream stream) {
+  CUcontext context = nullptr;
+  CUgreenCtx green = nullptr;
+  if (driver::cuStreamGetCtx_v2(stream, &context, &green) != CUDA_SUCCESS)
+    driver::cuStreamGetCtx(stream, &context);
+  return context;
+}
+
 void note_access_to_device(Context& peer, int ordinal) {
   peer.note_reach(ordinal);
   for_each_context([&](Context& owner) {

@@ -44,6 +44,9 @@ inline CUcontext current_handle() {
   return driver::cuCtxGetCurrent(&handle) == CUDA_SUCCESS ? handle : nullptr;
 }
 
+// For a green context's stream, that is the primary context. Null if the driver refuses the stream.
+CUcontext owner_of_stream(CUstream stream);
+
 inline Context* current_context() {
   CUcontext handle = current_handle();
   if (handle == nullptr) return nullptr;

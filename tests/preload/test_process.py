@@ -112,15 +112,24 @@ def test_frees_from_exit_handlers_and_destructors(run):
     assert device_pool(run.scenario("frees_at_exit", status=3))["frees"] == 2
 
 
+inside_a_lock = pytest.mark.parametrize("function", ["cuEventRecord", "cuCtxRecordEvent", "cuMemPoolTrimTo"])
+
+
 @unsanitized
-@pytest.mark.parametrize("function", ["cuEventRecord", "cuCtxRecordEvent", "cuMemPoolTrimTo"])
+@inside_a_lock
 def test_exit_from_a_signal_handler_inside_a_lock(run, function):
     run(SCENARIOS, "a_handler_exits_inside_a_lock", status=3, timeout=30, INTERRUPTED=function)
 
 
 @unsanitized
-def test_a_free_from_a_signal_handler_inside_a_lock(run):
-    run.scenario("a_handler_frees_a_direct_block_inside_a_lock")
+@inside_a_lock
+def test_what_a_signal_handler_ends_inside_a_lock_does_not_leak(run, function):
+    run.scenario("what_a_handler_ends_inside_a_lock_is_gone_afterwards", INTERRUPTED=function)
+
+
+@unsanitized
+def test_a_callback_may_free_inside_the_end_of_a_context(run):
+    run.scenario("a_callback_frees_inside_the_end_of_a_context")
 
 
 @pytest.mark.parametrize("free", ["wait", "defer"])

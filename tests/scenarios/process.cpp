@@ -102,40 +102,6 @@ SCENARIO(frees_at_exit) {
   std::exit(3);
 }
 
-// cupool holds a lock in each of the driver's functions that INTERRUPTED may name.
-SCENARIO(a_handler_exits_inside_a_lock) {
-  static const CUdeviceptr result = allocate(4 * kMiB);
-  static const CUdeviceptr download = allocate(kKiB, Memory::pinned);
-  const std::array blocks{allocate(4 * kMiB), allocate(4 * kMiB)};
-  static const Kernels kernels;
-  static CUstream stream = create_stream();
-  OK(cuMemsetD8(result, 7, kKiB));
-  OK(std::atexit([] {
-    kernels.delay(stream, 50ms);
-    OK(cuMemcpyDtoHAsync(pointer_to(download), result, kKiB, stream));
-    OK(cuMemFree(result));
-    EXPECT_EQ(*pointer_to(download), 7);
-    OK(cuMemFree(allocate(reported_free() / 1000)));
-    OK(cuStreamDestroy(stream));
-    OK(cuDevicePrimaryCtxReset(0));
-  }));
-  std::signal(SIGUSR1, [](int) { std::exit(3); });
-  sim_raise_in(std::getenv("INTERRUPTED"), SIGUSR1);
-  OK(cuMemFreeAsync(blocks[0], stream));
-  OK(cuMemFree(blocks[1]));
-  allocate_free_and_synchronize(2 * kGiB, stream);
-  std::abort();
-}
-
-SCENARIO(a_handler_frees_a_direct_block_inside_a_lock) {
-  static const CUdeviceptr direct = allocate(8 * kMiB, Memory::managed);
-  const CUdeviceptr block = allocate(4 * kMiB);
-  std::signal(SIGUSR1, [](int) { OK(cuMemFree(direct)); });
-  sim_raise_in("cuCtxRecordEvent", SIGUSR1);
-  OK(cuMemFree(block));
-  allocate(8 * kMiB, Memory::managed);
-}
-
 SCENARIO(exit_beside_allocations) { allocate_for_ever(4); }
 
 SCENARIO(changes_directory_and_descriptors) {

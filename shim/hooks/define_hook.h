@@ -1,0 +1,92 @@
+// Turns a row of hook_list.h into the body of its stand-in, which calls handler(next, arguments...).
+#pragma once
+
+#include <exception>
+#include <tuple>
+
+#include "pool/base/held_locks.h"
+#include "shim/base/pages.h"
+#include "shim/base/postponed.h"
+#include "shim/base/process.h"
+#include "shim/interpose/driver.h"
+#include "shim/serve/interrupted.h"
+
+namespace cupool {
+
+// The function that a handler stands in for.
+template <auto& Function>
+using Next = std::remove_cvref_t<decltype(Function)>;
+
+inline Address address_in(CUdeviceptr pointer) { return pointer; }
+inline Address address_in(void* pointer) { return as_address(pointer); }
+
+template <typename Body>
+[[gnu::always_inline]] inline CUresult without_exceptions(Body body) {
+  try {
+    return body();
+  } catch (const std::exception&) {
+    return CUDA_ERROR_OUT_OF_MEMORY;  // Only the host's allocator throws.
+  }
+}
+
+template <Detour kDetour, typename Function, typename Handler, typename First, typename... Rest>
+[[gnu::cold, gnu::noinline]] CUresult postpone_or_forward(Function next, Handler handler, First first,
+                                                          Rest... rest) {
+  const auto hook = [=] { without_exceptions([&] { return handler(next, first, rest...); }); };
+  const auto postponed = [&] {
+    if constexpr (kDetour == Detour::free) return postpone_free(address_in(first), hook);
+    if constexpr (kDetour == Detour::free_on_stream) return postpone_free_on_stream(first, rest..., hook);
+    if constexpr (kDetour == Detour::end_of_stream) return postpone_end_of_stream(first, hook);
+    if constexpr (kDetour == Detour::end_of_context) return postpone_end_of_context(hook);
+  };
+  return without_exceptions([&] { return postponed() ? CUDA_SUCCESS : next(first, rest...); });
+}
+
+// The driver is bound by now, since nothing leads to a stand-in before.
+template <Detour kDetour, typename Function, typename Handler, typename... Args>
+[[gnu::always_inline]] inline CUresult enter_hook(Function next, Handler handler, Args... args) {
+  if (detail::forwarding == next.symbol) return next.past_lower_layer(args...);
+  if (!active()) return next(args...);
+  const bool is_inside_a_lock = HeldLocks::any_on_this_thread();
+  if (is_inside_a_lock) [[unlikely]] {
+    if constexpr (kDetour == Detour::to_the_driver) {
+      return next(args...);
+    } else if constexpr (kDetour != Detour::none) {
+      return postpone_or_forward<kDetour>(next, handler, args...);
+    }
+  }
+  const CUresult result = without_exceptions([&] { return handler(next, args...); });
+  if (!is_inside_a_lock) make_postponed_calls();
+  return result;
+}
+
+template <std::size_t kAt, typename... Args>
+std::tuple_element_t<kAt, std::tuple<Args...>> argument_of(CUresult (*)(Args...));
+
+}  // namespace cupool
+
+// clang-format off
+#define CUPOOL_EACH_0(F, T)
+#define CUPOOL_EACH_1(F, T) F(T, 0)
+#define CUPOOL_EACH_2(F, T) CUPOOL_EACH_1(F, T), F(T, 1)
+#define CUPOOL_EACH_3(F, T) CUPOOL_EACH_2(F, T), F(T, 2)
+#define CUPOOL_EACH_4(F, T) CUPOOL_EACH_3(F, T), F(T, 3)
+#define CUPOOL_EACH_5(F, T) CUPOOL_EACH_4(F, T), F(T, 4)
+#define CUPOOL_EACH_6(F, T) CUPOOL_EACH_5(F, T), F(T, 5)
+#define CUPOOL_EACH_7(F, T) CUPOOL_EACH_6(F, T), F(T, 6)
+#define CUPOOL_EACH_8(F, T) CUPOOL_EACH_7(F, T), F(T, 7)
+#define CUPOOL_EACH_9(F, T) CUPOOL_EACH_8(F, T), F(T, 8)
+#define CUPOOL_EACH_10(F, T) CUPOOL_EACH_9(F, T), F(T, 9)
+#define CUPOOL_EACH_11(F, T) CUPOOL_EACH_10(F, T), F(T, 10)
+#define CUPOOL_PARAMETER(T, at) decltype(argument_of<at>(static_cast<T>(nullptr))) argument##at
+#define CUPOOL_ARGUMENT(T, at) argument##at
+#define CUPOOL_AFTER_COMMA(...) __VA_OPT__(,) __VA_ARGS__
+
+// Use inside namespace cupool. The only caller is in stand_ins.S.
+#define CUPOOL_DEFINE_HOOK(symbol, type, arity, handler)                                                \
+  extern "C" [[gnu::used]] CUresult cupool_hook_##symbol(CUPOOL_EACH_##arity(CUPOOL_PARAMETER, type)) { \
+    return enter_hook<detour_for(Symbol::symbol)>(                                                      \
+        driver::symbol, [](auto... args) { return handler(args...); }                                   \
+        CUPOOL_AFTER_COMMA(CUPOOL_EACH_##arity(CUPOOL_ARGUMENT, type)));                                \
+  }
+// clang-format on
