@@ -1,5 +1,6 @@
 """Checks on a real GPU. Those marked `alone` need the whole device; the rest may run side by side."""
 
+import ctypes.util
 import json
 import os
 import shutil
@@ -151,6 +152,16 @@ def test_a_neighbour_gets_idle_memory(gpu):
             time.sleep(0.6)
             subprocess.run([sys.executable, "-c", sys.argv[1]])"""
     assert gpu(sys.executable, "-c", script, script, idle_release="200ms").stdout == "0 0\n0 0\n"
+
+
+@pytest.mark.alone
+def test_vulkan_gets_what_cuda_has_freed(gpu):
+    if not ctypes.util.find_library("vulkan"):
+        pytest.skip("there is no Vulkan loader")
+    command = sys.executable, Path(__file__).with_name("vulkan_beside.py")
+    same_as_bare(gpu, *command, report="r.json")
+    # A cache with no bound shows that the load can fail.
+    assert "vkAllocateMemory" in gpu(*command, cache_limit="none", idle_release="1h", status=1).stderr
 
 
 @pytest.mark.alone
