@@ -25,6 +25,9 @@ struct KindTraits {
   // The driver takes about 3 ms to take this much back. A larger block goes back in its own free, since a
   // later release of it would hold up some other call.
   Bytes largest_cached;
+  // A query of the free memory cannot count pages that migrate, and has to empty their cache instead. The
+  // driver takes about 3 ms to take this much back from the card.
+  Bytes most_cached = kUnlimited;
   Bytes Settings::*segment_size;
   std::optional<Quota> Settings::*cache_limit;
   // These two are null for a kind that has no settings of its own.
@@ -64,6 +67,7 @@ inline constexpr std::array kMemoryKinds{KindTraits{.kind = MemoryKind::device,
                                                     .exportable = false,
                                                     .migrates = true,
                                                     .largest_cached = 64 * kMiB,
+                                                    .most_cached = 352 * kMiB,
                                                     .segment_size = &Settings::segment_size,
                                                     .cache_limit = &Settings::cache_limit,
                                                     .limit = nullptr,

@@ -5,6 +5,7 @@
 #include "cupool.h"
 #include "pool/formats/report.h"
 #include "shim/base/log.h"
+#include "shim/base/postponed.h"
 #include "shim/base/process.h"
 #include "shim/life/reports.h"
 #include "shim/memory/pools.h"
@@ -19,7 +20,9 @@ static_assert(index_of(MemoryKind::device) == CUPOOL_DEVICE &&
 template <typename Body>
 cupool_status guarded(Body body) noexcept {
   try {
-    return active() ? body() : CUPOOL_INACTIVE;
+    const cupool_status status = active() ? body() : CUPOOL_INACTIVE;
+    if (!HeldLocks::any_on_this_thread()) make_postponed_calls();
+    return status;
   } catch (const std::exception&) {
     return CUPOOL_FAILED;
   }

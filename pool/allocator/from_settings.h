@@ -32,7 +32,8 @@ inline BudgetConfig budget_config_for(const Settings& settings, MemoryKind kind,
           .limit = traits.limit != nullptr ? settings.*traits.limit : std::nullopt,
           .cache_limit = settings.*traits.cache_limit,
           .fits_percent = settings.fits_percent,
-          .largest_cached = std::max(traits.largest_cached, settings.*traits.segment_size)};
+          .largest_cached = std::max(traits.largest_cached, settings.*traits.segment_size),
+          .most_cached = std::max(traits.most_cached, settings.*traits.segment_size)};
 }
 
 inline std::span<const BlockBatch> preallocation_for(const Settings& settings, MemoryKind kind) {

@@ -7,6 +7,7 @@ Budget::Budget(const BudgetConfig& config, Allowance& allowance, Allowance* seco
       limit_(config.limit ? config.limit->of(capacity_) : kUnlimited),
       cache_limit_(config.cache_limit ? std::optional(config.cache_limit->of(capacity_)) : std::nullopt),
       largest_cached_(cache_limit_.value_or(config.largest_cached)),
+      most_cached_(cache_limit_.value_or(config.most_cached)),
       may_strand_(slack_share(config.fits_percent)),
       allowance_(allowance),
       second_(second),
@@ -27,8 +28,8 @@ void Budget::change(const Holdings& before, const Holdings& after) {
 }
 
 Bytes Budget::excess(const Holdings& more) const {
-  const Bytes most = allowance_.suspended() ? 0 : most_cached_.load(std::memory_order_relaxed);
-  Bytes excess = beyond(cached() + more.cached, std::min(most, cache_limit()));
+  const Bytes most = allowance_.suspended() ? 0 : free_on_card_.load(std::memory_order_relaxed);
+  Bytes excess = beyond(cached() + more.cached, std::min(most, most_cached_));
   if (cache_limit_) return excess;
   for_each_allowance(
       [&](const Allowance& allowance) { excess = std::max(excess, allowance.excess(charge_for(more))); });

@@ -16,6 +16,8 @@ struct BudgetConfig {
   double fits_percent = kDefaultFitsPercent;
   // Without a cache limit, a larger block goes back in its own free.
   Bytes largest_cached = kUnlimited;
+  // Without a cache limit, no more than this is cached in all.
+  Bytes most_cached = kUnlimited;
 };
 
 // What one cache holds that is not live.
@@ -57,7 +59,7 @@ class Budget {
   [[nodiscard]] Bytes cache_limit() const { return cache_limit_.value_or(kUnlimited); }
   // The driver never refuses managed memory, so a cache that is larger than the card's free memory would push
   // live pages out instead.
-  void cache_at_most(Bytes bytes) { most_cached_.store(bytes, std::memory_order_relaxed); }
+  void cache_at_most(Bytes bytes) { free_on_card_.store(bytes, std::memory_order_relaxed); }
   void note_peak_slack();
   // From now on, the bytes that could go back are also stored there, for other processes to read.
   void show_releasable_at(std::atomic<Bytes>* place);
@@ -88,10 +90,11 @@ class Budget {
   const Bytes limit_;
   const std::optional<Bytes> cache_limit_;
   const Bytes largest_cached_;
+  const Bytes most_cached_;
   const Quota may_strand_;
   Allowance& allowance_;
   Allowance* const second_;
-  std::atomic<Bytes> most_cached_ = kUnlimited;
+  std::atomic<Bytes> free_on_card_ = kUnlimited;
   std::atomic<Bytes> room_;
   std::atomic<Bytes> risk_taken_ = 0;
   std::atomic<Bytes> held_ = 0;

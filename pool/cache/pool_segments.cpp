@@ -83,7 +83,10 @@ Range Pool::remove_surplus(NewSegment coming) {
   const Locked locked(lock_);
   const Arena& arena = state_.arena;
   if (const SegmentId id = arena.empty(SegmentKind::condemned).head; id != kNone) return remove(id);
-  if (const Bytes bytes = excess(coming); bytes != 0) return remove(segment_to_end(bytes, arena));
+  if (const Bytes bytes = excess(coming); bytes != 0) {
+    const bool after_a_free = config_.isolates && coming.segment == 0 && budget_.excess() != 0;
+    return remove(after_a_free ? segment_to_end_after_a_free(bytes, arena) : segment_to_end(bytes, arena));
+  }
   if (!has_idle_segment()) return {};
   ++state_.statistics.counters.idle_releases;
   return remove(arena.empty(SegmentKind::pooled).head);

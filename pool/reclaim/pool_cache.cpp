@@ -78,7 +78,6 @@ void PoolCache::tend(Nanoseconds now, bool crowded) {
   // A run is short, so that no other thread waits long for it. Counting the segments ends this while other
   // threads refill the cache.
   for (std::uint64_t runs = pool_.sums().totals.segments; trim(Urgency::quietly) && runs != 0;) --runs;
-  sink_.finish_deferred_work();
 }
 
 bool PoolCache::has_allowance_for(const Holdings& more) {

@@ -13,6 +13,9 @@ inline void* as_pointer(Address address) {
 }
 inline Address as_address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
+// For code that takes both the host's pointers and the driver's.
+inline Address as_address(unsigned long long pointer) { return pointer; }
+
 inline Bytes host_page_size() { return static_cast<Bytes>(getpagesize()); }
 inline Address host_page_of(Address address) { return address - address % host_page_size(); }
 

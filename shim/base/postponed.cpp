@@ -3,6 +3,8 @@
 #include <memory>
 #include <utility>
 
+#include "shim/base/log.h"
+
 namespace cupool {
 
 struct detail::PostponedCall {
@@ -22,7 +24,11 @@ void detail::make_postponed_calls() {
     while (latest != nullptr) earliest = std::exchange(latest, std::exchange(latest->next, earliest));
     while (earliest != nullptr) {
       const std::unique_ptr<PostponedCall> call(std::exchange(earliest, earliest->next));
-      call->make();
+      try {
+        call->make();
+      } catch (const std::bad_alloc&) {
+        log(LogLevel::warn, "no host memory to finish a call that a signal handler has made");
+      }
     }
   }
 }

@@ -13,7 +13,6 @@ inline constinit thread_local std::atomic<PostponedCall*> latest_postponed = nul
 [[gnu::cold, gnu::noinline]] void make_postponed_calls();
 }  // namespace detail
 
-// `call` must not throw.
 void postpone(std::function<void()> call);
 
 // Makes the calling thread's, in their order. Call where the thread holds no lock.

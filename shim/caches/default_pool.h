@@ -11,7 +11,7 @@
 #include "pool/cache/budget.h"
 #include "pool/reclaim/broker.h"
 #include "shim/caches/pool_scrubber.h"
-#include "shim/interpose/cuda_api.h"
+#include "shim/interpose/driver.h"
 
 namespace cupool {
 
@@ -30,6 +30,10 @@ class DefaultPool final : public Cache {
   // allocating from it.
   [[nodiscard]] bool needs_preparing() const { return synchronized_.load() || holds_old_bytes_.load(); }
   [[gnu::noinline]] void clear_or_empty();
+  // The same where no lock can be taken. The next trim corrects the accounts.
+  void empty_if_unprepared() const {
+    if (needs_preparing()) driver::cuMemPoolTrimTo(handle_, 0);
+  }
   // Call for each allocation. True if it has just raised the threshold.
   bool note_allocation() {
     if (!used_.load(std::memory_order_relaxed)) used_ = true;

@@ -6,23 +6,10 @@
 #include "shim/serve/closing.h"
 #include "shim/serve/retry.h"
 #include "shim/sync/contexts.h"
+#include "shim/sync/primaries.h"
 
 namespace cupool {
 namespace {
-
-// What cupool has seen of a device's primary context.
-struct Primary {
-  Mutex releases;  // Keeps a release that is not the last from reaching the driver after the last.
-  std::atomic<int> retains = 0;  // Not yet released.
-  std::atomic<CUcontext> handle = nullptr;
-};
-// The driver allows far fewer devices.
-constinit std::array<Primary, 256> primaries{};
-
-Primary* primary_of(CUdevice device) {
-  const auto at = static_cast<std::size_t>(device);
-  return at < primaries.size() ? &primaries.at(at) : nullptr;
-}
 
 // Closing a context of the program's own would stall the threads that work in it.
 bool may_be_primary(const Context& context) {
@@ -41,10 +28,17 @@ void empty_managed_caches() {
   });
 }
 
+// Inside a lock it only calls the driver. The context still has to be counted, since its end will be.
+template <typename Function, typename... Args>
+CUresult obtain_context(CUdevice device, bool is_new, Function next, Args... args) {
+  if (HeldLocks::any_on_this_thread()) return next(args...);
+  if (is_new) empty_managed_caches();
+  return retry_for({device}, next, args...);
+}
+
 template <typename Function, typename... Args>
 CUresult create_on(CUdevice device, Function next, Args... args) {
-  empty_managed_caches();
-  const CUresult result = retry_for({device}, next, args...);
+  const CUresult result = obtain_context(device, true, next, args...);
   if (result == CUDA_SUCCESS) count_live_contexts(1);
   return result;
 }
@@ -112,8 +106,8 @@ CUresult primary_ctx_reset(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevi
 CUresult primary_ctx_retain(Next<driver::cuDevicePrimaryCtxRetain> next, CUcontext* context,
                             CUdevice device) {
   Primary* primary = primary_of(device);
-  if (primary != nullptr && primary->retains == 0) empty_managed_caches();
-  const CUresult result = retry_for({device}, next, context, device);
+  const CUresult result =
+      obtain_context(device, primary != nullptr && primary->retains == 0, next, context, device);
   if (result == CUDA_SUCCESS && primary != nullptr) {
     primary->handle = *context;
     if (++primary->retains == 1) count_live_contexts(1);

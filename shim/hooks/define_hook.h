@@ -5,7 +5,6 @@
 #include <tuple>
 
 #include "pool/base/held_locks.h"
-#include "shim/base/pages.h"
 #include "shim/base/postponed.h"
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
@@ -17,9 +16,6 @@ namespace cupool {
 template <auto& Function>
 using Next = std::remove_cvref_t<decltype(Function)>;
 
-inline Address address_in(CUdeviceptr pointer) { return pointer; }
-inline Address address_in(void* pointer) { return as_address(pointer); }
-
 template <typename Body>
 [[gnu::always_inline]] inline CUresult without_exceptions(Body body) {
   try {
@@ -29,34 +25,19 @@ template <typename Body>
   }
 }
 
-template <Detour kDetour, typename Function, typename Handler, typename First, typename... Rest>
-[[gnu::cold, gnu::noinline]] CUresult postpone_or_forward(Function next, Handler handler, First first,
-                                                          Rest... rest) {
-  const auto hook = [=] { without_exceptions([&] { return handler(next, first, rest...); }); };
-  const auto postponed = [&] {
-    if constexpr (kDetour == Detour::free) return postpone_free(address_in(first), hook);
-    if constexpr (kDetour == Detour::free_on_stream) return postpone_free_on_stream(first, rest..., hook);
-    if constexpr (kDetour == Detour::end_of_stream) return postpone_end_of_stream(first, hook);
-    if constexpr (kDetour == Detour::end_of_context) return postpone_end_of_context(hook);
-  };
-  return without_exceptions([&] { return postponed() ? CUDA_SUCCESS : next(first, rest...); });
-}
-
 // The driver is bound by now, since nothing leads to a stand-in before.
 template <Detour kDetour, typename Function, typename Handler, typename... Args>
 [[gnu::always_inline]] inline CUresult enter_hook(Function next, Handler handler, Args... args) {
-  if (detail::forwarding == next.symbol) return next.past_lower_layer(args...);
+  if (detail::forwarding == next.symbol && comes_from_lower_layer<kDetour>(args...))
+    return next.past_lower_layer(args...);
   if (!active()) return next(args...);
-  const bool is_inside_a_lock = HeldLocks::any_on_this_thread();
-  if (is_inside_a_lock) [[unlikely]] {
-    if constexpr (kDetour == Detour::to_the_driver) {
-      return next(args...);
-    } else if constexpr (kDetour != Detour::none) {
-      return postpone_or_forward<kDetour>(next, handler, args...);
-    }
-  }
-  const CUresult result = without_exceptions([&] { return handler(next, args...); });
-  if (!is_inside_a_lock) make_postponed_calls();
+  const auto hook = [=]() __attribute__((always_inline)) {
+    return without_exceptions([&] { return handler(next, args...); });
+  };
+  if (HeldLocks::any_on_this_thread()) [[unlikely]]
+    return without_exceptions([&] { return take_detour<kDetour>(next, hook, args...); });
+  const CUresult result = hook();
+  make_postponed_calls();
   return result;
 }
 

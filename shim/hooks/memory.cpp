@@ -17,7 +17,7 @@ template <typename Out, typename Forward>
 CUresult allocate_into(Out* out, Bytes bytes, MemoryKind kind, unsigned host_flags, Forward forward) {
   const auto by_driver = [&](Address& address) {
     const CUresult result = forward();
-    if (result == CUDA_SUCCESS && out != nullptr) address = address_in(*out);
+    if (result == CUDA_SUCCESS && out != nullptr) address = as_address(*out);
     return result;
   };
   const auto [result, address] = allocate(out != nullptr ? bytes : 0, kind, host_flags, std::cref(by_driver));

@@ -36,7 +36,7 @@ struct Binding {
 namespace detail {
 inline constinit std::array<Binding, static_cast<std::size_t>(Symbol::none)> bindings;
 inline constinit std::atomic<bool> bound = false;
-// A lower layer may call back into the hook of the symbol that is being forwarded to it.
+// The function that this thread is in the middle of calling.
 inline constinit thread_local Symbol forwarding = Symbol::none;
 bool bind();
 }  // namespace detail
@@ -44,6 +44,12 @@ bool bind();
 // Finds the driver if the program has loaded it. Never loads it.
 inline bool driver_bound() { return detail::bound.load(std::memory_order_acquire) || detail::bind(); }
 inline Binding& binding_of(Symbol symbol) { return detail::bindings[static_cast<std::size_t>(symbol)]; }
+// The hooked function whose call this thread has handed to a lower layer, which may call back into cupool.
+inline Symbol symbol_in_lower_layer() {
+  const Symbol symbol = detail::forwarding;
+  return symbol != Symbol::none && binding_of(symbol).callee != binding_of(symbol).driver ? symbol
+                                                                                          : Symbol::none;
+}
 // What the loader would bind the name to without cupool, or null if that is the driver's function.
 void* wrapper_of(Symbol symbol);
 bool driver_has(const char* name);

@@ -96,7 +96,7 @@ void after_all_destructors(void* /*unused*/) {
 }  // namespace
 
 void detail::start_services() {
-  static constinit std::mutex mutex;
+  static constinit Mutex mutex;
   const std::scoped_lock lock(mutex);
   if (services_started) return;
   served_process = getpid();

@@ -60,14 +60,16 @@ void DriverSink::collect_queued(Run& run) {
 }
 
 bool DriverSink::has_time_left(const Run& run) {
-  // With the release that ends it, the run then takes about 3 ms.
-  constexpr auto kTimeForARun = 1500us;
-  return run.urgency == Urgency::now || monotonic_now() < run.began_at + in_nanoseconds(kTimeForARun);
+  // With the step or the real free that ends it, a run then takes about 3 ms.
+  constexpr auto kTimeForQueuedFrees = 2300us;
+  constexpr auto kTimeForRealFrees = 1500us;
+  const Nanoseconds length = in_nanoseconds(run.queues ? kTimeForQueuedFrees : kTimeForRealFrees);
+  return run.urgency == Urgency::now || monotonic_now() < run.began_at + length;
 }
 
 // The driver does the work of a queued free at the synchronization, so only that shows the time taken.
 bool DriverSink::may_queue_more(Run& run) {
-  // Either takes the driver about a millisecond.
+  // Either takes the driver about 0.6 ms.
   constexpr unsigned kSegmentsPerStep = 8;
   constexpr Bytes kBytesPerStep = kGiB;
   if (run.urgency == Urgency::now) return true;

@@ -2,24 +2,28 @@
 // cupool's locks. A hook that needed that lock would wait for ever, so such a call takes another way.
 //
 // Most go straight to the driver. One that ends something that cupool keeps a record of is postponed until
-// the interrupted call returns. To the program, that is as if the signal had come a moment later.
+// the interrupted call returns.
 #pragma once
 
 #include <functional>
+#include <tuple>
 
-#include "pool/base/address.h"
+#include "shim/base/pages.h"
 #include "shim/interpose/driver.h"
+#include "shim/sources/address_map.h"
 
 namespace cupool {
 
 enum class Detour : std::uint8_t {
   to_the_driver,
-  none,  // The driver's answer would be wrong, so the hook has to run.
+  none,  // The hook has to run, because the driver's answer would be wrong or cupool has to count the call.
+  after_emptying_pools,  // The default pools may hold old bytes, and clearing them would take a lock.
   // The rest are postponed.
   free,
-  free_on_stream,
   end_of_stream,
-  end_of_context
+  end_of_context,
+  reset_of_primary,
+  release_of_primary
 };
 
 constexpr Detour detour_for(Symbol symbol) {
@@ -28,35 +32,82 @@ constexpr Detour detour_for(Symbol symbol) {
     case Symbol::cuGetProcAddress_v2:
     case Symbol::cuIpcGetMemHandle:
     case Symbol::cuMemGetHandleForAddressRange:
+    case Symbol::cuCtxCreate_v2:
+    case Symbol::cuCtxCreate_v3:
+    case Symbol::cuCtxCreate_v4:
+    case Symbol::cuGreenCtxCreate:
+    case Symbol::cuDevicePrimaryCtxRetain:
       return Detour::none;
+    case Symbol::cuMemAllocAsync:
+    case Symbol::cuMemAllocAsync_ptsz:
+    case Symbol::cuMemAllocFromPoolAsync:
+    case Symbol::cuMemAllocFromPoolAsync_ptsz:
+      return Detour::after_emptying_pools;
     case Symbol::cuMemFree_v2:
     case Symbol::cuMemFreeHost:
-      return Detour::free;
     case Symbol::cuMemFreeAsync:
     case Symbol::cuMemFreeAsync_ptsz:
-      return Detour::free_on_stream;
+      return Detour::free;
     case Symbol::cuStreamDestroy:
     case Symbol::cuStreamDestroy_v2:
       return Detour::end_of_stream;
     case Symbol::cuCtxDestroy:
     case Symbol::cuCtxDestroy_v2:
     case Symbol::cuCtxDetach:
-    case Symbol::cuDevicePrimaryCtxReset:
-    case Symbol::cuDevicePrimaryCtxReset_v2:
-    case Symbol::cuDevicePrimaryCtxRelease:
-    case Symbol::cuDevicePrimaryCtxRelease_v2:
     case Symbol::cuGreenCtxDestroy:
       return Detour::end_of_context;
+    case Symbol::cuDevicePrimaryCtxReset:
+    case Symbol::cuDevicePrimaryCtxReset_v2:
+      return Detour::reset_of_primary;
+    case Symbol::cuDevicePrimaryCtxRelease:
+    case Symbol::cuDevicePrimaryCtxRelease_v2:
+      return Detour::release_of_primary;
     default:
       return Detour::to_the_driver;
   }
 }
 
-// Each says whether it has postponed `hook`. If not, the call can go to the driver as it is. Where the
-// driver's call would wait for the GPU, they wait at once, since the program may go on to read its results.
-bool postpone_free(Address address, std::function<void()> hook);
-bool postpone_free_on_stream(Address address, CUstream stream, std::function<void()> hook);
-bool postpone_end_of_stream(CUstream stream, std::function<void()> hook);
-bool postpone_end_of_context(std::function<void()> hook);
+// Whether the call is a lower layer's own, by which it carries out one of the same kind that cupool has
+// handed to it. cupool never hands on the address of a pooled block.
+template <Detour kDetour, typename... Args>
+bool comes_from_lower_layer(Args... args) {
+  if constexpr (kDetour == Detour::free) {
+    if (address_map.owner_of(as_address(std::get<0>(std::tuple(args...)))) != nullptr) return false;
+  }
+  const Symbol handed_on = symbol_in_lower_layer();
+  return handed_on != Symbol::none && detour_for(handed_on) == kDetour;
+}
+
+// Where the driver's call would wait for the GPU, these wait at once, since the program may go on to read its
+// results. The first returns false for an address that cupool has no record of.
+bool postpone_free(Symbol symbol, Address address);
+void postpone_end(CUstream stream, std::function<void()> hook);
+void postpone_end(CUcontext context, std::function<void()> hook);
+void postpone_end(CUgreenCtx green, std::function<void()> hook);
+void postpone_end_of_primary(CUdevice device, bool is_reset, std::function<void()> hook);
+
+void empty_default_pools_without_locks();
+
+// `hook` is what the call does where no lock is held.
+template <Detour kDetour, typename Function, typename Hook, typename... Args>
+[[gnu::cold]] CUresult take_detour(Function next, Hook hook, Args... args) {
+  if constexpr (kDetour == Detour::none) {
+    return hook();
+  } else if constexpr (kDetour == Detour::to_the_driver || kDetour == Detour::after_emptying_pools) {
+    if (kDetour == Detour::after_emptying_pools) empty_default_pools_without_locks();
+    return next(args...);
+  } else {
+    if (comes_from_lower_layer<kDetour>(args...)) return next(args...);
+    const auto subject = std::get<0>(std::tuple(args...));
+    if constexpr (kDetour == Detour::free) {
+      if (!postpone_free(next.symbol, as_address(subject))) return next(args...);
+    } else if constexpr (kDetour == Detour::end_of_stream || kDetour == Detour::end_of_context) {
+      postpone_end(subject, hook);
+    } else {
+      postpone_end_of_primary(subject, kDetour == Detour::reset_of_primary, hook);
+    }
+    return CUDA_SUCCESS;
+  }
+}
 
 }  // namespace cupool

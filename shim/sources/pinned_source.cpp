@@ -6,6 +6,7 @@
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
 #include "shim/base/signals_held.h"
+#include "shim/base/worker.h"
 #include "shim/interpose/driver.h"
 #include "shim/sources/host_pages.h"
 
@@ -77,12 +78,23 @@ CUresult PinnedSource::free_to_driver(Range range) {
 
 void PinnedSource::finish_frees(bool may_defer) {
   Mappings now;
+  bool defers = false;
   {
     const LockedWithoutSignals lock(mappings_mutex_);
     while (may_defer && !unregistered_.empty() &&
-           budget_.take_for_own_use(unregistered_.begin()->second.size))
+           budget_.take_for_own_use(unregistered_.begin()->second.size)) {
       left_for_later_.insert(unregistered_.extract(unregistered_.begin()));
+      defers = true;
+    }
     now.swap(unregistered_);
+  }
+  if (defers) {
+    const auto thread = start_quiet_thread<&PinnedSource::finish_deferred_frees>(*this);
+    if (thread) {
+      pthread_detach(*thread);
+    } else {
+      finish_deferred_frees();
+    }
   }
   for (const auto& [base, mapping] : now) munmap(as_pointer(base), mapping.size);
 }

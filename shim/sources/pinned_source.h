@@ -42,7 +42,7 @@ class PinnedSource final : public DriverSource {
   std::mutex mappings_mutex_;
   Mappings mappings_;
   // Unmapping takes six times as long as unregistering. So it is done with launches free to go on, and if the
-  // allowance has room for the pages meanwhile, on cupool's own thread.
+  // allowance has room for the pages meanwhile, on a thread of its own.
   Mappings unregistered_;
   Mappings left_for_later_;
 };

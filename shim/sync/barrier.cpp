@@ -164,17 +164,19 @@ Waited Barrier::wait_without_event() {
   const CUresult result = capturing ? CUDA_SUCCESS : CurrentContext(context_).call(driver::cuCtxSynchronize);
   --synchronizing_;
   if (!capturing && result == CUDA_SUCCESS) note_finished(generation);
-  return {capturing ? wait_through_real_free() : result, monotonic_now() - start};
+  if (!capturing) return {result, monotonic_now() - start};
+  // One byte that stays keeps the driver's page mapped, which makes the others 30 times cheaper.
+  if (CUdeviceptr anchor = 0; !has_anchor_.exchange(true)) {
+    const RelaxedCapture relaxed;
+    has_anchor_ = CurrentContext(context_).call(driver::cuMemAlloc_v2, &anchor, 1U) == CUDA_SUCCESS;
+  }
+  return {wait_through_real_free(context_), monotonic_now() - start};
 }
 
-// Only a real free waits for the uncaptured work and leaves a capture alone.
-CUresult Barrier::wait_through_real_free() {
+CUresult wait_through_real_free(CUcontext context) {
   const RelaxedCapture relaxed;
-  const CurrentContext current(context_);
+  const CurrentContext current(context);
   CUdeviceptr on_device = 0;
-  // One byte that stays keeps the driver's page mapped, which makes the others 30 times cheaper.
-  if (!has_anchor_.exchange(true))
-    has_anchor_ = current.call(driver::cuMemAlloc_v2, &on_device, 1U) == CUDA_SUCCESS;
   CUresult result = current.call(driver::cuMemAlloc_v2, &on_device, 1U);
   if (result == CUDA_SUCCESS) return driver::cuMemFree_v2(on_device);
   void* on_host = nullptr;
@@ -201,7 +203,7 @@ bool Barrier::record(CUevent event) {
 void Barrier::confirm_idle() {
   // Long enough to give back a full cache.
   constexpr std::chrono::milliseconds kValidFor(100);
-  if (capture_under_way() || finished_generation_ != Submission::generation() ||
+  if (capture_possible() || finished_generation_ != Submission::generation() ||
       wait_without_event().result != CUDA_SUCCESS)
     return;
   confirmed_to_ = pthread_self();

@@ -25,6 +25,9 @@ struct Waited {
   Nanoseconds time = 0;  // 0 if the GPU was idle.
 };
 
+// Only a real free waits for a context's uncaptured work and leaves a capture alone.
+CUresult wait_through_real_free(CUcontext context);
+
 class Barrier {
  public:
   static bool has_context_events();
@@ -76,7 +79,6 @@ class Barrier {
   [[gnu::noinline]] void synchronize_idle_context() CUPOOL_REQUIRES(turn_);
   [[gnu::noinline]] Waited wait_for_event(CUevent event, std::uint64_t attachment, bool blocking);
   [[gnu::noinline]] Waited wait_without_event();
-  CUresult wait_through_real_free();
   bool is_confirmed_idle();
 
   alignas(64) SpinLock turn_;

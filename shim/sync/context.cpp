@@ -44,6 +44,8 @@ void Context::open(CUcontext handle) {
 }
 
 void Context::begin_closing() {
+  // To a signal handler on this thread, a closing context is as good as a lock.
+  HeldLocks::add(1);
   ++closing_;
   closers_.lock();
   // A signal handler may have interrupted a use of this thread's, which then never ends. Others end in this
@@ -68,6 +70,7 @@ void Context::end_closing(bool died) {
   }
   closers_.unlock();
   --closing_;
+  HeldLocks::add(-1);
 }
 
 bool Context::wait_for_closers() const {

@@ -11,6 +11,10 @@ OUT_OF_MEMORY = 2
     [
         pytest.param("small_pinned_blocks_leave_a_full_cache_alone", {}, marks=unsanitized),
         ("managed_memory_reads_as_free_between_another_threads_launches", {}),
+        ("large_blocks_beyond_the_allowance_go_back_uncleared", {}),
+        ("the_managed_cache_is_no_larger_than_a_query_can_empty", {"SIM_CAPACITY_MIB": 16384}),
+        ("the_managed_cache_is_no_larger_than_a_query_can_empty", {"cache_limit": "1G"}),
+        pytest.param("evicted_pinned_pages_leave_the_process", {}, marks=unsanitized),
         (
             "a_refused_call_on_the_host_waits_for_no_kernel",
             {"SIM_NO_POOLS": 1, "SIM_FAIL_AT": 1, "SIM_FAIL_WITH": OUT_OF_MEMORY},

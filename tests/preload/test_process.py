@@ -128,8 +128,21 @@ def test_what_a_signal_handler_ends_inside_a_lock_does_not_leak(run, function):
 
 
 @unsanitized
-def test_a_callback_may_free_inside_the_end_of_a_context(run):
-    run.scenario("a_callback_frees_inside_the_end_of_a_context")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a_callback_frees_inside_the_end_of_a_context",
+        "a_handler_frees_inside_one_of_cupools_frees",
+        "a_callback_ends_one_context_inside_the_end_of_another",
+        "a_callback_frees_another_contexts_block_inside_a_reset",
+        "contexts_that_a_handler_makes_and_ends_leave_no_trace",
+        "a_handler_frees_beside_another_threads_capture",
+        "what_is_postponed_in_cupools_own_function_is_done_at_its_end",
+        "a_handler_gets_zeros_from_the_default_pool",
+    ],
+)
+def test_a_call_that_interrupts_another(run, name):
+    run.scenario(name, INTERRUPTED="cuEventRecord")
 
 
 @pytest.mark.parametrize("free", ["wait", "defer"])

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "tests/scenarios/scenario.h"
+#include "tests/support/processes.h"
 
 // With an allowance of 64 MiB or more on the host.
 SCENARIO(small_pinned_blocks_leave_a_full_cache_alone) {
@@ -49,4 +50,28 @@ SCENARIO(preallocated_memory_stays_exempt_after_a_fork) {
   if (child == 0) _exit(0);
   waitpid(child, nullptr, 0);
   OK(API(cupool_check)());
+}
+
+// The allowance holds one of them.
+SCENARIO(large_blocks_beyond_the_allowance_go_back_uncleared) {
+  std::vector<CUdeviceptr> blocks(8);
+  for (CUdeviceptr& block : blocks) block = allocate(128 * kMiB);
+  for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+  EXPECT_EQ(stats_of().cached_bytes, 128 * kMiB);
+  EXPECT_EQ(sim_calls("cuMemsetD8Async"), 1);
+}
+
+SCENARIO(the_managed_cache_is_no_larger_than_a_query_can_empty) {
+  begin_managed_pooling();
+  std::vector<CUdeviceptr> blocks(20);
+  for (CUdeviceptr& block : blocks) block = allocate(32 * kMiB, Memory::managed);
+  for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+  EXPECT_EQ(stats_of(Memory::managed).cached_bytes,
+            std::getenv("CUPOOL_CACHE_LIMIT") ? 640 * kMiB : 352 * kMiB);
+}
+
+SCENARIO(evicted_pinned_pages_leave_the_process) {
+  const std::size_t before = resident_bytes();
+  for (std::size_t bytes = 20 * kMiB; bytes <= 40 * kMiB; bytes += 2 * kMiB) cache(bytes, Memory::pinned);
+  eventually([&] { return resident_bytes() <= before + 80 * kMiB; });
 }

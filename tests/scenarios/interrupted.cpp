@@ -1,4 +1,5 @@
 // Calls that a signal handler, or a tool's callback, makes while its thread holds one of cupool's locks.
+#include <barrier>
 #include <csignal>
 
 #include "tests/scenarios/scenario.h"
@@ -83,4 +84,108 @@ SCENARIO(a_callback_frees_inside_the_end_of_a_context) {
   EXPECT_EQ(stats_of().allocated_bytes, 0);
   EXPECT_EQ(stats_of().frees, 2);
   EXPECT_EQ(sim_own_calls("cuStreamDestroy_v2"), 0);
+}
+
+// Every allocation asks for the driver's verdict by a free of null, with no lock held.
+SCENARIO(a_handler_frees_inside_one_of_cupools_frees) {
+  static const CUdeviceptr first_in_its_page = allocate(kKiB);
+  const CUdeviceptr second = allocate(kKiB);
+  interrupt("verdict", [](int) { OK(cuMemFree(first_in_its_page)); });
+  const CUdeviceptr third = allocate(kKiB);
+  EXPECT_EQ(stats_of().frees, 1);
+  for (const CUdeviceptr block : {second, third}) OK(cuMemsetD8(block, 1, kKiB));
+}
+
+SCENARIO(a_callback_ends_one_context_inside_the_end_of_another) {
+  use_primary_context(1);
+  cache(4 * kMiB);
+  CUcontext dying = create_context();
+  cache(kKiB);
+  interrupt("cuCtxDestroy_v2", [](int) { OK(cuDevicePrimaryCtxRelease(1)); });
+  OK(cuCtxDestroy(dying));
+  use_primary_context(1);
+  OK(cuMemsetD8(allocate(4 * kMiB), 1, kKiB));
+}
+
+SCENARIO(a_callback_frees_another_contexts_block_inside_a_reset) {
+  static const CUdeviceptr block = allocate(4 * kMiB);
+  static CUcontext owner = use_primary_context();
+  use_primary_context(1);
+  cache(kKiB);
+  interrupt("cuDevicePrimaryCtxReset_v2", [](int) {
+    OK(cuCtxPushCurrent(owner));
+    OK(cuMemFree(block));
+    OK(cuCtxPopCurrent(&owner));
+  });
+  OK(cuDevicePrimaryCtxReset(1));
+  EXPECT_EQ(stats_of().allocated_bytes, 0);
+}
+
+// With a second context, only a real free waits for every user of managed memory.
+SCENARIO(contexts_that_a_handler_makes_and_ends_leave_no_trace) {
+  begin_managed_pooling();
+  const CUdeviceptr managed = allocate(4 * kMiB, Memory::managed);
+  run_inside_a_lock(
+      [](int) {
+        CUcontext primary = nullptr;
+        OK(cuDevicePrimaryCtxRetain(&primary, 0));
+        OK(cuDevicePrimaryCtxRelease(0));
+        OK(cuCtxDestroy(create_context()));
+        CUcontext current = nullptr;
+        OK(cuCtxGetCurrent(&current));
+        EXPECT(current == primary);
+      },
+      create_stream());
+  use_primary_context(1);
+  CUstream busy = create_stream();
+  const Kernels kernels;
+  kernels.delay(busy, 100ms);
+  OK(cuMemFree(managed));
+  OK(cuStreamQuery(busy));
+}
+
+SCENARIO(a_handler_frees_beside_another_threads_capture) {
+  static const CUdeviceptr block = allocate(4 * kMiB);
+  const CUdeviceptr trimmed = allocate(4 * kMiB);
+  CUstream stream = create_stream();
+  CUstream capturing = create_stream();
+  std::barrier turns(2);
+  std::thread other = in_thread([&] {
+    CUgraph graph = nullptr;
+    OK(cuStreamBeginCapture(capturing, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    turns.arrive_and_wait();
+    turns.arrive_and_wait();
+    OK(cuStreamEndCapture(capturing, &graph));
+  });
+  turns.arrive_and_wait();
+  interrupt("cuEventRecord", [](int) { OK(cuMemFree(block)); });
+  OK(cuMemFreeAsync(trimmed, stream));
+  EXPECT_EQ(stats_of().frees, 2);
+  turns.arrive_and_wait();
+  other.join();
+}
+
+SCENARIO(what_is_postponed_in_cupools_own_function_is_done_at_its_end) {
+  static const CUdeviceptr block = allocate(4 * kMiB);
+  cache(8 * kMiB);
+  interrupt("cuMemFreeAsync", [](int) { OK(cuMemFree(block)); });
+  OK(API(cupool_empty_cache)(nullptr));
+  EXPECT_EQ(stats_of().allocated_bytes, 0);
+}
+
+SCENARIO(a_handler_gets_zeros_from_the_default_pool) {
+  static CUstream stream = create_stream();
+  static CUdeviceptr block = 0;
+  const CUdeviceptr freed_inside_a_lock = allocate(4 * kMiB);
+  OK(cuMemAllocAsync(&block, 64 * kMiB, stream));
+  OK(cuMemsetD8Async(block, 7, 64 * kMiB, stream));
+  OK(cuMemFreeAsync(block, stream));
+  OK(cuStreamSynchronize(stream));
+  block = 0;
+  interrupt("cuEventRecord", [](int) { OK(cuMemAllocAsync(&block, 64 * kMiB, stream)); });
+  OK(cuMemFreeAsync(freed_inside_a_lock, stream));
+  OK(cuStreamSynchronize(stream));
+  char first = 1;
+  OK(cuMemcpyDtoH(&first, block, 1));
+  EXPECT_EQ(first, 0);
 }
