@@ -25,8 +25,9 @@ inline Nanoseconds idle_before(Nanoseconds now, Interval idle_release, bool crow
 // The footprint bound keeps a small program small on a large card. This is what it allows beyond the peak of
 // live bytes.
 inline Bytes footprint_margin(Bytes peak_occupied, Bytes segment_size) {
-  // Stranded memory cannot go back, so this leaves it a little room under the 1.2 times that is promised.
-  constexpr Bytes kPercentOverPeak = 19;
+  // The promise is 1.2 times. This leaves room for stranded memory, which cannot go back, and for what a miss
+  // has no time to give back.
+  constexpr Bytes kPercentOverPeak = 18;
   return peak_occupied / 100 * kPercentOverPeak + segment_size;
 }
 

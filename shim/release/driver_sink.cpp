@@ -61,7 +61,7 @@ void DriverSink::collect_queued(Run& run) {
 
 bool DriverSink::has_time_left(const Run& run) {
   // With the step or the real free that ends it, a run then takes about 3 ms.
-  constexpr auto kTimeForQueuedFrees = 2300us;
+  constexpr auto kTimeForQueuedFrees = 2700us;
   constexpr auto kTimeForRealFrees = 1500us;
   const Nanoseconds length = in_nanoseconds(run.queues ? kTimeForQueuedFrees : kTimeForRealFrees);
   return run.urgency == Urgency::now || monotonic_now() < run.began_at + length;
@@ -69,9 +69,9 @@ bool DriverSink::has_time_left(const Run& run) {
 
 // The driver does the work of a queued free at the synchronization, so only that shows the time taken.
 bool DriverSink::may_queue_more(Run& run) {
-  // Either takes the driver about 0.6 ms.
-  constexpr unsigned kSegmentsPerStep = 8;
-  constexpr Bytes kBytesPerStep = kGiB;
+  // Either takes the driver about 0.3 ms.
+  constexpr unsigned kSegmentsPerStep = 4;
+  constexpr Bytes kBytesPerStep = 512 * kMiB;
   if (run.urgency == Urgency::now) return true;
   if (++run.segments_queued % kSegmentsPerStep != 0 && queued_.bytes() < kBytesPerStep) return true;
   // Behind a fence nothing is done yet, so queueing more costs no time either.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from outcomes import Outcome, Referee
 from output import as_json, as_text
-from plan import BARE, NO_SLOWER, Bound, Group, Load, Machine
+from plan import BARE, CUPOOL, NO_SLOWER, Bound, Contender, Group, Load, Machine
 from sessions import EXIT_SKIPPED
 from stages import STAGES
 from stages.known_losses import KNOWN_LOSSES
@@ -55,13 +55,21 @@ def with_released_twins(group: Group, library: Path) -> Group:
     return replace(group, contenders=[*group.contenders, *twins.values()], loads=list(map(with_twins, group.loads)))
 
 
+def on_its_own(contender: Contender) -> Contender:
+    """A group's processes run side by side, and as neighbours they would each get only a part of one allowance."""
+    if contender.name == CUPOOL or not contender.settings:
+        return contender
+    return replace(contender, settings={**contender.settings, "NEIGHBOURS": "off"})
+
+
 def adjusted(group: Group, arguments: argparse.Namespace) -> Group:
     if arguments.contender:
         chosen = [each for each in group.contenders if each.name in (BARE, *arguments.contender)]
         names = {each.name for each in chosen} - {BARE}
         loads = [load for load in group.loads if names & set(load.contenders or names)]
         group = replace(group, contenders=chosen, loads=loads)
-    group = replace(group, rounds=arguments.rounds or group.rounds)
+    contenders = [on_its_own(each) for each in group.contenders]
+    group = replace(group, contenders=contenders, rounds=arguments.rounds or group.rounds)
     return with_released_twins(group, arguments.released.resolve()) if arguments.released else group
 
 
