@@ -74,7 +74,7 @@ Movement PoolCache::movement() const {
 
 void PoolCache::tend(Nanoseconds now, bool crowded) {
   pool_.advance_time(now);
-  pool_.set_crowded(crowded);
+  pool_.set_crowded(crowded_.exchange(false) || crowded);
   // A run is short, so that no other thread waits long for it. Counting the segments ends this while other
   // threads refill the cache.
   for (std::uint64_t runs = pool_.sums().totals.segments; trim(Urgency::quietly) && runs != 0;) --runs;
@@ -84,7 +84,9 @@ bool PoolCache::has_allowance_for(const Holdings& more) {
   const Budget& budget = pool_.budget();
   broker_.claim(budget.charge_for(more));
   if (budget.excess(more) == 0) return true;
-  broker_.note_crowded();
+  // A bound of this kind of memory alone is no reason for other caches to shrink.
+  if (broker_.allowance().excess(budget.charge_for(more)) != 0) broker_.note_crowded();
+  crowded_ = true;
   return false;
 }
 

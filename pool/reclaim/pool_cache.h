@@ -69,6 +69,7 @@ class PoolCache final : public Cache {
   Broker& broker_;
   alignas(64) std::atomic<unsigned> in_transit_ = 0;
   std::atomic<std::uint64_t> arrivals_ = 0;
+  std::atomic<bool> crowded_ = false;  // It has turned memory away since the last tend().
 };
 
 }  // namespace cupool

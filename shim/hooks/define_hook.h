@@ -28,7 +28,7 @@ template <typename Body>
 // The driver is bound by now, since nothing leads to a stand-in before.
 template <Detour kDetour, typename Function, typename Handler, typename... Args>
 [[gnu::always_inline]] inline CUresult enter_hook(Function next, Handler handler, Args... args) {
-  if (detail::forwarding == next.symbol && comes_from_lower_layer<kDetour>(args...))
+  if (detail::forwarding == next.symbol && (!active() || comes_from_lower_layer<kDetour>(args...)))
     return next.past_lower_layer(args...);
   if (!active()) return next(args...);
   const auto hook = [=]() __attribute__((always_inline)) {

@@ -1,6 +1,8 @@
 // Driver state of the calling thread that cupool changes for the length of a scope.
 #pragma once
 
+#include <utility>
+
 #include "shim/interpose/driver.h"
 
 namespace cupool {
@@ -12,15 +14,20 @@ class CurrentContext {
     if (driver::cuCtxGetCurrent(&before) == CUDA_SUCCESS && before == context && context != nullptr) return;
     result_ = driver::cuCtxPushCurrent_v2(context);
     pushed_ = result_ == CUDA_SUCCESS;
+    if (pushed_) outer_ = std::exchange(innermost, context);
   }
   ~CurrentContext() {
+    if (!pushed_) return;
+    innermost = outer_;
     CUcontext popped = nullptr;
-    if (pushed_) driver::cuCtxPopCurrent_v2(&popped);
+    driver::cuCtxPopCurrent_v2(&popped);
   }
   CurrentContext(const CurrentContext&) = delete;
   CurrentContext& operator=(const CurrentContext&) = delete;
 
   explicit operator bool() const { return result_ == CUDA_SUCCESS; }
+  // The context that cupool, and not the program, has made current on this thread, or null.
+  static CUcontext pushed_by_cupool() { return innermost; }
   // Makes a call in the context, unless it could not be made current.
   template <typename Function, typename... Args>
   CUresult call(Function function, Args... args) const {
@@ -28,6 +35,9 @@ class CurrentContext {
   }
 
  private:
+  static inline constinit thread_local CUcontext innermost = nullptr;
+
+  CUcontext outer_ = nullptr;
   CUresult result_ = CUDA_SUCCESS;
   bool pushed_ = false;
 };

@@ -42,12 +42,20 @@ std::chrono::milliseconds release_idle_memory() {
   return std::clamp<std::chrono::milliseconds>(settings().idle_release.value_or(1h) / 4, 5ms, 500ms);
 }
 
-constinit Worker releaser("cupool-release", &release_idle_memory);
+std::chrono::milliseconds take_step() {
+  static constinit Nanoseconds next_round_at = 0;
+  if (trim_requested || monotonic_now() >= next_round_at) next_round_at = deadline_in(release_idle_memory());
+  for_each_pool([](CudaPool& pool) { pool.source().finish_deferred_frees(); });
+  return std::chrono::ceil<std::chrono::milliseconds>(
+      std::chrono::nanoseconds(beyond(next_round_at, monotonic_now())));
+}
+
+constinit Worker releaser("cupool-release", &take_step);
 
 }  // namespace
 
 void start_releaser() {
-  if (settings().pool == PoolMode::on) releaser.start();
+  if (settings().pool == PoolMode::on && releaser.start()) DriverSource::set_finisher(releaser);
 }
 
 void stop_releaser() { releaser.stop(); }

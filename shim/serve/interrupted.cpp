@@ -84,7 +84,8 @@ void postpone_end(CUcontext context, std::function<void()> hook) {
   wait_for(context);
   // The driver's call pops a current context, and the interrupted call expects the one beneath it.
   CUcontext popped = nullptr;
-  if (context == current_handle()) driver::cuCtxPopCurrent_v2(&popped);
+  if (context == current_handle() && context != CurrentContext::pushed_by_cupool())
+    driver::cuCtxPopCurrent_v2(&popped);
   postpone_while_alive(context, [popped, hook = std::move(hook)] {
     if (popped != nullptr) driver::cuCtxPushCurrent_v2(popped);
     hook();

@@ -68,7 +68,7 @@ constexpr Detour detour_for(Symbol symbol) {
 }
 
 // Whether the call is a lower layer's own, by which it carries out one of the same kind that cupool has
-// handed to it. cupool never hands on the address of a pooled block.
+// handed to it. While it is active, cupool never hands on the address of a pooled block.
 template <Detour kDetour, typename... Args>
 bool comes_from_lower_layer(Args... args) {
   if constexpr (kDetour == Detour::free) {

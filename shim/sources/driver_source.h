@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pool/allocator/segment_source.h"
+#include "shim/base/worker.h"
 #include "shim/sync/context.h"
 
 namespace cupool {
@@ -21,6 +22,8 @@ class DriverSource : public SegmentSource {
   // call of the second.
   virtual void finish_frees(bool /*may_defer*/) {}
   virtual void finish_deferred_frees() {}
+  // `worker` calls the second whenever it is woken.
+  static void set_finisher(Worker& worker) { finisher = &worker; }
   // This much has gone back by stream-ordered frees.
   virtual void note_queued_frees(Bytes /*bytes*/) {}
   // The context has died.
@@ -34,6 +37,9 @@ class DriverSource : public SegmentSource {
   }
 
  protected:
+  static void wake_finisher() {
+    if (Worker* worker = finisher.load()) worker->wake();
+  }
   [[nodiscard]] Context& context() const { return context_; }
   virtual CUresult allocate_from_driver(Address* base, Bytes size, SegmentKind kind) = 0;
   // Whether the program knows the memory by no address but this, so that the address map finds it.
@@ -41,6 +47,7 @@ class DriverSource : public SegmentSource {
 
  private:
   static inline constinit std::atomic<bool> direct_blocks = false;
+  static inline constinit std::atomic<Worker*> finisher = nullptr;
 
   Context& context_;
   void* const owner_;

@@ -2,11 +2,11 @@
 
 #include <sys/mman.h>
 
+#include "pool/base/wait.h"
 #include "shim/base/log.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
 #include "shim/base/signals_held.h"
-#include "shim/base/worker.h"
 #include "shim/interpose/driver.h"
 #include "shim/sources/host_pages.h"
 
@@ -88,14 +88,7 @@ void PinnedSource::finish_frees(bool may_defer) {
     }
     now.swap(unregistered_);
   }
-  if (defers) {
-    const auto thread = start_quiet_thread<&PinnedSource::finish_deferred_frees>(*this);
-    if (thread) {
-      pthread_detach(*thread);
-    } else {
-      finish_deferred_frees();
-    }
-  }
+  if (defers) wake_finisher();
   for (const auto& [base, mapping] : now) munmap(as_pointer(base), mapping.size);
 }
 
@@ -104,11 +97,16 @@ void PinnedSource::finish_deferred_frees() {
   {
     const LockedWithoutSignals lock(mappings_mutex_);
     deferred.swap(left_for_later_);
+    being_unmapped_ += deferred.size();
   }
   for (const auto& [base, mapping] : deferred) {
     munmap(as_pointer(base), mapping.size);
     budget_.end_own_use(mapping.size);
+    --being_unmapped_;
   }
+  // The caller may need the pages that another thread has taken. A full allowance of them goes in this time.
+  constexpr std::chrono::seconds kLongestUnmapping(1);
+  wait_until(deadline_in(kLongestUnmapping), [this] { return being_unmapped_ == 0; });
 }
 
 // That includes mappings which a faulted context would not unregister.

@@ -42,9 +42,10 @@ class PinnedSource final : public DriverSource {
   std::mutex mappings_mutex_;
   Mappings mappings_;
   // Unmapping takes six times as long as unregistering. So it is done with launches free to go on, and if the
-  // allowance has room for the pages meanwhile, on a thread of its own.
+  // allowance has room for the pages meanwhile, on cupool's own thread.
   Mappings unregistered_;
   Mappings left_for_later_;
+  std::atomic<std::size_t> being_unmapped_ = 0;
 };
 
 }  // namespace cupool

@@ -4,7 +4,7 @@ import signal
 import time
 
 import pytest
-from conftest import MIB, device_pool, program, unsanitized
+from conftest import LIBRARY, MIB, device_pool, program, unsanitized
 
 SCENARIOS = program("scenarios")
 
@@ -108,6 +108,11 @@ def test_children_forked_after_cuda_write_nothing(run):
     assert run.files() == ["report.json"]
 
 
+@unsanitized
+def test_a_forked_childs_free_passes_a_lower_layer_once(run):
+    run.scenario("a_child_frees_through_a_look_up", preload=[LIBRARY, program("liblower_layer.so")], FORWARD_BY="name")
+
+
 def test_frees_from_exit_handlers_and_destructors(run):
     assert device_pool(run.scenario("frees_at_exit", status=3))["frees"] == 2
 
@@ -138,6 +143,7 @@ def test_what_a_signal_handler_ends_inside_a_lock_does_not_leak(run, function):
         "contexts_that_a_handler_makes_and_ends_leave_no_trace",
         "a_handler_frees_beside_another_threads_capture",
         "what_is_postponed_in_cupools_own_function_is_done_at_its_end",
+        "a_handler_destroys_the_context_that_cupool_works_in",
         "a_handler_gets_zeros_from_the_default_pool",
     ],
 )

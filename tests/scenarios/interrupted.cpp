@@ -189,3 +189,13 @@ SCENARIO(a_handler_gets_zeros_from_the_default_pool) {
   OK(cuMemcpyDtoH(&first, block, 1));
   EXPECT_EQ(first, 0);
 }
+
+SCENARIO(a_handler_destroys_the_context_that_cupool_works_in) {
+  static CUcontext other = create_context();
+  cache(8 * kMiB);
+  OK(cuCtxPopCurrent(&other));
+  interrupt("cuMemFreeAsync", [](int) { OK(cuCtxDestroy(other)); });
+  OK(API(cupool_empty_cache)(nullptr));
+  EXPECT_EQ(sim_own_calls("cuCtxDestroy_v2"), 1);
+  allocate(kKiB);
+}

@@ -89,6 +89,13 @@ SCENARIO(fork_beside_allocations) {
   }
 }
 
+SCENARIO(a_child_frees_through_a_look_up) {
+  auto* free_block =
+      reinterpret_cast<decltype(&cuMemFree)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuMemFree_v2"));
+  const CUdeviceptr block = allocate(4 * kMiB);
+  in_child([&] { EXPECT_EQ(free_block(block), CUDA_ERROR_NOT_INITIALIZED); });
+}
+
 SCENARIO(exec_another) {
   cache(kKiB);
   execl("/proc/self/exe", "scenarios", "ten_pairs_and_a_leak", nullptr);
