@@ -25,8 +25,8 @@ void Backoff::wait() {
   for (unsigned spins = 1U << std::min(rounds_, kLongestSpin); spins != 0; --spins) spin_once();
 }
 
-bool SpinLock::responsive() {
-  return wait_until(HeldLocks::deadline(std::chrono::seconds(2)), [this] { return !held_.load(); });
+bool SpinLock::responsive(std::chrono::milliseconds patience) {
+  return wait_until(HeldLocks::deadline(patience), [this] { return !held_.load(); });
 }
 
 void SpinLock::lock_contended() {

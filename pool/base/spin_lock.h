@@ -37,6 +37,9 @@ class Backoff {
   unsigned rounds_ = 0;
 };
 
+// A thread gets out of a lock within this time, even if it has lost its core on a busy machine.
+inline constexpr std::chrono::milliseconds kLongestHold(2000);
+
 // Unlocking is a plain store, which halves the cost of a pool hit against a futex lock.
 class CUPOOL_LOCKING(capability("mutex")) SpinLock {
  public:
@@ -56,7 +59,7 @@ class CUPOOL_LOCKING(capability("mutex")) SpinLock {
     HeldLocks::add(-1);
   }
   // False if the lock stays taken, as when a signal handler has interrupted its holder.
-  bool responsive();
+  bool responsive(std::chrono::milliseconds patience = kLongestHold);
   // How often a thread has had to wait. Only for the holder.
   [[nodiscard]] unsigned collisions() const { return collisions_; }
   void forget_collisions() { collisions_ = 0; }

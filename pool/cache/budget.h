@@ -56,6 +56,7 @@ class Budget {
   [[nodiscard]] Bytes charge_for(const Holdings& more) const {
     return more.at_risk + more.own_use + (cache_limit_ ? 0 : more.cached);
   }
+  [[nodiscard]] bool has_cache_limit() const { return cache_limit_.has_value(); }
   [[nodiscard]] Bytes cache_limit() const { return cache_limit_.value_or(kUnlimited); }
   // The driver never refuses managed memory, so a cache that is larger than the card's free memory would push
   // live pages out instead.

@@ -200,8 +200,8 @@ void Leases::add_to(const Arena& arena, ArenaTotals& totals, Counters& counters)
   counters.peak_occupied_bytes = std::max(counters.peak_occupied_bytes, totals.occupied);
 }
 
-bool Leases::responsive() {
-  return std::ranges::all_of(each_, [](Lease& lease) { return lease.lock.responsive(); });
+bool Leases::responsive(std::chrono::milliseconds patience) {
+  return std::ranges::all_of(each_, [=](Lease& lease) { return lease.lock.responsive(patience); });
 }
 
 }  // namespace cupool

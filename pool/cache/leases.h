@@ -46,7 +46,7 @@ class Leases {
   void end_all_in(PoolState& copy) const;
   void add_to(const Arena& arena, ArenaTotals& totals, Counters& counters) const;
 
-  bool responsive();
+  bool responsive(std::chrono::milliseconds patience);
 
  private:
   // Bytes as requested and as rounded. One word holds both, so that peaks stay exact for one shared write.

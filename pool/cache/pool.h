@@ -105,7 +105,7 @@ class Pool {
   // Segments.
 
   // With `exact`, or if the budget allows no more risk, it has nothing to spare.
-  Growth plan_growth(Bytes bytes, bool exact);
+  Growth plan_growth(const Request& request, bool exact);
   // Adds the segment, with the risk that the caller has taken from the budget, and allocates the request in
   // it. With no bytes requested, only adds it. Nothing if the context has died since the plan.
   std::optional<Allocation> add_segment(Address base, const Growth& growth, const Request& request);
@@ -150,7 +150,7 @@ class Pool {
   [[nodiscard]] Frees frees() const;
   // What always_check has found since the last call.
   std::vector<std::string> take_violations();
-  [[nodiscard]] bool responsive() const;
+  [[nodiscard]] bool responsive(std::chrono::milliseconds patience = kLongestHold) const;
   [[nodiscard]] Budget& budget() const { return budget_; }
   [[nodiscard]] const PoolConfig& config() const { return config_; }
 
@@ -175,6 +175,7 @@ class Pool {
   // The claim's block, or none if its context has died.
   BlockId block_of(const Claim& claim) CUPOOL_REQUIRES(lock_);
   void end_life(const Block& block) CUPOOL_REQUIRES(lock_);
+  [[nodiscard]] bool is_better_direct(const Request& request, Bytes size) const CUPOOL_REQUIRES(lock_);
   [[nodiscard]] bool leaves_surplus(const Claim& claim) const CUPOOL_REQUIRES(lock_);
   [[nodiscard]] Bytes excess(NewSegment coming) const CUPOOL_REQUIRES(lock_);
   [[nodiscard]] bool has_idle_segment() const CUPOOL_REQUIRES(lock_);
@@ -197,6 +198,7 @@ class Pool {
   Holdings published_ CUPOOL_GUARDED_BY(lock_);  // What the budget has on record for this pool.
   bool crowded_ CUPOOL_GUARDED_BY(lock_) = false;
   Nanoseconds now_ CUPOOL_GUARDED_BY(lock_) = 0;
+  RecentSizes recent_sizes_ CUPOOL_GUARDED_BY(lock_);
   PoolState state_ CUPOOL_GUARDED_BY(lock_);
   std::vector<std::string> violations_ CUPOOL_GUARDED_BY(lock_);
   alignas(64) const PoolConfig config_;

@@ -5,8 +5,16 @@
 
 namespace cupool {
 
-Growth Pool::plan_growth(Bytes bytes, bool exact) {
+// The driver's own free waits, so that is no way out for a free that must not.
+bool Pool::is_better_direct(const Request& request, Bytes size) const {
+  if (!config_.isolates || !config_.frees_wait || request.lane != kContextLane || size < kCostlyToClear)
+    return false;
+  return size > budget_.largest_cached() || (!budget_.has_cache_limit() && !recent_sizes_.has(size));
+}
+
+Growth Pool::plan_growth(const Request& request, bool exact) {
   const Locked locked(lock_);
+  const Bytes bytes = request.bytes;
   const ArenaTotals& totals = state_.arena.totals();
   const Bytes size = state_.arena.size_for(bytes);
   Growth growth{{size, placement_.new_segment_size(size, totals)}, SegmentKind::pooled, generation_};
@@ -14,8 +22,8 @@ Growth Pool::plan_growth(Bytes bytes, bool exact) {
   if (exact || growth.segment == size || growth.risk > risk_left().for_block(size) ||
       (size >= kPage && growth.segment > budget_.largest_cached())) {
     // The driver packs small blocks itself.
-    if (size < kPage) growth.kind = SegmentKind::direct;
-    growth.segment = size < kPage ? bytes : size;
+    if (size < kPage || is_better_direct(request, size)) growth.kind = SegmentKind::direct;
+    growth.segment = growth.kind == SegmentKind::direct ? bytes : size;
     growth.risk = 0;
   }
   growth.over_bound = excess_footprint(totals, state_.statistics.counters.peak_occupied_bytes,
@@ -36,6 +44,7 @@ std::optional<Allocation> Pool::add_segment(Address base, const Growth& growth, 
     operation_done();
     return Allocation();
   }
+  if (growth.block >= kCostlyToClear) recent_sizes_.note(growth.block);
   const BlockId block = arena.carve(run, growth.block);
   budget_.note_overdraft(beyond(arena.segment(segment).at_risk, growth.risk));
   Allocation allocation = hand_out(block, request, false);
@@ -239,6 +248,8 @@ std::vector<std::string> Pool::take_violations() {
   return std::exchange(violations_, {});
 }
 
-bool Pool::responsive() const { return lock_.responsive() && (leases_ == nullptr || leases().responsive()); }
+bool Pool::responsive(std::chrono::milliseconds patience) const {
+  return lock_.responsive(patience) && (leases_ == nullptr || leases().responsive(patience));
+}
 
 }  // namespace cupool

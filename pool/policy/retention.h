@@ -3,6 +3,7 @@
 
 #include "pool/base/clock.h"
 #include "pool/heap/arena.h"
+#include "pool/policy/recent_sizes.h"
 
 namespace cupool {
 
@@ -56,9 +57,6 @@ inline SegmentId segment_to_end(Bytes excess, const Arena& arena) {
 // empty is not cleared yet, so it goes itself. Otherwise a program that frees more than the allowance holds
 // would have each block cleared only to be evicted by the next.
 inline SegmentId segment_to_end_after_a_free(Bytes excess, const Arena& arena) {
-  // From this size, a clear takes over a third as long as the driver's allocation and free. Smaller
-  // segments are worth more as hits.
-  constexpr Bytes kCostlyToClear = 128 * kMiB;
   const SegmentId newest = arena.empty(SegmentKind::pooled).tail;
   return newest != kNone && arena.segment(newest).range.size >= kCostlyToClear
              ? newest

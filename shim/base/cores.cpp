@@ -53,7 +53,7 @@ unsigned idle_cores(const std::string& root) {
   const std::string load = read_small_file(root + "/proc/loadavg");
   const std::string_view up_to_running = std::string_view(load).substr(0, load.find('/'));
   const std::uint64_t running = number_in(up_to_running.substr(up_to_running.rfind(' ') + 1)).value_or(1);
-  return static_cast<unsigned>(online - std::min(online, running));
+  return static_cast<unsigned>(beyond(online, running));
 }
 
 }  // namespace cupool

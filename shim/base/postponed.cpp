@@ -26,7 +26,7 @@ void detail::make_postponed_calls() {
       const std::unique_ptr<PostponedCall> call(std::exchange(earliest, earliest->next));
       try {
         call->make();
-      } catch (const std::bad_alloc&) {
+      } catch (const std::exception&) {
         log(LogLevel::warn, "no host memory to finish a call that a signal handler has made");
       }
     }

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <functional>
 
+#include "pool/base/held_locks.h"
+
 namespace cupool {
 
 namespace detail {
@@ -14,6 +16,10 @@ inline constinit thread_local std::atomic<PostponedCall*> latest_postponed = nul
 }  // namespace detail
 
 void postpone(std::function<void()> call);
+// Makes the call at once, unless the thread holds a lock.
+inline void make_outside_locks(std::function<void()> call) {
+  HeldLocks::any_on_this_thread() ? postpone(std::move(call)) : call();
+}
 
 // Makes the calling thread's, in their order. Call where the thread holds no lock.
 inline void make_postponed_calls() {

@@ -31,8 +31,7 @@ void empty_managed_caches() {
 // Inside a lock it only calls the driver. The context still has to be counted, since its end will be.
 template <typename Function, typename... Args>
 CUresult obtain_context(CUdevice device, bool is_new, Function next, Args... args) {
-  if (HeldLocks::any_on_this_thread()) return next(args...);
-  if (is_new) empty_managed_caches();
+  if (is_new && !HeldLocks::any_on_this_thread()) empty_managed_caches();
   return retry_for({device}, next, args...);
 }
 
@@ -105,6 +104,7 @@ CUresult primary_ctx_reset(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevi
 
 CUresult primary_ctx_retain(Next<driver::cuDevicePrimaryCtxRetain> next, CUcontext* context,
                             CUdevice device) {
+  note_use_of_primary(device);
   Primary* primary = primary_of(device);
   const CUresult result =
       obtain_context(device, primary != nullptr && primary->retains == 0, next, context, device);

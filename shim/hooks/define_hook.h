@@ -31,12 +31,10 @@ template <Detour kDetour, typename Function, typename Handler, typename... Args>
   if (detail::forwarding == next.symbol && (!active() || comes_from_lower_layer<kDetour>(args...)))
     return next.past_lower_layer(args...);
   if (!active()) return next(args...);
-  const auto hook = [=]() __attribute__((always_inline)) {
-    return without_exceptions([&] { return handler(next, args...); });
-  };
+  const auto hook = [=]() __attribute__((always_inline)) { return handler(next, args...); };
   if (HeldLocks::any_on_this_thread()) [[unlikely]]
     return without_exceptions([&] { return take_detour<kDetour>(next, hook, args...); });
-  const CUresult result = hook();
+  const CUresult result = without_exceptions(hook);
   make_postponed_calls();
   return result;
 }

@@ -12,7 +12,7 @@ namespace {
 
 void mark_exported(CudaPool& pool, Address block, const char* reason) {
   pool.pool().mark_exported(block);
-  pool.context().require_real_waits(reason);
+  make_outside_locks([&pool, reason] { pool.context().require_real_waits(reason); });
 }
 
 CUresult ipc_get_mem_handle(Next<driver::cuIpcGetMemHandle> next, CUipcMemHandle* handle,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pool/base/held_locks.h"
+#include "shim/base/postponed.h"
 #include "shim/base/process.h"
 #include "shim/memory/free_modes.h"
 #include "shim/memory/managed_reuse.h"
@@ -147,8 +148,10 @@ bool note_direct_block(CudaPool& pool, Range block, bool is_last_resort) {
 }
 
 void note_direct_export(Address pointer) {
-  const std::scoped_lock lock(mutex);
-  if (ledger != nullptr) ledger->note_export(pointer);
+  make_outside_locks([pointer] {
+    const std::scoped_lock lock(mutex);
+    if (ledger != nullptr) ledger->note_export(pointer);
+  });
 }
 
 CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
@@ -163,7 +166,7 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
   // The driver's free waits for the clear.
   if (const OwnWork work(pool.context()); work) {
     const std::scoped_lock lock(pool.eraser().queue().mutex);
-    pool.eraser().clear(block);
+    pool.eraser().clear(block, true);
   }
   return CUDA_SUCCESS;
 }

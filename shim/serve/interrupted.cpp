@@ -4,6 +4,7 @@
 
 #include "shim/base/postponed.h"
 #include "shim/interpose/scopes.h"
+#include "shim/life/trace_recorder.h"
 #include "shim/memory/pools.h"
 #include "shim/serve/free.h"
 #include "shim/sync/captures.h"
@@ -58,14 +59,44 @@ void postpone_while_alive(CUcontext context, std::function<void()> call) {
   });
 }
 
+// Seldom is it the pool's own lock that the interrupted call holds.
+bool can_be_locked(CudaPool& pool) {
+  // Another thread leaves the lock within this time, even if it has to wait for a core.
+  constexpr std::chrono::milliseconds kPatience(100);
+  return pool.pool().responsive(kPatience);
+}
+
+// Gives a device block back with its segment, if it has one to itself. No clear of that can be under way.
+bool release_at_once(CudaPool& pool, Address address) {
+  if (pool.traits().host_visible || pool.context().is_closing() || !can_be_locked(pool)) return false;
+  const std::optional<BlockInfo> block = pool.pool().describe(address);
+  if (!block || block->flags != 0 || block->size <= kLargestSmall || block->size != block->segment.size)
+    return false;
+  const Claim claim = pool.pool().begin_free(address);
+  if (!claim) return false;
+  if (!claim.direct) pool.pool().seal_segment_at(address);
+  const Range segment = pool.pool().remove_with(claim);
+  const RelaxedCapture relaxed;
+  pool.source().forget(segment);
+  pool.source().free_to_driver(segment);
+  pool.pool().budget().refund(segment.size);
+  pool.cache().broker().note_return();
+  postpone([&pool, serial = claim.serial] { trace_free(pool.identity(), serial, 0); });
+  return true;
+}
+
 }  // namespace
 
 // A stream may be gone by the time of the free, so a free on a stream becomes an ordinary one.
-bool postpone_free(Symbol symbol, Address address) {
+bool free_inside_a_lock(Symbol symbol, Address address) {
   CUcontext owner = owner_of_block(address);
   if (owner == nullptr) return false;
   const bool pinned = symbol == Symbol::cuMemFreeHost;
   if (pinned || symbol == Symbol::cuMemFree_v2) wait_for(owner);
+  const auto releases = [&](CudaPool& pool) {
+    return pool.context().handle() == owner && release_at_once(pool, address);
+  };
+  if (symbol == Symbol::cuMemFree_v2 && find_pool(releases) != nullptr) return true;
   postpone_while_alive(owner, [=] {
     const CurrentContext current(owner);
     const RelaxedCapture relaxed;
@@ -95,9 +126,35 @@ void postpone_end(CUcontext context, std::function<void()> hook) {
 void postpone_end(CUgreenCtx /*green*/, std::function<void()> hook) { postpone(std::move(hook)); }
 
 void postpone_end_of_primary(CUdevice device, bool is_reset, std::function<void()> hook) {
-  const Primary* primary = primary_of(device);
-  if (primary != nullptr && (is_reset || primary->retains == 1)) wait_for(primary->handle);
-  postpone(std::move(hook));
+  Primary* primary = primary_of(device);
+  if (primary == nullptr || !(is_reset || primary->retains == 1)) return postpone(std::move(hook));
+  wait_for(primary->handle);
+  postpone([primary, is_reset, hook = std::move(hook)] {
+    // A release still has to be counted. After the retain it is not the last.
+    if (primary->end_is_postponed.exchange(false) || !is_reset) hook();
+  });
+  primary->end_is_postponed = true;
+}
+
+void note_use_of_primary(CUdevice device) {
+  Primary* primary = primary_of(device);
+  if (primary == nullptr || !primary->end_is_postponed.exchange(false)) return;
+  for_each_pool([&](CudaPool& pool) {
+    if (pool.context().handle() != primary->handle || pool.identity().staging || !can_be_locked(pool)) return;
+    const Symbol free = pool.traits().on_host ? Symbol::cuMemFreeHost : Symbol::cuMemFree_v2;
+    pool.pool().snapshot().for_each_live_block(
+        [&](const Block& block) { free_inside_a_lock(free, block.address); });
+  });
+}
+
+void note_use_of_current_context() {
+  CUdevice device = 0;
+  const Primary* primary = driver::cuCtxGetDevice(&device) == CUDA_SUCCESS ? primary_of(device) : nullptr;
+  if (primary != nullptr && primary->handle == current_handle()) note_use_of_primary(device);
+}
+
+bool every_pool_can_be_locked() {
+  return find_pool([](CudaPool& pool) { return !can_be_locked(pool); }) == nullptr;
 }
 
 void empty_default_pools_without_locks() {

@@ -2,7 +2,8 @@
 // cupool's locks. A hook that needed that lock would wait for ever, so such a call takes another way.
 //
 // Most go straight to the driver. One that ends something that cupool keeps a record of is postponed until
-// the interrupted call returns.
+// the interrupted call returns. Only a large device block goes back at once, since the handler may need its
+// memory.
 #pragma once
 
 #include <functional>
@@ -17,6 +18,7 @@ namespace cupool {
 enum class Detour : std::uint8_t {
   to_the_driver,
   none,  // The hook has to run, because the driver's answer would be wrong or cupool has to count the call.
+  export_of_block,       // The same, but the hook needs a pool's lock.
   after_emptying_pools,  // The default pools may hold old bytes, and clearing them would take a lock.
   // The rest are postponed.
   free,
@@ -30,14 +32,15 @@ constexpr Detour detour_for(Symbol symbol) {
   switch (symbol) {
     case Symbol::cuGetProcAddress:
     case Symbol::cuGetProcAddress_v2:
-    case Symbol::cuIpcGetMemHandle:
-    case Symbol::cuMemGetHandleForAddressRange:
     case Symbol::cuCtxCreate_v2:
     case Symbol::cuCtxCreate_v3:
     case Symbol::cuCtxCreate_v4:
     case Symbol::cuGreenCtxCreate:
     case Symbol::cuDevicePrimaryCtxRetain:
       return Detour::none;
+    case Symbol::cuIpcGetMemHandle:
+    case Symbol::cuMemGetHandleForAddressRange:
+      return Detour::export_of_block;
     case Symbol::cuMemAllocAsync:
     case Symbol::cuMemAllocAsync_ptsz:
     case Symbol::cuMemAllocFromPoolAsync:
@@ -80,27 +83,35 @@ bool comes_from_lower_layer(Args... args) {
 
 // Where the driver's call would wait for the GPU, these wait at once, since the program may go on to read its
 // results. The first returns false for an address that cupool has no record of.
-bool postpone_free(Symbol symbol, Address address);
+bool free_inside_a_lock(Symbol symbol, Address address);
 void postpone_end(CUstream stream, std::function<void()> hook);
 void postpone_end(CUcontext context, std::function<void()> hook);
 void postpone_end(CUgreenCtx green, std::function<void()> hook);
 void postpone_end_of_primary(CUdevice device, bool is_reset, std::function<void()> hook);
+// The program goes on to use a primary context. If the end of that is postponed, it would destroy what the
+// program makes now. So it is called off, and the blocks from before it are freed instead.
+void note_use_of_primary(CUdevice device);
+void note_use_of_current_context();
 
 void empty_default_pools_without_locks();
+bool every_pool_can_be_locked();
 
 // `hook` is what the call does where no lock is held.
 template <Detour kDetour, typename Function, typename Hook, typename... Args>
 [[gnu::cold]] CUresult take_detour(Function next, Hook hook, Args... args) {
   if constexpr (kDetour == Detour::none) {
     return hook();
+  } else if constexpr (kDetour == Detour::export_of_block) {
+    return every_pool_can_be_locked() ? hook() : CUDA_ERROR_NOT_PERMITTED;
   } else if constexpr (kDetour == Detour::to_the_driver || kDetour == Detour::after_emptying_pools) {
+    note_use_of_current_context();
     if (kDetour == Detour::after_emptying_pools) empty_default_pools_without_locks();
     return next(args...);
   } else {
     if (comes_from_lower_layer<kDetour>(args...)) return next(args...);
     const auto subject = std::get<0>(std::tuple(args...));
     if constexpr (kDetour == Detour::free) {
-      if (!postpone_free(next.symbol, as_address(subject))) return next(args...);
+      if (!free_inside_a_lock(next.symbol, as_address(subject))) return next(args...);
     } else if constexpr (kDetour == Detour::end_of_stream || kDetour == Detour::end_of_context) {
       postpone_end(subject, hook);
     } else {

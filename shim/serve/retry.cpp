@@ -63,6 +63,8 @@ Broker* Retries::find_broker() const {
 
 bool Retries::relieve(CUresult failure) {
   if (settings().pool != PoolMode::on || concerns_a_capture(failure)) return false;
+  // The caches' locks may be among those of an interrupted call.
+  if (HeldLocks::any_on_this_thread()) return false;
   if (!names_a_shortage(failure) && !cache_crowds_current_device()) return false;
   Broker* broker = find_broker();
   if (broker != nullptr && !shortage_) shortage_.emplace(*broker, returns_before_, kMostRounds);

@@ -203,9 +203,12 @@ bool Barrier::record(CUevent event) {
 void Barrier::confirm_idle() {
   // Long enough to give back a full cache.
   constexpr std::chrono::milliseconds kValidFor(100);
-  if (capture_possible() || finished_generation_ != Submission::generation() ||
-      wait_without_event().result != CUDA_SUCCESS)
-    return;
+  if (capture_possible() || finished_generation_ != Submission::generation()) return;
+  // The wait would keep the context from ending for as long as a kernel runs that has passed no hook.
+  ++synchronizing_;
+  const bool looks_idle = may_touch_context() && !any_stream_is_busy(context_);
+  --synchronizing_;
+  if (!looks_idle || wait_without_event().result != CUDA_SUCCESS) return;
   confirmed_to_ = pthread_self();
   confirmed_until_ = deadline_in(kValidFor);
 }

@@ -97,6 +97,15 @@ bool is_non_blocking(CUstream stream) {
   return watched != nullptr && std::ranges::find(*watched, stream, &Watched::stream) != watched->end();
 }
 
+bool any_stream_is_busy(CUcontext context) {
+  const auto is_busy = [](CUstream stream) { return driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY; };
+  if (const CurrentContext current(context); is_busy(CU_STREAM_LEGACY)) return true;
+  const Locked locked(lock);
+  return watched != nullptr && std::ranges::any_of(*watched, [&](const Watched& each) {
+           return each.context == context && is_busy(each.stream);
+         });
+}
+
 bool unseen_capture_in(CUcontext context) {
   if (captures_may_be_unseen()) return true;
   if (!any_blocking_stream_captures(context) && !any_watched_stream_captures(context)) return false;

@@ -15,14 +15,6 @@ namespace {
 constinit Mutex mutex;
 constinit std::map<int, Device>* devices = nullptr;
 
-// Memory allocated under a green context belongs to the primary context.
-CUcontext owner_of_current(CUcontext handle) {
-  CUcontext primary = nullptr;
-  CUgreenCtx green = nullptr;
-  const bool known = driver::cuStreamGetCtx_v2(CU_STREAM_LEGACY, &primary, &green) == CUDA_SUCCESS;
-  return known && green != nullptr ? primary : handle;
-}
-
 // The UUID is random, so 64 bits of it will do. It tells MIG instances apart.
 Card card_of(CUdevice ordinal) {
   CUuuid uuid{};
@@ -66,7 +58,8 @@ Context* open_context(CUcontext handle, const Device& device) {
 }  // namespace
 
 Context* add_current_context(CUcontext handle) {
-  handle = owner_of_current(handle);
+  // Memory allocated under a green context belongs to the primary context.
+  if (CUcontext owner = owner_of_stream(CU_STREAM_LEGACY)) handle = owner;
   if (Context* known = find_context(handle)) return known;
   unsigned version = 0;
   CUdevice ordinal = 0;

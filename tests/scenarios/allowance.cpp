@@ -67,7 +67,7 @@ SCENARIO(the_managed_cache_is_no_larger_than_a_query_can_empty) {
   for (CUdeviceptr& block : blocks) block = allocate(32 * kMiB, Memory::managed);
   for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
   EXPECT_EQ(stats_of(Memory::managed).cached_bytes,
-            std::getenv("CUPOOL_CACHE_LIMIT") ? 640 * kMiB : 352 * kMiB);
+            std::getenv("CUPOOL_CACHE_LIMIT") ? 640 * kMiB : 320 * kMiB);
 }
 
 SCENARIO(evicted_pinned_pages_leave_the_process) {

@@ -190,6 +190,53 @@ SCENARIO(a_handler_gets_zeros_from_the_default_pool) {
   EXPECT_EQ(first, 0);
 }
 
+SCENARIO(a_handler_gets_the_memory_that_it_frees) {
+  static const std::size_t most = reported_free() / 8 * 5;
+  // The first is left to the driver. The second has a size that has come before, so it is the pool's.
+  static const std::array blocks{allocate(most / 4), allocate(most / 4), allocate(most / 2)};
+  run_inside_a_lock(
+      [](int) {
+        for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+        OK(cuMemFree(allocate(most / 5 * 7)));
+      },
+      create_stream());
+  EXPECT_EQ(stats_of().allocated_bytes, 0);
+}
+
+SCENARIO(what_a_handler_makes_after_its_reset_lasts) {
+  static CUdeviceptr block = 0;
+  static CUstream stream = nullptr;
+  for (const Memory kind : {Memory::device, Memory::pinned, Memory::managed}) allocate(kKiB, kind);
+  allocate(kGiB);
+  cache(8 * kMiB);
+  interrupt("cuMemFreeAsync", [](int) {
+    OK(cuDevicePrimaryCtxReset(0));
+    if (std::getenv("RETAINS") != nullptr) use_primary_context();
+    block = allocate(4 * kMiB);
+    stream = create_stream();
+    OK(cuMemsetD8(block, 7, 1));
+  });
+  OK(API(cupool_empty_cache)(nullptr));
+  char first = 0;
+  OK(cuMemcpyDtoHAsync(&first, block, 1, stream));
+  OK(cuStreamSynchronize(stream));
+  EXPECT_EQ(first, 7);
+  for (const Memory kind : {Memory::device, Memory::pinned, Memory::managed})
+    EXPECT_EQ(stats_of(kind).allocated_bytes, 0);
+}
+
+SCENARIO(a_callback_exports_a_block_of_the_context_that_ends) {
+  CUcontext dying = create_context();
+  static const CUdeviceptr block = allocate(4 * kMiB);
+  static CUresult result = CUDA_ERROR_UNKNOWN;
+  interrupt("cuCtxDestroy_v2", [](int) {
+    CUipcMemHandle handle;
+    result = cuIpcGetMemHandle(&handle, block);
+  });
+  OK(cuCtxDestroy(dying));
+  OK(result);
+}
+
 SCENARIO(a_handler_destroys_the_context_that_cupool_works_in) {
   static CUcontext other = create_context();
   cache(8 * kMiB);

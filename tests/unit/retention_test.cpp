@@ -42,8 +42,35 @@ TEST_CASE("a peak goes back as it is freed, down to the allowance, however often
 
 TEST_CASE("a loop that fits in the allowance hits from its second round") {
   TimedPool fake({.config = kIsolating});
+  for (int round = 0; round < 3; ++round) fake.together(40, 100 * kMiB);
+  CHECK(fake.counters().misses == 40);
+}
+
+TEST_CASE("a large block is cached only once its size has come before") {
+  TimedPool fake({.config = kIsolating});
+  for (Bytes size = kGiB; size > 512 * kMiB; size -= kPage) {
+    fake.together(1, size - 1);
+    REQUIRE(fake.source.held() == 0);
+  }
+  const std::uint64_t misses_before = fake.counters().misses;
   for (int round = 0; round < 3; ++round) fake.together(4, kGiB);
-  CHECK(fake.counters().misses == 4);
+  // The very first was left to the driver.
+  CHECK(fake.counters().misses == misses_before + 5);
+  fake.check();
+
+  TimedPool with_limit({.cache_limit = Quota{20 * kGiB, {}}, .config = kIsolating});
+  for (int round = 0; round < 3; ++round) with_limit.together(4, kGiB);
+  CHECK(with_limit.counters().misses == 4);
+}
+
+TEST_CASE("a large allocation on a nearly full card makes the cache go, and a small one does not") {
+  TimedPool fake({.config = kIsolating});
+  fake.allocate(66 * kGiB);
+  fake.together(40, 100 * kMiB);
+  fake.allocate(50 * kMiB);
+  CHECK(fake.totals().cached == 4000 * kMiB);
+  fake.allocate(kGiB);
+  CHECK(fake.totals().cached == 0);
 }
 
 TEST_CASE("a very large block goes back in its own free, unless the user has set a cache limit") {

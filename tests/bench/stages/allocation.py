@@ -14,6 +14,7 @@ SETTINGS = {
     "uncleared-fence": {"FILL": "none", "FREE": "fence"},
     "uncleared-defer": {"FILL": "none", "FREE": "defer"},
     "fast": FAST,
+    "uncapped-fast": FAST | {"CACHE_LIMIT": "none"},
     "async": {"FILL": "none", "ASYNC": "on"},
     "traced": {"FILL": "none", "FREE": "defer", "TRACE": "trace.csv"},
     "stacks": {"FILL": "none", "FREE": "defer", "STACKS": "on"},
@@ -90,7 +91,7 @@ def torch_groups() -> list[Group]:
     torch, models = framework("torch"), ("resnet", "transformer")
     uncached = [
         Contender(BARE, torch, None, NO_TORCH_CACHE),
-        *preloaded(torch, [CUPOOL, "uncleared", "fast"], NO_TORCH_CACHE),
+        *preloaded(torch, [CUPOOL, "uncleared", "fast", "uncapped-fast"], NO_TORCH_CACHE),
     ]
     # These keep PyTorch's cache off, to show how near they come to it.
     stand_ins = preloaded(torch, ["fence", "defer", "uncleared-fence"], NO_TORCH_CACHE)
