@@ -5,10 +5,10 @@
 
 namespace cupool {
 
-// The driver's own free waits, so that is no way out for a free that must not.
 bool Pool::is_better_direct(const Request& request, Bytes size) const {
-  if (!config_.isolates || !config_.frees_wait || request.lane != kContextLane || size < kCostlyToClear)
-    return false;
+  if (!config_.isolates || size < kCostlyToClear) return false;
+  // The driver's free always waits, and no limit could follow its free on a stream.
+  if (!config_.frees_wait || request.lane != kContextLane || budget_.limit() != kUnlimited) return false;
   return size > budget_.largest_cached() || (!budget_.has_cache_limit() && !recent_sizes_.has(size));
 }
 

@@ -17,13 +17,6 @@ struct PoolState {
     return tick;
   }
 
-  template <typename Visit>
-  void for_each_live_block(Visit visit) const {
-    for (BlockId id = 0; id < arena.blocks().capacity(); ++id) {
-      if (arena.blocks()[id].state == BlockState::live) visit(arena.blocks()[id]);
-    }
-  }
-
   std::uint64_t last_serial = 0;
   Bytes freeing_bytes = 0;  // In frees that are under way.
   Arena arena;

@@ -3,7 +3,9 @@
 #include <memory>
 #include <utility>
 
+#include "pool/base/wait.h"
 #include "shim/base/log.h"
+#include "shim/base/worker.h"
 
 namespace cupool {
 
@@ -12,9 +14,43 @@ struct detail::PostponedCall {
   PostponedCall* next = nullptr;
 };
 
+namespace {
+
+struct Handover {
+  detail::PostponedCall* calls = nullptr;
+  std::atomic<bool> under_way = false;
+
+  void make_calls() {
+    detail::latest_postponed = calls;
+    make_postponed_calls();
+    under_way = false;
+  }
+};
+constinit thread_local Handover handover;
+
+}  // namespace
+
 void postpone(std::function<void()> call) {
   auto* added = new detail::PostponedCall{std::move(call)};
   added->next = detail::latest_postponed.exchange(added);
+}
+
+bool hurry_postponed_calls() {
+  // The driver ends an idle context within this time.
+  constexpr std::chrono::seconds kPatience(2);
+  if (handover.under_way.exchange(true)) return false;
+  handover.calls = detail::latest_postponed.exchange(nullptr);
+  const std::optional<pthread_t> thread = start_quiet_thread<&Handover::make_calls>(handover);
+  if (!thread) {
+    detail::latest_postponed = handover.calls;
+    handover.under_way = false;
+    return false;
+  }
+  pthread_detach(*thread);
+  const auto is_done = [] { return !handover.under_way; };
+  if (wait_until(deadline_in(kPatience), is_done)) return true;
+  postpone([is_done] { wait_until(kNoDeadline, is_done); });
+  return false;
 }
 
 void detail::make_postponed_calls() {

@@ -104,7 +104,6 @@ CUresult primary_ctx_reset(Next<driver::cuDevicePrimaryCtxReset_v2> next, CUdevi
 
 CUresult primary_ctx_retain(Next<driver::cuDevicePrimaryCtxRetain> next, CUcontext* context,
                             CUdevice device) {
-  note_use_of_primary(device);
   Primary* primary = primary_of(device);
   const CUresult result =
       obtain_context(device, primary != nullptr && primary->retains == 0, next, context, device);

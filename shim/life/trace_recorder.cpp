@@ -99,7 +99,11 @@ void detail::record(const PoolIdentity& pool, TraceEvent event) {
 void trace_loss_of_live_blocks(const PoolIdentity& identity, const Pool& pool) noexcept {
   if (!detail::tracing) return;
   try {
-    pool.snapshot().for_each_live_block([&](const Block& block) { trace_free(identity, block.serial, 0); });
+    const PoolState state = pool.snapshot();
+    for (BlockId id = 0; id < state.arena.blocks().capacity(); ++id) {
+      const Block& block = state.arena.blocks()[id];
+      if (block.state == BlockState::live) trace_free(identity, block.serial, 0);
+    }
   } catch (const std::bad_alloc&) {
     return;  // The blocks stay live in the trace.
   }

@@ -43,11 +43,14 @@ inline PoolIdentity identity_for(const Context& context, MemoryKind kind, unsign
 // take it for part of a segment.
 inline constexpr Address kNowhere = 1;
 
-// The pool that has `address` in one of its segments, once its context is not about to die.
+// The pool that has `address` in one of its segments, once its context is not about to die. A thread that
+// holds a lock does not wait for that, since the context's end may be waiting for the thread.
 inline CudaPool* pool_holding(Address address) {
   const auto owner = [address] { return static_cast<CudaPool*>(address_map.owner_of(address)); };
   CudaPool* pool = owner();
-  return pool != nullptr && pool->context().wait_out_closing() ? owner() : pool;
+  if (pool == nullptr || !pool->context().is_closing() || HeldLocks::any_on_this_thread()) return pool;
+  pool->context().wait_out_closing();
+  return owner();
 }
 
 }  // namespace cupool

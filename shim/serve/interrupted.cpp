@@ -34,14 +34,23 @@ class Lifetime {
   unsigned life_ = 0;
 };
 
-// Null for an address that cupool has no record of.
-CUcontext owner_of_block(Address address) {
-  if (auto* pool = static_cast<CudaPool*>(address_map.owner_of(address))) return pool->context().handle();
-  // Looking for a direct block would take a lock, so any block that the driver knows may be one.
+// Seldom is it the pool's own lock that the interrupted call holds.
+bool can_be_locked(CudaPool& pool) {
+  // Another thread leaves the lock within this time, even if it has to wait for a core.
+  constexpr std::chrono::milliseconds kPatience(100);
+  return pool.pool().responsive(kPatience);
+}
+
+// The pool that has the block on record. For a direct block, that may be any pool that is locked.
+CudaPool* pool_of_block(Address address) {
+  if (CudaPool* pool = pool_holding(address); pool != nullptr || !DriverSource::any_direct_blocks())
+    return pool;
   CUcontext owner = nullptr;
-  if (DriverSource::any_direct_blocks())
-    driver::cuPointerGetAttribute(static_cast<void*>(&owner), CU_POINTER_ATTRIBUTE_CONTEXT, address);
-  return owner;
+  driver::cuPointerGetAttribute(static_cast<void*>(&owner), CU_POINTER_ATTRIBUTE_CONTEXT, address);
+  return find_pool([&](CudaPool& pool) {
+    return owner != nullptr && pool.context().handle() == owner &&
+           (!can_be_locked(pool) || pool.pool().describe(address).has_value());
+  });
 }
 
 // A synchronization would break another thread's graph capture.
@@ -59,13 +68,6 @@ void postpone_while_alive(CUcontext context, std::function<void()> call) {
   });
 }
 
-// Seldom is it the pool's own lock that the interrupted call holds.
-bool can_be_locked(CudaPool& pool) {
-  // Another thread leaves the lock within this time, even if it has to wait for a core.
-  constexpr std::chrono::milliseconds kPatience(100);
-  return pool.pool().responsive(kPatience);
-}
-
 // Gives a device block back with its segment, if it has one to itself. No clear of that can be under way.
 bool release_at_once(CudaPool& pool, Address address) {
   if (pool.traits().host_visible || pool.context().is_closing() || !can_be_locked(pool)) return false;
@@ -80,6 +82,7 @@ bool release_at_once(CudaPool& pool, Address address) {
   pool.source().forget(segment);
   pool.source().free_to_driver(segment);
   pool.pool().budget().refund(segment.size);
+  pool.pool().count(&Counters::driver_frees);
   pool.cache().broker().note_return();
   postpone([&pool, serial = claim.serial] { trace_free(pool.identity(), serial, 0); });
   return true;
@@ -89,14 +92,12 @@ bool release_at_once(CudaPool& pool, Address address) {
 
 // A stream may be gone by the time of the free, so a free on a stream becomes an ordinary one.
 bool free_inside_a_lock(Symbol symbol, Address address) {
-  CUcontext owner = owner_of_block(address);
-  if (owner == nullptr) return false;
+  CudaPool* pool = pool_of_block(address);
+  if (pool == nullptr) return false;
+  CUcontext owner = pool->context().handle();
   const bool pinned = symbol == Symbol::cuMemFreeHost;
   if (pinned || symbol == Symbol::cuMemFree_v2) wait_for(owner);
-  const auto releases = [&](CudaPool& pool) {
-    return pool.context().handle() == owner && release_at_once(pool, address);
-  };
-  if (symbol == Symbol::cuMemFree_v2 && find_pool(releases) != nullptr) return true;
+  if (symbol == Symbol::cuMemFree_v2 && release_at_once(*pool, address)) return true;
   postpone_while_alive(owner, [=] {
     const CurrentContext current(owner);
     const RelaxedCapture relaxed;
@@ -129,28 +130,20 @@ void postpone_end_of_primary(CUdevice device, bool is_reset, std::function<void(
   Primary* primary = primary_of(device);
   if (primary == nullptr || !(is_reset || primary->retains == 1)) return postpone(std::move(hook));
   wait_for(primary->handle);
-  postpone([primary, is_reset, hook = std::move(hook)] {
-    // A release still has to be counted. After the retain it is not the last.
-    if (primary->end_is_postponed.exchange(false) || !is_reset) hook();
-  });
-  primary->end_is_postponed = true;
+  postpone(std::move(hook));
+  postpone([primary] { --primary->postponed_ends; });
+  ++primary->postponed_ends;
 }
 
-void note_use_of_primary(CUdevice device) {
-  Primary* primary = primary_of(device);
-  if (primary == nullptr || !primary->end_is_postponed.exchange(false)) return;
-  for_each_pool([&](CudaPool& pool) {
-    if (pool.context().handle() != primary->handle || pool.identity().staging || !can_be_locked(pool)) return;
-    const Symbol free = pool.traits().on_host ? Symbol::cuMemFreeHost : Symbol::cuMemFree_v2;
-    pool.pool().snapshot().for_each_live_block(
-        [&](const Block& block) { free_inside_a_lock(free, block.address); });
-  });
+bool finish_end_of_primary(CUdevice device) {
+  const Primary* primary = primary_of(device);
+  return primary == nullptr || primary->postponed_ends == 0 || hurry_postponed_calls();
 }
 
-void note_use_of_current_context() {
+bool finish_end_of_current_context() {
   CUdevice device = 0;
   const Primary* primary = driver::cuCtxGetDevice(&device) == CUDA_SUCCESS ? primary_of(device) : nullptr;
-  if (primary != nullptr && primary->handle == current_handle()) note_use_of_primary(device);
+  return primary == nullptr || primary->handle != current_handle() || finish_end_of_primary(device);
 }
 
 bool every_pool_can_be_locked() {

@@ -18,7 +18,8 @@ namespace cupool {
 enum class Detour : std::uint8_t {
   to_the_driver,
   none,  // The hook has to run, because the driver's answer would be wrong or cupool has to count the call.
-  export_of_block,       // The same, but the hook needs a pool's lock.
+  export_of_block,  // The same, but the hook needs a pool's lock.
+  retain_of_primary,
   after_emptying_pools,  // The default pools may hold old bytes, and clearing them would take a lock.
   // The rest are postponed.
   free,
@@ -36,8 +37,9 @@ constexpr Detour detour_for(Symbol symbol) {
     case Symbol::cuCtxCreate_v3:
     case Symbol::cuCtxCreate_v4:
     case Symbol::cuGreenCtxCreate:
-    case Symbol::cuDevicePrimaryCtxRetain:
       return Detour::none;
+    case Symbol::cuDevicePrimaryCtxRetain:
+      return Detour::retain_of_primary;
     case Symbol::cuIpcGetMemHandle:
     case Symbol::cuMemGetHandleForAddressRange:
       return Detour::export_of_block;
@@ -88,10 +90,10 @@ void postpone_end(CUstream stream, std::function<void()> hook);
 void postpone_end(CUcontext context, std::function<void()> hook);
 void postpone_end(CUgreenCtx green, std::function<void()> hook);
 void postpone_end_of_primary(CUdevice device, bool is_reset, std::function<void()> hook);
-// The program goes on to use a primary context. If the end of that is postponed, it would destroy what the
-// program makes now. So it is called off, and the blocks from before it are freed instead.
-void note_use_of_primary(CUdevice device);
-void note_use_of_current_context();
+// Call before a primary context is used. If its end is postponed, that would destroy what the handler makes
+// now, so it is made first. False if it cannot be.
+bool finish_end_of_primary(CUdevice device);
+bool finish_end_of_current_context();
 
 void empty_default_pools_without_locks();
 bool every_pool_can_be_locked();
@@ -103,8 +105,10 @@ template <Detour kDetour, typename Function, typename Hook, typename... Args>
     return hook();
   } else if constexpr (kDetour == Detour::export_of_block) {
     return every_pool_can_be_locked() ? hook() : CUDA_ERROR_NOT_PERMITTED;
+  } else if constexpr (kDetour == Detour::retain_of_primary) {
+    return finish_end_of_primary(std::get<1>(std::tuple(args...))) ? hook() : CUDA_ERROR_NOT_PERMITTED;
   } else if constexpr (kDetour == Detour::to_the_driver || kDetour == Detour::after_emptying_pools) {
-    note_use_of_current_context();
+    if (!finish_end_of_current_context()) return CUDA_ERROR_NOT_PERMITTED;
     if (kDetour == Detour::after_emptying_pools) empty_default_pools_without_locks();
     return next(args...);
   } else {

@@ -16,7 +16,7 @@ namespace cupool {
 Context::Use::Use(Context& context, bool wait_out_closing) : context_(context) {
   ++uses_on_this_thread;
   for (++context.users_; context.closing_.load() != 0; ++context.users_) {
-    if (!wait_out_closing || context.closer_ == pthread_self()) return;
+    if (!wait_out_closing) return;
     --context.users_;
     context.wait_out_closing();
   }
@@ -48,7 +48,6 @@ void Context::begin_closing() {
   HeldLocks::add(1);
   ++closing_;
   closers_.lock();
-  closer_ = pthread_self();
   // A signal handler may have interrupted a use of this thread's, which then never ends. Others end in this
   // time.
   constexpr std::chrono::milliseconds kLongestUse(200);
@@ -69,14 +68,13 @@ void Context::end_closing(bool died) {
     });
     handle_ = nullptr;
   }
-  closer_ = pthread_t();
   closers_.unlock();
   --closing_;
   HeldLocks::add(-1);
 }
 
 bool Context::wait_for_closers() const {
-  return closer_ != pthread_self() && wait_until(kNoDeadline, [this] { return !is_closing(); });
+  return wait_until(kNoDeadline, [this] { return !is_closing(); });
 }
 
 const void* Context::pinned_zeros() {

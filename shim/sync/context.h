@@ -57,8 +57,7 @@ class Context {
   // These two bracket a call that may destroy the context.
   void begin_closing();
   void end_closing(bool died);
-  // Says whether it had to wait, in which case the context may be gone. The closing thread itself, in a
-  // callback from the driver, does not wait.
+  // Says whether it had to wait, in which case the context may be gone.
   bool wait_out_closing() const {
     return closing_.load(std::memory_order_acquire) != 0 && wait_for_closers();
   }
@@ -114,8 +113,7 @@ class Context {
   std::atomic<unsigned long long> driver_id_ = 0;
   std::atomic<const char*> wait_reason_ = nullptr;
   Mutex closers_;  // Held between begin_closing() and end_closing(), which go through contexts in one order.
-  std::atomic<pthread_t> closer_{};  // The thread that holds it.
-  Mutex mutex_;                      // For peers_.
+  Mutex mutex_;    // For peers_.
   std::vector<Context*> peers_;
   Mutex making_zeros_;
   std::atomic<void*> zeros_ = nullptr;

@@ -13,7 +13,7 @@ struct Primary {
   Mutex releases;  // Keeps a release that is not the last from reaching the driver after the last.
   std::atomic<int> retains = 0;  // Not yet released.
   std::atomic<CUcontext> handle = nullptr;
-  std::atomic<bool> end_is_postponed = false;  // See interrupted.h.
+  std::atomic<int> postponed_ends = 0;  // See interrupted.h.
 };
 
 // Null for a number that is no device's.

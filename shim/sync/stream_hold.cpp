@@ -34,8 +34,8 @@ constinit thread_local bool holds_a_stream = false;
 
 // The two come from different threads, so their per-thread streams differ.
 bool are_ordered(Destination one, Destination other) {
-  if (one.stream == nullptr || other.stream == nullptr) return true;
   if (one.context != nullptr && other.context != nullptr && one.context != other.context) return false;
+  if (one.stream == nullptr || other.stream == nullptr) return true;
   if (one.stream == other.stream) return one.stream != CU_STREAM_PER_THREAD;
   if (one.stream == CU_STREAM_LEGACY) return !is_non_blocking(other.stream);
   return other.stream == CU_STREAM_LEGACY && !is_non_blocking(one.stream);

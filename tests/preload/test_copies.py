@@ -43,6 +43,12 @@ def test_not_staged(run, name, settings):
 
 
 @unsanitized
+def test_a_free_waits_for_a_staged_copy(run):
+    report = run.scenario("a_free_waits_for_the_whole_of_another_threads_copy", **STAGING)
+    assert report["copies"]["to_host"]["staged_calls"] > 0
+
+
+@unsanitized
 @pytest.mark.parametrize(
     ("name", "settings"),
     [

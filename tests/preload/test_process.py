@@ -146,17 +146,14 @@ def test_what_a_signal_handler_ends_inside_a_lock_does_not_leak(run, function):
         "a_handler_destroys_the_context_that_cupool_works_in",
         "a_handler_gets_zeros_from_the_default_pool",
         "a_handler_gets_the_memory_that_it_frees",
-        "what_a_handler_makes_after_its_reset_lasts",
+        "a_handler_gets_its_own_blocks_back",
+        "what_a_handler_makes_after_a_reset_lasts",
+        "a_handler_gets_nothing_that_its_reset_is_yet_to_destroy",
         "a_callback_exports_a_block_of_the_context_that_ends",
     ],
 )
 def test_a_call_that_interrupts_another(run, name):
     run.scenario(name, INTERRUPTED="cuEventRecord")
-
-
-@unsanitized
-def test_a_retain_after_a_postponed_reset_keeps_the_context(run):
-    run.scenario("what_a_handler_makes_after_its_reset_lasts", RETAINS="1")
 
 
 @unsanitized

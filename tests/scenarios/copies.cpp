@@ -123,6 +123,26 @@ SCENARIO(a_misaligned_ring_waits_for_no_other_stream) {
   EXPECT_EQ(sim_calls("pageable copy"), 12);
 }
 
+// The driver's copy is one operation, so a free that comes once it has begun waits for all of it.
+SCENARIO(a_free_waits_for_the_whole_of_another_threads_copy) {
+  CUstream stream = create_stream();
+  // The first two are left to the driver, and the others are the pool's.
+  for (const std::size_t bytes : {130 * kMiB, 132 * kMiB, 64 * kMiB, 66 * kMiB}) {
+    const CUdeviceptr block = allocate(bytes);
+    OK(cuMemsetD8(block, 7, bytes));
+    OK(cuCtxSynchronize());
+    std::vector<char> download(bytes);
+    std::thread freeing = in_thread([&] {
+      while (*static_cast<volatile char*>(download.data()) != 7) sched_yield();
+      OK(bytes % (4 * kMiB) == 0 ? cuMemFree(block) : cuMemFreeAsync(block, stream));
+      OK(cuStreamSynchronize(stream));
+    });
+    OK(cuMemcpyDtoHAsync(download.data(), block, bytes, stream));
+    freeing.join();
+    EXPECT_EQ(std::ranges::count(download, 7), bytes);
+  }
+}
+
 SCENARIO(pinning_leaves_the_callers_affinity_alone) {
   in_thread([] {
     const cpu_set_t one_core = stay_on_this_core();

@@ -203,26 +203,58 @@ SCENARIO(a_handler_gets_the_memory_that_it_frees) {
   EXPECT_EQ(stats_of().allocated_bytes, 0);
 }
 
-SCENARIO(what_a_handler_makes_after_its_reset_lasts) {
+SCENARIO(a_handler_gets_its_own_blocks_back) {
+  allocate(256 * kMiB);
+  run_inside_a_lock(
+      [](int) {
+        for (int round = 0; round < 8; ++round) OK(cuMemFree(allocate(kGiB)));
+      },
+      create_stream());
+}
+
+SCENARIO(what_a_handler_makes_after_a_reset_lasts) {
   static CUdeviceptr block = 0;
   static CUstream stream = nullptr;
+  static CUcontext interrupted = use_primary_context(0);
+  use_primary_context(1);
+  static const CUdeviceptr freed = allocate(4 * kMiB);
   for (const Memory kind : {Memory::device, Memory::pinned, Memory::managed}) allocate(kKiB, kind);
-  allocate(kGiB);
-  cache(8 * kMiB);
-  interrupt("cuMemFreeAsync", [](int) {
-    OK(cuDevicePrimaryCtxReset(0));
-    if (std::getenv("RETAINS") != nullptr) use_primary_context();
-    block = allocate(4 * kMiB);
-    stream = create_stream();
-    OK(cuMemsetD8(block, 7, 1));
-  });
-  OK(API(cupool_empty_cache)(nullptr));
+  OK(cuCtxSetCurrent(interrupted));
+  run_inside_a_lock(
+      [](int) {
+        use_primary_context(1);
+        OK(cuMemFreeAsync(freed, nullptr));
+        OK(cuDevicePrimaryCtxReset(1));
+        use_primary_context(1);
+        block = allocate(4 * kMiB);
+        stream = create_stream();
+        OK(cuMemsetD8(block, 7, 1));
+        OK(cuCtxSetCurrent(interrupted));
+      },
+      create_stream());
+  use_primary_context(1);
   char first = 0;
   OK(cuMemcpyDtoHAsync(&first, block, 1, stream));
   OK(cuStreamSynchronize(stream));
   EXPECT_EQ(first, 7);
   for (const Memory kind : {Memory::device, Memory::pinned, Memory::managed})
     EXPECT_EQ(stats_of(kind).allocated_bytes, 0);
+}
+
+SCENARIO(a_handler_gets_nothing_that_its_reset_is_yet_to_destroy) {
+  allocate(kKiB);
+  cache(8 * kMiB);
+  interrupt("cuMemFreeAsync", [](int) {
+    OK(cuDevicePrimaryCtxReset(0));
+    CUdeviceptr block = 0;
+    CUcontext context = nullptr;
+    EXPECT_EQ(cuMemAlloc(&block, kMiB), CUDA_ERROR_NOT_PERMITTED);
+    EXPECT_EQ(cuDevicePrimaryCtxRetain(&context, 0), CUDA_ERROR_NOT_PERMITTED);
+  });
+  OK(API(cupool_empty_cache)(nullptr));
+  EXPECT_EQ(stats_of().allocated_bytes, 0);
+  use_primary_context();
+  OK(cuMemsetD8(allocate(kMiB), 7, 1));
 }
 
 SCENARIO(a_callback_exports_a_block_of_the_context_that_ends) {

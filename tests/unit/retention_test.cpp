@@ -63,6 +63,11 @@ TEST_CASE("a large block is cached only once its size has come before") {
   CHECK(with_limit.counters().misses == 4);
 }
 
+TEST_CASE("under a limit, no large block is left to the driver") {
+  TimedPool fake({.limit = Quota{20 * kGiB, {}}, .config = kIsolating});
+  CHECK_FALSE(fake.allocator.allocate({kGiB}).direct);
+}
+
 TEST_CASE("a large allocation on a nearly full card makes the cache go, and a small one does not") {
   TimedPool fake({.config = kIsolating});
   fake.allocate(66 * kGiB);
