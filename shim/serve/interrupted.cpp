@@ -128,7 +128,7 @@ void postpone_end(CUgreenCtx /*green*/, std::function<void()> hook) { postpone(s
 
 void postpone_end_of_primary(CUdevice device, bool is_reset, std::function<void()> hook) {
   Primary* primary = primary_of(device);
-  if (primary == nullptr || !(is_reset || primary->retains == 1)) return postpone(std::move(hook));
+  if (primary == nullptr || (!is_reset && primary->retains != 1)) return postpone(std::move(hook));
   wait_for(primary->handle);
   postpone(std::move(hook));
   postpone([primary] { --primary->postponed_ends; });
