@@ -45,6 +45,7 @@ CUresult stream_create(Function next, CUstream* stream, unsigned flags, Priority
 }
 
 CUresult stream_destroy(Next<driver::cuStreamDestroy_v2> next, CUstream stream) {
+  if (StreamHold::any()) StreamHold::wait_for_present_holds(destination_of(stream));
   // Asked first, since afterwards the handle may be another capturing stream's.
   const bool capturing = is_capturing(stream);
   forget_stream(stream);

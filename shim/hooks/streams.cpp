@@ -127,7 +127,8 @@ CUresult then_poll(Function next, Args... args) {
   // It must not return between two parts of another thread's copy.
   if constexpr (!(... || std::is_same_v<Args, CUevent>)) {
     if (StreamHold::any())
-      StreamHold::wait_out(destination_of(sizeof...(args) != 0 ? stream_of(next, args...) : nullptr));
+      StreamHold::wait_for_present_holds(
+          destination_of(sizeof...(args) != 0 ? stream_of(next, args...) : nullptr));
   }
   const CUresult result = retry(next, args...);
   if (result == CUDA_SUCCESS) note_synchronization();

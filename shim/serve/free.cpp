@@ -114,7 +114,7 @@ CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_drive
   }
   if (!open.claim) return by_driver(kNowhere);
   // Between two parts of another thread's copy, the context looks idle.
-  if (StreamHold::any()) StreamHold::wait_out({nullptr, open.pool->context().handle()});
+  if (StreamHold::any()) StreamHold::wait_for_present_holds({nullptr, open.pool->context().handle()});
   if (open.claim.direct) return close_free(open, free_direct(open, false, by_driver));
   const CUresult result = finish_synchronous_free(*open.pool, open.claim);
   if (result == CUDA_SUCCESS) open.pool->clearing().start_if_due();
@@ -122,7 +122,7 @@ CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_drive
 }
 
 CUresult free_block_on_stream(Address address, CUstream handle, const DriverFree& by_driver) {
-  if (StreamHold::any()) StreamHold::wait_out(destination_of(handle));
+  if (StreamHold::any()) StreamHold::wait_for_present_holds(destination_of(handle));
   const OpenFree open = open_free(address, MemoryKind::device);
   if (open.pool == nullptr) {
     const CUresult result = counted(Way::stream_ordered, 0, [&] { return by_driver(address); });

@@ -19,6 +19,7 @@ struct StreamHold::Entry {
 
   std::atomic<CUstream> stream = nullptr;  // Null while the entry is free.
   std::atomic<CUcontext> context = nullptr;
+  std::atomic<std::uint64_t> serial = 0;
 };
 
 constinit std::array<StreamHold::Entry, StreamHold::Entry::kMost> StreamHold::Entry::all{};
@@ -28,6 +29,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constinit SpinLock taking;
+constinit std::atomic<std::uint64_t> holds_so_far = 0;
 constinit std::atomic<unsigned> threads_held_up = 0;
 // Its signal handlers cannot wait for it.
 constinit thread_local bool holds_a_stream = false;
@@ -49,10 +51,13 @@ Destination destination_of(CUstream stream) {
   return {stream, context};
 }
 
-bool StreamHold::blocks(Destination destination) {
+bool StreamHold::blocks(Destination destination) { return blocks(destination, UINT64_MAX); }
+
+bool StreamHold::blocks(Destination destination, std::uint64_t latest_serial) {
   return any() && !holds_a_stream && std::ranges::any_of(Entry::all, [&](const Entry& entry) {
            CUstream stream = entry.stream;
-           return stream != nullptr && are_ordered({stream, entry.context}, destination);
+           return stream != nullptr && entry.serial <= latest_serial &&
+                  are_ordered({stream, entry.context}, destination);
          });
 }
 
@@ -60,6 +65,11 @@ void StreamHold::wait_out(Destination destination) {
   ++threads_held_up;
   wait_until(kNoDeadline, [&] { return !blocks(destination); });
   --threads_held_up;
+}
+
+void StreamHold::wait_for_present_holds(Destination destination) {
+  const std::uint64_t latest = holds_so_far;
+  wait_until(kNoDeadline, [&] { return !blocks(destination, latest); });
 }
 
 bool StreamHold::take(Destination held) {
@@ -79,6 +89,7 @@ bool StreamHold::take(Destination held) {
     if (free == Entry::all.end()) return false;
     holds_a_stream = true;
     entry_ = free;
+    entry_->serial = ++holds_so_far;
     entry_->context = held.context;
     entry_->stream = held.stream;
     ++count;

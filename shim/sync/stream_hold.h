@@ -5,6 +5,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 
 #include "shim/interpose/cuda_api.h"
 
@@ -35,9 +36,14 @@ class StreamHold {
   static bool blocks(Destination destination);
   // Waits until it does not.
   static void wait_out(Destination destination);
+  // For a call that must not come between two parts of a copy that has begun, such as a free. Later holds do
+  // not count, so threads whose copies overlap cannot starve it.
+  static void wait_for_present_holds(Destination destination);
 
  private:
   struct Entry;
+  static bool blocks(Destination destination, std::uint64_t latest_serial);
+
   static inline constinit std::atomic<unsigned> count = 0;
 
   Entry* entry_ = nullptr;

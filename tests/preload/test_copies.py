@@ -43,8 +43,9 @@ def test_not_staged(run, name, settings):
 
 
 @unsanitized
-def test_a_free_waits_for_a_staged_copy(run):
-    report = run.scenario("a_free_waits_for_the_whole_of_another_threads_copy", **STAGING)
+@pytest.mark.parametrize("call", ["a_free", "the_end_of_a_stream"])
+def test_a_call_waits_for_a_staged_copy(run, call):
+    report = run.scenario(f"{call}_waits_for_the_whole_of_another_threads_copy", **STAGING)
     assert report["copies"]["to_host"]["staged_calls"] > 0
 
 

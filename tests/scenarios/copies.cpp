@@ -26,6 +26,21 @@ std::thread copy_until_failure() {
   return thread;
 }
 
+// The driver's copy is one operation, so a call that comes once it has begun cannot cut it short.
+void download_beside(CUdeviceptr block, std::size_t bytes, CUstream stream,
+                     const std::function<void()>& call) {
+  OK(cuMemsetD8(block, 7, bytes));
+  OK(cuCtxSynchronize());
+  std::vector<char> download(bytes);
+  std::thread other = in_thread([&] {
+    while (*static_cast<volatile char*>(download.data()) != 7) sched_yield();
+    call();
+  });
+  OK(cuMemcpyDtoHAsync(download.data(), block, bytes, stream));
+  other.join();
+  EXPECT_EQ(std::ranges::count(download, 7), bytes);
+}
+
 }  // namespace
 
 SCENARIO(staging_memory_is_hidden_and_goes_back) {
@@ -123,24 +138,21 @@ SCENARIO(a_misaligned_ring_waits_for_no_other_stream) {
   EXPECT_EQ(sim_calls("pageable copy"), 12);
 }
 
-// The driver's copy is one operation, so a free that comes once it has begun waits for all of it.
 SCENARIO(a_free_waits_for_the_whole_of_another_threads_copy) {
   CUstream stream = create_stream();
   // The first two are left to the driver, and the others are the pool's.
   for (const std::size_t bytes : {130 * kMiB, 132 * kMiB, 64 * kMiB, 66 * kMiB}) {
     const CUdeviceptr block = allocate(bytes);
-    OK(cuMemsetD8(block, 7, bytes));
-    OK(cuCtxSynchronize());
-    std::vector<char> download(bytes);
-    std::thread freeing = in_thread([&] {
-      while (*static_cast<volatile char*>(download.data()) != 7) sched_yield();
+    download_beside(block, bytes, stream, [&] {
       OK(bytes % (4 * kMiB) == 0 ? cuMemFree(block) : cuMemFreeAsync(block, stream));
       OK(cuStreamSynchronize(stream));
     });
-    OK(cuMemcpyDtoHAsync(download.data(), block, bytes, stream));
-    freeing.join();
-    EXPECT_EQ(std::ranges::count(download, 7), bytes);
   }
+}
+
+SCENARIO(the_end_of_a_stream_waits_for_the_whole_of_another_threads_copy) {
+  CUstream stream = create_stream();
+  download_beside(allocate(96 * kMiB), 96 * kMiB, stream, [&] { OK(cuStreamDestroy(stream)); });
 }
 
 SCENARIO(pinning_leaves_the_callers_affinity_alone) {
