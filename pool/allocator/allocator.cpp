@@ -106,7 +106,9 @@ Allocation Allocator::allocate_on_miss(const Request& request) {
     if (const auto hit = take_once_cleared(request, Otherwise::pass_the_bound)) return hit;
   }
   if (must_make_room) cache_.trim(Urgency::quietly, growth);
-  make_way_for(growth.segment, more);
+  // A refusal costs the driver as much as an allocation, so room is made first.
+  if (growth.segment > more && growth.segment <= pool_.budget().limit())
+    cache_.broker().give_back({.bytes = growth.segment - more, .is_shortage = true});
   if (!pool_.budget().take_risk(growth.risk)) growth = plan_growth(request, true);
 
   const std::uint64_t returns_before = Broker::returns_so_far();
@@ -114,20 +116,6 @@ Allocation Allocator::allocate_on_miss(const Request& request) {
   if (lacks_memory(allocation) && growth.segment > growth.block)
     allocation = grow(request, plan_growth(request, true));
   return lacks_memory(allocation) ? run_out(request, allocation, returns_before) : allocation;
-}
-
-void Allocator::make_way_for(Bytes segment, Bytes obtainable) {
-  const Budget& budget = pool_.budget();
-  if (segment > budget.limit()) return;
-  // A refusal costs the driver as much as an allocation, so room is made first.
-  if (segment > obtainable) cache_.broker().give_back({.bytes = segment - obtainable, .is_shortage = true});
-  if (segment < kCostlyToClear || budget.cached() == 0 || budget.has_cache_limit()) return;
-  // The driver clears freed memory in the background, and a large allocation has to wait for that unless this
-  // part of the card is free.
-  constexpr Bytes kPartFree = 5;
-  const Bytes wanted = segment + budget.room() / kPartFree;
-  if (const Bytes lacking = beyond(wanted, source_.available(segment)); lacking != 0)
-    cache_.give_back({.bytes = lacking, .preallocated_too = false, .is_shortage = true});
 }
 
 Address Allocator::allocate_if_there_is_room(const Request& request, bool may_grow) {

@@ -45,7 +45,6 @@ class Allocator {
   Allocation take_once_oldest_frees_finish(const Request& request);
   Allocation take_once_cleared(const Request& request, Otherwise otherwise);
   Growth plan_growth(const Request& request, bool exact);
-  void make_way_for(Bytes segment, Bytes obtainable);
   Allocation run_out(const Request& request, Allocation refusal, std::uint64_t returns_before);
   Allocation grow(const Request& request, const Growth& growth);
   Bytes obtainable(Bytes wanted);

@@ -68,16 +68,6 @@ TEST_CASE("under a limit, no large block is left to the driver") {
   CHECK_FALSE(fake.allocator.allocate({kGiB}).direct);
 }
 
-TEST_CASE("a large allocation on a nearly full card makes the cache go, and a small one does not") {
-  TimedPool fake({.config = kIsolating});
-  fake.allocate(66 * kGiB);
-  fake.together(40, 100 * kMiB);
-  fake.allocate(50 * kMiB);
-  CHECK(fake.totals().cached == 4000 * kMiB);
-  fake.allocate(kGiB);
-  CHECK(fake.totals().cached == 0);
-}
-
 TEST_CASE("a very large block goes back in its own free, unless the user has set a cache limit") {
   TimedPool by_default({.largest_cached = 2 * kGiB});
   by_default.together(1, 2 * kGiB + 1);
