@@ -60,7 +60,7 @@ void Clearing::start_batch(const Batch& wanted) {
 Bytes Clearing::clear_run(Range run, bool beside_kernels) {
   Cleared cleared = Cleared::queued;
   if (!beside_kernels) {
-    cleared = eraser_.clear(run, context_.clear_pause().work_finished() == Submission::generation());
+    cleared = eraser_.clear(run);
   } else if (eraser_.queue().stream.queue_zeros_beside_kernels(run) != CUDA_SUCCESS) {
     cleared = Cleared::not_at_all;
   }

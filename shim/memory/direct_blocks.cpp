@@ -166,7 +166,7 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
   // The driver's free waits for the clear.
   if (const OwnWork work(pool.context()); work) {
     const std::scoped_lock lock(pool.eraser().queue().mutex);
-    pool.eraser().clear(block, true);
+    pool.eraser().clear(block);
   }
   return CUDA_SUCCESS;
 }

@@ -11,24 +11,20 @@ namespace cupool {
 
 using namespace std::chrono_literals;
 
-Cleared Eraser::clear(Range range, bool gpu_is_idle) {
+Cleared Eraser::clear(Range range) {
   if (kind_ == MemoryKind::device) return queue_clear(range);
-  return kind_ == MemoryKind::pinned ? clear_pinned(range, gpu_is_idle) : clear_managed(range);
+  return kind_ == MemoryKind::pinned ? clear_pinned(range) : clear_managed(range);
 }
 
 Cleared Eraser::queue_clear(Range range) {
   return queue_.stream.queue_zeros(range) == CUDA_SUCCESS ? Cleared::queued : Cleared::not_at_all;
 }
 
-Cleared Eraser::clear_pinned(Range range, bool gpu_is_idle) {
-  // The device writes five times as fast as one core. From this size, that makes up for the call and the
-  // wait.
-  constexpr Bytes kSmallestForIdleDevice = 256 * kKiB;
-  // Only this much is worth the risk of waiting behind a kernel.
-  constexpr Bytes kSmallestForBusyDevice = 4 * kMiB;
+Cleared Eraser::clear_pinned(Range range) {
+  // The device writes five times as fast as one core, but only this much is worth the wait for it.
+  constexpr Bytes kSmallestForDevice = 4 * kMiB;
   if (!restore_pinned_pages(range)) return Cleared::not_at_all;
-  const Bytes smallest = gpu_is_idle ? kSmallestForIdleDevice : kSmallestForBusyDevice;
-  if (range.size >= smallest && !context_.clear_pause().is_on()) return queue_clear(range);
+  if (range.size >= kSmallestForDevice && !context_.clear_pause().is_on()) return queue_clear(range);
   std::memset(as_pointer(range.base), 0, range.size);
   return Cleared::at_once;
 }

@@ -17,9 +17,8 @@ class Eraser {
   Eraser(Context& context, MemoryKind kind, ClearQueue& queue)
       : context_(context), kind_(kind), queue_(queue), fill_stream_(context) {}
 
-  // Makes a range that no one uses as good as new. The context must be current. `gpu_is_idle` says
-  // that no kernel can be in the way.
-  Cleared clear(Range range, bool gpu_is_idle);
+  // Makes a range that no one uses as good as new. The context must be current.
+  Cleared clear(Range range);
   // For a block that is being handed out. `stream` is null if it must be ready when the call returns.
   CUresult fill(Range block, unsigned char value, CUstream stream);
   // About what it costs to get a block of this size from the driver instead.
@@ -30,7 +29,7 @@ class Eraser {
 
  private:
   Cleared queue_clear(Range range);
-  Cleared clear_pinned(Range range, bool gpu_is_idle);
+  Cleared clear_pinned(Range range);
   Cleared clear_managed(Range range);
 
   Context& context_;

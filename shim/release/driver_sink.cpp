@@ -59,24 +59,20 @@ void DriverSink::collect_queued(Run& run) {
   run.returned += returned;
 }
 
+// With the real free that ends it, a run then takes about 3 ms.
 bool DriverSink::has_time_left(const Run& run) {
-  // With the step or the real free that ends it, a run then takes about 3 ms.
-  constexpr auto kTimeForQueuedFrees = 2700us;
   constexpr auto kTimeForRealFrees = 1500us;
-  const Nanoseconds length = in_nanoseconds(run.queues ? kTimeForQueuedFrees : kTimeForRealFrees);
-  return run.urgency == Urgency::now || monotonic_now() < run.began_at + length;
+  return run.urgency == Urgency::now || monotonic_now() < run.began_at + in_nanoseconds(kTimeForRealFrees);
 }
 
-// The driver does the work of a queued free at the synchronization, so only that shows the time taken.
-bool DriverSink::may_queue_more(Run& run) {
-  // Either takes the driver about 0.3 ms.
-  constexpr unsigned kSegmentsPerStep = 4;
-  constexpr Bytes kBytesPerStep = 512 * kMiB;
-  if (run.urgency == Urgency::now) return true;
-  if (++run.segments_queued % kSegmentsPerStep != 0 && queued_.bytes() < kBytesPerStep) return true;
-  // Behind a fence nothing is done yet, so queueing more costs no time either.
-  if (!context_.barrier().has_fenced()) collect_queued(run);
-  return has_time_left(run);
+// The driver does the work of queued frees only at the synchronization, so a clock cannot end their run.
+bool DriverSink::may_queue_more(Run& run, Bytes queued) {
+  // A smaller segment takes the driver as long as one of this size.
+  constexpr Bytes kCheapestSegment = 128 * kMiB;
+  // That is 32 small segments, and takes the driver about 2.5 ms.
+  constexpr Bytes kWorkOfARun = 4 * kGiB;
+  run.work_queued += std::max(queued, kCheapestSegment);
+  return run.urgency == Urgency::now || run.work_queued < kWorkOfARun;
 }
 
 Released DriverSink::release(Range range) {
@@ -85,7 +81,8 @@ Released DriverSink::release(Range range) {
   // A clear that was chosen while the segment was in the pool has to be queued first.
   clears_.mutex.lock();
   clears_.mutex.unlock();
-  if (run.queues && queued_.add(range)) return may_queue_more(run) ? Released::go_on : Released::stop;
+  if (run.queues && queued_.add(range))
+    return may_queue_more(run, range.size) ? Released::go_on : Released::stop;
   if (run.queues && !real_.allow(run.urgency) && keep_for_later(range)) return Released::stop;
   run.returned += range.size;
   if (source_.free_to_driver(range) != CUDA_SUCCESS) {

@@ -8,7 +8,6 @@ from conftest import unsanitized
     "name",
     [
         "a_direct_blocks_free_on_a_stream_waits_for_no_kernel",
-        "the_idle_gpu_clears_a_pinned_block_of_a_mebibyte",
         "an_exported_direct_block_is_cleared_only_for_its_next_owners",
         "an_importer_keeps_a_small_block_whatever_fits_there",
         "an_importer_keeps_a_small_block_that_the_driver_would_not_reuse",

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstring>
 
 #include "tests/scenarios/scenario.h"
 
@@ -306,17 +305,6 @@ SCENARIO(a_batch_spares_the_block_of_a_child_forked_meanwhile) {
   int status = -1;
   waitpid(child, &status, 0);
   OK(status);
-}
-
-SCENARIO(the_idle_gpu_clears_a_pinned_block_of_a_mebibyte) {
-  allocate(kKiB, Memory::pinned);
-  for (int round = 0; round < 20; ++round) {
-    const CUdeviceptr block = allocate(kMiB, Memory::pinned);
-    EXPECT_EQ(pointer_to(block)[kMiB - 1], 0);
-    std::memset(pointer_to(block), kOld, kMiB);
-    OK(release(block, Memory::pinned));
-  }
-  EXPECT(sim_calls("cuMemsetD8Async") != 0);
 }
 
 SCENARIO(a_capture_begins_while_a_run_of_frees_synchronizes) {
