@@ -27,7 +27,7 @@ inline Nanoseconds idle_before(Nanoseconds now, Interval idle_release, bool crow
 // live bytes.
 inline Bytes footprint_margin(Bytes peak_occupied, Bytes segment_size) {
   // The promise is 1.2 times. Stranded memory cannot go back, so this leaves it a little room.
-  constexpr Bytes kPercentOverPeak = 18;
+  constexpr Bytes kPercentOverPeak = 19;
   return peak_occupied / 100 * kPercentOverPeak + segment_size;
 }
 
