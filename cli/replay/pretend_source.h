@@ -22,11 +22,14 @@ class PretendSource final : public SegmentSource, public SegmentSink {
   }
   Bytes available(Bytes /*wanted*/) override { return left_; }
 
-  bool begin_releases(Urgency /*urgency*/) override { return true; }
+  bool begin_releases(Urgency urgency) override {
+    run_ = WorkOfARun(urgency);
+    return true;
+  }
   Released release(Range range) override {
     forget(range);
     returned_ += range.size;
-    return Released::go_on;
+    return run_.add(range);
   }
   Bytes end_releases() override { return std::exchange(returned_, 0); }
   void forget(Range range) override {
@@ -40,6 +43,7 @@ class PretendSource final : public SegmentSource, public SegmentSink {
 
   Bytes left_;
   Bytes returned_ = 0;
+  WorkOfARun run_{Urgency::now};
   Address next_ = Address{1} << 40;
   std::multimap<Bytes, Address> released_;
 };

@@ -27,7 +27,7 @@ Growth Pool::plan_growth(const Request& request, bool exact) {
     growth.risk = 0;
   }
   growth.over_bound = excess_footprint(totals, state_.statistics.counters.peak_occupied_bytes,
-                                       config_.segment_size, growth) != 0;
+                                       config_.segment_size, config_.isolates, growth) != 0;
   return growth;
 }
 
@@ -57,7 +57,7 @@ std::optional<Allocation> Pool::add_segment(Address base, const Growth& growth, 
 Bytes Pool::excess(NewSegment coming) const {
   return std::max(budget_.excess({.at_risk = coming.risk}),
                   excess_footprint(state_.arena.totals(), state_.statistics.counters.peak_occupied_bytes,
-                                   config_.segment_size, coming));
+                                   config_.segment_size, config_.isolates, coming));
 }
 
 bool Pool::has_idle_segment() const {

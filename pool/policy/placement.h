@@ -43,7 +43,7 @@ class Placement {
     if (size < kPage) return {kPage, kPage, risk.for_block(size)};
     const Bytes largest = std::max(segment_size_, size * kLoosestFit);
     // What the block leaves of an empty segment cannot go back, so it has to fit within the footprint bound.
-    const Bytes margin = footprint_margin(peak_occupied, segment_size_);
+    const Bytes margin = footprint_margin(peak_occupied, segment_size_, isolates_);
     const Bytes may_strand = beyond(margin, totals.stranded());
     return {largest, std::clamp(size + may_strand, segment_size_, largest), risk.for_block(size)};
   }

@@ -25,17 +25,20 @@ inline Nanoseconds idle_before(Nanoseconds now, Interval idle_release, bool crow
 
 // The footprint bound keeps a small program small on a large card. This is what it allows beyond the peak of
 // live bytes.
-inline Bytes footprint_margin(Bytes peak_occupied, Bytes segment_size) {
+inline Bytes footprint_margin(Bytes peak_occupied, Bytes segment_size, bool isolates) {
   // The promise is 1.2 times. Stranded memory cannot go back, so this leaves it a little room.
   constexpr Bytes kPercentOverPeak = 19;
-  return peak_occupied / 100 * kPercentOverPeak + segment_size;
+  // With a segment for each block, a large miss may have to evict more of them than one run of releases
+  // takes.
+  constexpr Bytes kPercentIfIsolated = 15;
+  return peak_occupied / 100 * (isolates ? kPercentIfIsolated : kPercentOverPeak) + segment_size;
 }
 
 // By how much a pool would pass that bound.
 inline Bytes excess_footprint(const ArenaTotals& totals, Bytes peak_occupied, Bytes segment_size,
-                              NewSegment coming) {
+                              bool isolates, NewSegment coming) {
   const Bytes peak = std::max(peak_occupied, totals.occupied + coming.block);
-  const Bytes bound = peak + footprint_margin(peak, segment_size) + totals.preallocated;
+  const Bytes bound = peak + footprint_margin(peak, segment_size, isolates) + totals.preallocated;
   return beyond(totals.reserved + coming.segment, bound);
 }
 

@@ -65,24 +65,13 @@ bool DriverSink::has_time_left(const Run& run) {
   return run.urgency == Urgency::now || monotonic_now() < run.began_at + in_nanoseconds(kTimeForRealFrees);
 }
 
-// The driver does the work of queued frees only at the synchronization, so a clock cannot end their run.
-bool DriverSink::may_queue_more(Run& run, Bytes queued) {
-  // A smaller segment takes the driver as long as one of this size.
-  constexpr Bytes kCheapestSegment = 128 * kMiB;
-  // That is 32 small segments, and takes the driver about 2.5 ms.
-  constexpr Bytes kWorkOfARun = 4 * kGiB;
-  run.work_queued += std::max(queued, kCheapestSegment);
-  return run.urgency == Urgency::now || run.work_queued < kWorkOfARun;
-}
-
 Released DriverSink::release(Range range) {
   Run& run = *run_;
   source_.forget(range);
   // A clear that was chosen while the segment was in the pool has to be queued first.
   clears_.mutex.lock();
   clears_.mutex.unlock();
-  if (run.queues && queued_.add(range))
-    return may_queue_more(run, range.size) ? Released::go_on : Released::stop;
+  if (run.queues && queued_.add(range)) return run.queued_work.add(range);
   if (run.queues && !real_.allow(run.urgency) && keep_for_later(range)) return Released::stop;
   run.returned += range.size;
   if (source_.free_to_driver(range) != CUDA_SUCCESS) {

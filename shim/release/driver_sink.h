@@ -48,14 +48,13 @@ class DriverSink final : public SegmentSink {
     Urgency urgency;
     Nanoseconds began_at = monotonic_now();
     bool queues = false;
-    Bytes work_queued = 0;
+    WorkOfARun queued_work{urgency};
     Bytes returned = 0;
   };
 
   bool take_turn(Urgency urgency);
   bool prepare(Run& run);
   void collect_queued(Run& run);
-  static bool may_queue_more(Run& run, Bytes queued);
   [[nodiscard]] static bool has_time_left(const Run& run);
   bool keep_for_later(Range range);
   void release_refused();

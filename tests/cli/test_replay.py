@@ -52,6 +52,13 @@ def test_recorded_traces_with_shared_segments(run, name):
     assert misses < (0.011 if name == "transformer" else 0.01)
 
 
+@pytest.mark.parametrize("name", TRACES + HELD_OUT_TRACES)
+def test_traces_keep_the_footprint_with_a_larger_allowance(run, name):
+    """More small segments are then cached, and a large miss has more of them to give back."""
+    pool = device_pool(replay(run, read_trace(name), "--capacity", "140G"))
+    assert pool["peak_reserved_bytes"] <= 1.2 * pool["peak_occupied_bytes"] + 32 * MIB
+
+
 @pytest.mark.parametrize("fill", ["zero", "none"])
 @pytest.mark.parametrize("name", HELD_OUT_TRACES)
 def test_held_out_traces_stay_within_both_bounds(run, name, fill):
