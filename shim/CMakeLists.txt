@@ -1,7 +1,7 @@
 add_library(cupool_library SHARED
   api.cpp
   base/activity.cpp base/board.cpp base/control_group.cpp base/cores.cpp base/files.cpp base/host_memory.cpp base/log.cpp
-  base/postponed.cpp base/process.cpp base/worker.cpp
+  base/crew.cpp base/pieces.cpp base/postponed.cpp base/process.cpp base/worker.cpp
   interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loader_entries.S interpose/driver.cpp interpose/export_entries.S
   interpose/exports.cpp interpose/loaded_library.cpp interpose/loader.cpp interpose/next_definition.cpp
   interpose/stand_ins.S interpose/unseen_captures.cpp interpose/variables.cpp
@@ -14,14 +14,15 @@ add_library(cupool_library SHARED
   memory/clearing.cpp memory/cuda_pool.cpp memory/direct_blocks.cpp memory/direct_clearer.cpp memory/eraser.cpp
   memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/managed_hints.cpp memory/managed_reuse.cpp
   memory/page_state.cpp memory/pending_frees.cpp memory/pools.cpp memory/sync_memops.cpp
-  copy/copy_use.cpp copy/crew.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
+  copy/copy_use.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
   copy/transfer.cpp
   life/call_stacks.cpp life/control_server.cpp  life/neighbours.cpp life/releaser.cpp
   life/report_signal.cpp life/reports.cpp life/services.cpp life/trace_recorder.cpp
-  serve/admission.cpp serve/allocate.cpp serve/closing.cpp serve/free.cpp serve/interrupted.cpp serve/retry.cpp
+  serve/admission.cpp serve/allocate.cpp serve/closing.cpp serve/copy.cpp serve/free.cpp
+  serve/interrupted.cpp serve/retry.cpp
   hooks/bounds.cpp hooks/capture.cpp hooks/context.cpp hooks/copies.cpp hooks/memory.cpp hooks/pointers.cpp hooks/resolver.cpp
   hooks/sharing.cpp hooks/streams.cpp hooks/thin.cpp
-  hooks/driver_pools.cpp hooks/managed.cpp hooks/unpooled.cpp)
+  hooks/batches.cpp hooks/driver_pools.cpp hooks/managed.cpp hooks/unpooled.cpp)
 target_include_directories(cupool_library PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
                                          "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(cupool_library PRIVATE cupool_pool cuda_headers spdlog_headers ${CMAKE_DL_LIBS})

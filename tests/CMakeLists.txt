@@ -38,7 +38,8 @@ driver_program(awkward
   awkward/guest.cpp awkward/main.cpp awkward/neighbours.cpp awkward/releases.cpp awkward/sharing.cpp
   awkward/trial.cpp)
 driver_program(answers
-  answers/capacity.cpp answers/copies.cpp answers/main.cpp answers/pages.cpp answers/sharing.cpp answers/zeros.cpp)
+  answers/bulk.cpp answers/capacity.cpp answers/copies.cpp answers/main.cpp
+  answers/pages.cpp answers/sharing.cpp answers/zeros.cpp)
 add_library(deeply_bound MODULE guests/deeply_bound.cpp)
 target_link_libraries(deeply_bound PRIVATE sim cuda_headers)
 set_target_properties(deeply_bound PROPERTIES SKIP_BUILD_RPATH ON)

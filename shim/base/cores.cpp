@@ -47,13 +47,4 @@ unsigned cores_in_quota(const std::string& root) {
   return static_cast<unsigned>(cores);
 }
 
-// The fourth field, as in "3/812", starts with the number of threads that can run.
-unsigned idle_cores(const std::string& root) {
-  static const auto online = static_cast<std::uint64_t>(sysconf(_SC_NPROCESSORS_ONLN));
-  const std::string load = read_small_file(root + "/proc/loadavg");
-  const std::string_view up_to_running = std::string_view(load).substr(0, load.find('/'));
-  const std::uint64_t running = number_in(up_to_running.substr(up_to_running.rfind(' ') + 1)).value_or(1);
-  return static_cast<unsigned>(beyond(online, running));
-}
-
 }  // namespace cupool

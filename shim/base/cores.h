@@ -14,8 +14,6 @@ cpu_set_t cores_of_node(unsigned node, const std::string& root = "");
 
 // How many cores the control group's quota pays for.
 unsigned cores_in_quota(const std::string& root = "");
-// How many of the machine's cores have nothing to run at this moment.
-unsigned idle_cores(const std::string& root = "");
 
 inline unsigned count_of(const cpu_set_t& cores) { return static_cast<unsigned>(CPU_COUNT(&cores)); }
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
+#include <vector>
 
 #include "pool/base/address.h"
 
@@ -37,10 +39,14 @@ struct Copy {
   Side host;
   Side device;
   Extent extent;
+  // If the device's side is in an array, `device` counts bytes from the array's start, as if it were linear.
+  void* array = nullptr;
+  Bytes element_bytes = 1;
 
   // Joins the slices and rows that follow each other without a gap on both sides.
   [[nodiscard]] Copy simplified() const {
     Copy copy = *this;
+    if (array != nullptr) return copy;
     Extent& size = copy.extent;
     if (host.rows == size.height && device.rows == size.height)
       size = {size.width, size.height * size.depth, 1};
@@ -52,7 +58,6 @@ struct Copy {
 // Each chunk is a part of a row, or whole rows of one slice, or whole slices, so one transfer moves it.
 class Chunks {
  public:
-  Chunks() = default;
   Chunks(const Copy& copy, Bytes most_bytes) : copy_(copy) {
     const Extent& whole = copy.extent;
     step_.width = std::min(whole.width, most_bytes);
@@ -89,6 +94,38 @@ class Chunks {
   Copy copy_;
   Extent step_;
   Extent counts_;
+};
+
+inline Bytes bytes_of(std::span<const Copy> copies) {
+  Bytes bytes = 0;
+  for (const Copy& copy : copies) bytes += copy.extent.bytes();
+  return bytes;
+}
+
+// The chunks of several copies, one after the other.
+class ChunkSequence {
+ public:
+  ChunkSequence(std::span<const Copy> copies, Bytes most_bytes) {
+    for (const Copy& copy : copies) {
+      parts_.push_back({count_, Chunks(copy, most_bytes)});
+      count_ += parts_.back().chunks.count();
+    }
+  }
+
+  [[nodiscard]] std::uint64_t count() const { return count_; }
+  [[nodiscard]] Copy at(std::uint64_t number) const {
+    const Part& part = *std::prev(std::ranges::upper_bound(parts_, number, {}, &Part::first));
+    return part.chunks.at(number - part.first);
+  }
+
+ private:
+  struct Part {
+    std::uint64_t first;
+    Chunks chunks;
+  };
+
+  std::vector<Part> parts_;
+  std::uint64_t count_ = 0;
 };
 
 }  // namespace cupool

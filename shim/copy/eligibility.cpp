@@ -83,17 +83,31 @@ bool may_be(const End& end, CUmemorytype type) {
   return end.type == type || end.type == CU_MEMORYTYPE_UNIFIED;
 }
 
-bool starts_in_pageable_memory(const End& end) {
-  return may_be(end, CU_MEMORYTYPE_HOST) && address_map.owner_of(end.side.base) == nullptr &&
-         is_unknown_to_driver(end.side.base);
-}
-
 // Managed memory counts, wherever its pages are.
 bool starts_on_device(const End& end) {
   if (end.type != CU_MEMORYTYPE_UNIFIED) return end.type != CU_MEMORYTYPE_HOST;
   if (const CudaPool* pool = pool_holding(end.side.base)) return !pool->traits().on_host;
   const Place place = place_of(end.side.base).value_or(Place());
   return place.type == CU_MEMORYTYPE_DEVICE || place.managed != 0;
+}
+
+// 0 for a format whose elements are not a number of equal channels.
+Bytes bytes_of_channel(CUarray_format format) {
+  switch (format) {
+    case CU_AD_FORMAT_UNSIGNED_INT8:
+    case CU_AD_FORMAT_SIGNED_INT8:
+      return 1;
+    case CU_AD_FORMAT_UNSIGNED_INT16:
+    case CU_AD_FORMAT_SIGNED_INT16:
+    case CU_AD_FORMAT_HALF:
+      return 2;
+    case CU_AD_FORMAT_UNSIGNED_INT32:
+    case CU_AD_FORMAT_SIGNED_INT32:
+    case CU_AD_FORMAT_FLOAT:
+      return 4;
+    default:
+      return 0;
+  }
 }
 
 bool is_captured(CUstream stream) {
@@ -103,6 +117,41 @@ bool is_captured(CUstream stream) {
 }
 
 }  // namespace
+
+std::optional<ArrayShape> shape_of(CUarray array) {
+  constexpr unsigned kPlainFlags =
+      CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_CUBEMAP | CUDA_ARRAY3D_TEXTURE_GATHER;
+  CUDA_ARRAY3D_DESCRIPTOR shape{};
+  if (array == nullptr || driver::cuArray3DGetDescriptor_v2(&shape, array) != CUDA_SUCCESS ||
+      (shape.Flags & ~kPlainFlags) != 0)
+    return std::nullopt;
+  const Bytes element_bytes = bytes_of_channel(shape.Format) * shape.NumChannels;
+  if (element_bytes == 0) return std::nullopt;
+  return ArrayShape{
+      element_bytes,
+      {shape.Width * element_bytes, std::max<Bytes>(shape.Height, 1), std::max<Bytes>(shape.Depth, 1)}};
+}
+
+End end_in_array(CUarray array, Bytes x, Bytes y, Bytes z, Extent extent) {
+  // A chunk holds a row of this size, so no element is cut in two.
+  constexpr Bytes kWidestRow = 512 * kKiB;
+  const std::optional<ArrayShape> shape = shape_of(array);
+  const auto fits = [](Bytes start, Bytes length, Bytes whole) {
+    return start < whole && length <= whole - start;
+  };
+  if (!shape || !fits(x, extent.width, shape->extent.width) ||
+      !fits(y, extent.height, shape->extent.height) || !fits(z, extent.depth, shape->extent.depth) ||
+      x % shape->element_bytes != 0 || extent.width % shape->element_bytes != 0 || extent.width > kWidestRow)
+    return {CU_MEMORYTYPE_ARRAY, {}};
+  Side side{0, shape->extent.width, shape->extent.height};
+  side.base = side.at(x, y, z);
+  return {CU_MEMORYTYPE_ARRAY, side, 0, array, shape->element_bytes};
+}
+
+bool starts_in_pageable_memory(const End& end) {
+  return may_be(end, CU_MEMORYTYPE_HOST) && address_map.owner_of(end.side.base) == nullptr &&
+         is_unknown_to_driver(end.side.base);
+}
 
 std::optional<PageableCall> pageable_call(const End& to, const End& from, Extent extent) {
   const bool upload = starts_in_pageable_memory(from);
@@ -115,11 +164,13 @@ std::optional<PageableCall> pageable_call(const End& to, const End& from, Extent
 std::optional<Copy> plain_copy(Context& context, const PageableCall& call, CUstream stream) {
   const auto& [direction, host, device, extent] = call;
   CUcontext owner = nullptr;
-  if (!may_be(device, CU_MEMORYTYPE_DEVICE) || !is_pageable(host.reach(extent)) ||
-      !lies_in_one_allocation(context, device.reach(extent)) || is_captured(stream) ||
+  const bool is_plain_on_device =
+      device.array != nullptr ||
+      (may_be(device, CU_MEMORYTYPE_DEVICE) && lies_in_one_allocation(context, device.reach(extent)));
+  if (!is_plain_on_device || !is_pageable(host.reach(extent)) || is_captured(stream) ||
       driver::cuStreamGetCtx(stream, &owner) != CUDA_SUCCESS || owner != context.handle())
     return std::nullopt;
-  return Copy{direction, host.side, device.side, extent}.simplified();
+  return Copy{direction, host.side, device.side, extent, device.array, device.element_bytes}.simplified();
 }
 
 bool overruns_pooled_block(const End& to, const End& from, Extent extent, CUstream stream) {

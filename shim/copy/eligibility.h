@@ -13,6 +13,9 @@ struct End {
   CUmemorytype type = CU_MEMORYTYPE_UNIFIED;
   Side side;
   Bytes offset = 0;  // From the pointer that the call gives to the first byte.
+  // For a box that is known to lie within an array. See Copy.
+  CUarray array = nullptr;
+  Bytes element_bytes = 1;
 
   // The driver wants all of this in the one allocation that the pointer names.
   [[nodiscard]] Range reach(Extent extent) const {
@@ -22,11 +25,22 @@ struct End {
 
 struct PageableCall {
   Direction direction;
-  const End& host;
-  const End& device;
+  End host;
+  End device;
   Extent extent;
 };
 
+struct ArrayShape {
+  Bytes element_bytes = 0;
+  Extent extent;
+};
+// Nothing for an array that is not a plain box of elements, such as a sparse or a compressed one.
+std::optional<ArrayShape> shape_of(CUarray array);
+// The end of a box that starts `x` bytes into a row. Its `array` is null unless the box is whole elements
+// that lie within the array.
+End end_in_array(CUarray array, Bytes x, Bytes y, Bytes z, Extent extent);
+
+bool starts_in_pageable_memory(const End& end);
 // Goes by where each end starts, which is cheap and good enough to count by.
 std::optional<PageableCall> pageable_call(const End& to, const End& from, Extent extent);
 

@@ -8,8 +8,6 @@
 
 #include <cstring>
 
-#include "pool/base/spin_lock.h"
-#include "pool/base/wait.h"
 #include "shim/base/pages.h"
 
 namespace cupool {
@@ -48,64 +46,25 @@ bool can_map_first() {
   return can;
 }
 
-const HostWork::Plan& HostWork::open(const Plan& plan) {
-  plan_ = plan;
-  plan_.first_offset = round_up(next_offset_, plan.chunk_bytes);
-  next_offset_ = plan_.slot_of(plan.chunks.count()) - plan.ring;
-  finished_pieces_ = 0;
-  failed_ = false;
-  for (Count& count : moved_) count.pieces = 0;
-  return plan_;
-}
-
-bool HostWork::take_finished(std::uint64_t chunk) {
-  std::atomic<std::uint64_t>& pieces = moved_.at(chunk % kWindow).pieces;
-  if (pieces.load() != plan_.pieces_per_chunk() || failed()) return false;
-  finished_pieces_ += pieces.exchange(0);
-  return true;
-}
-
-void HostWork::close(Nanoseconds deadline) {
-  allowed_ = 0;
-  const std::uint64_t taken = ticket_.exchange((ticket_.load() | kPieceMask) + 1) & kPieceMask;
-  const auto moved = [this] {
-    std::uint64_t pieces = finished_pieces_;
-    for (const Count& count : moved_) pieces += count.pieces.load();
-    return pieces;
-  };
-  wait_until(deadline, [&] { return moved() == taken; });
-}
-
-bool HostWork::move_a_piece() {
-  std::uint64_t ticket = ticket_.load();
-  do {
-    if ((ticket & kPieceMask) >= allowed_.load()) return false;
-  } while (!ticket_.compare_exchange_weak(ticket, ticket + 1));
-  const std::uint64_t chunk = (ticket & kPieceMask) / plan_.pieces_per_chunk();
-  if (!move(chunk, (ticket & kPieceMask) % plan_.pieces_per_chunk())) failed_ = true;
-  ++moved_.at(chunk % kWindow).pieces;
-  return true;
-}
-
 // In the ring, a chunk's rows lie end to end, and a piece is a run of those bytes.
 bool HostWork::move(std::uint64_t chunk, std::uint64_t piece) const {
-  const Copy copy = plan_.chunks.at(chunk);
+  const Copy copy = chunks.at(chunk);
   const Extent& extent = copy.extent;
   const bool to_host = copy.direction == Direction::to_host;
   const auto on_host = [&](Bytes at) {
     const Bytes row = at / extent.width;
     return copy.host.at(at % extent.width, row % extent.height, row / extent.height);
   };
-  const Bytes begin = piece * plan_.piece_bytes;
-  const Bytes end = std::min(begin + plan_.piece_bytes, extent.bytes());
+  const Bytes begin = piece * piece_bytes;
+  const Bytes end = std::min(begin + piece_bytes, extent.bytes());
   if (begin >= end) return true;
-  if (plan_.maps_each_piece && !map_pages({on_host(begin), on_host(end - 1) + 1 - on_host(begin)}, to_host))
+  if (maps_each_piece && !map_pages({on_host(begin), on_host(end - 1) + 1 - on_host(begin)}, to_host))
     return false;
 
   for (Bytes at = begin, bytes = 0; at < end; at += bytes) {
     bytes = std::min(end - at, extent.width - at % extent.width);
     char* const own = static_cast<char*>(as_pointer(on_host(at)));
-    char* const staged = static_cast<char*>(as_pointer(plan_.slot_of(chunk) + at));
+    char* const staged = static_cast<char*>(as_pointer(slot_of(chunk) + at));
     char* const to = to_host ? own : staged;
     const char* const from = to_host ? staged : own;
     if (bytes >= kShortestPastCache) {

@@ -25,6 +25,12 @@ using namespace std::chrono_literals;
 constexpr Bytes kBytesThatPayForStart = 64 * kMiB;
 // The driver takes a smaller upload into a buffer of its own, and may return without waiting.
 constexpr Bytes kSmallestCopyThatWaits = 4 * kMiB;
+// The driver returns early from a smaller batch, while the program would have to wait for its staging.
+constexpr Bytes kSmallestStagedBatch = 32 * kMiB;
+// A smaller copy in a batch wastes most of its slot in the ring, and as an upload it may wait behind kernels.
+constexpr Bytes kSmallestInBatch = 128 * kKiB;
+// The driver takes about as long over this much as a thread may have to wait for its core.
+constexpr Bytes kSmallestWorthBusyCores = 32 * kMiB;
 // Narrower rows spend their time on the gaps between them.
 constexpr Bytes kNarrowestRow = 64;
 
@@ -38,10 +44,9 @@ constinit std::atomic<bool> stopped = false;
 // Copies race against those of their own direction, shape, state of the pages and size.
 class Races {
  public:
-  static std::size_t class_of(const Copy& copy, bool fresh_pages) {
-    const auto size =
-        std::min<std::size_t>(std::bit_width(copy.extent.bytes() / kSmallestStagedCopy / 2), kSizes - 1);
-    return size << 3 | static_cast<std::size_t>(copy.direction) << 2 | (copy.extent.flat() ? 0U : 2U) |
+  static std::size_t class_of(Direction direction, Bytes bytes, bool is_flat, bool fresh_pages) {
+    const auto size = std::min<std::size_t>(std::bit_width(bytes / kSmallestStagedCopy / 2), kSizes - 1);
+    return size << 3 | static_cast<std::size_t>(direction) << 2 | (is_flat ? 0U : 2U) |
            (fresh_pages ? 1U : 0U);
   }
   Race::Choice choose(std::size_t which, Bytes bytes, bool fresh_pages) {
@@ -119,22 +124,27 @@ unsigned helpers_for(Bytes bytes, bool fresh_pages) {
 // A copy that may be staged, and the means to do it.
 struct Candidate {
   Context& context;
-  Copy copy;
-  CopyOrder order;
+  const CopyCall& call;
+  std::span<const Copy> copies;  // They all go one way. The largest is the first.
+  Bytes bytes = 0;
   PoolIdentity ring_pool;
   Crew& crew;
-  unsigned helpers = 0;
+  Crew::Need need;
   bool fresh_pages = false;
 };
 
 // Call while the copy is still under way, so that the report at exit has all three figures or none.
-Nanoseconds count_as_staged(const Copy& copy, Nanoseconds time) {
-  Counts& counts = counts_by_direction.at(static_cast<std::size_t>(copy.direction));
-  ++counts.staged_calls;
-  counts.staged_bytes += copy.extent.bytes();
+void count_as_staged(const Candidate& candidate, Nanoseconds time) {
+  Counts& counts = counts_by_direction.at(static_cast<std::size_t>(candidate.copies.front().direction));
+  counts.staged_calls += candidate.copies.size();
+  counts.staged_bytes += candidate.bytes;
   counts.staged_ns += time;
-  return time;
 }
+
+struct Staged {
+  Nanoseconds time = 0;  // Of the copies themselves.
+  CUresult result = CUDA_SUCCESS;
+};
 
 // One attempt at a staged copy, with all that it holds.
 class Attempt {
@@ -144,30 +154,33 @@ class Attempt {
   ~Attempt() {
     hold_.reset();
     ring_.reset();
-    if (work_ != nullptr) candidate_.crew.end_copy(*work_);
+    if (pieces_ != nullptr) candidate_.crew.end_job(*pieces_);
     if (counted_) --under_way;
   }
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
 
-  // Gives the time of the copy itself, or nothing if the driver has to make it. `calls_before` is
+  // Gives nothing if the driver has to make it. `calls_before` is
   // Submission::finished_by_others() from before the wait for the stream.
-  std::optional<Nanoseconds> run(std::uint64_t calls_before, bool maps_first) {
-    const auto& [context, copy, order, ring_pool, crew, helpers, fresh_pages] = candidate_;
+  std::optional<Staged> run(std::uint64_t calls_before, bool maps_first) {
+    const auto& [context, call, copies, bytes, ring_pool, crew, need, fresh_pages] = candidate_;
+    const CopyOrder order = call.order;
     if (!use_) return std::nullopt;
     ++under_way;
     counted_ = true;
-    work_ = crew.begin_copy(helpers);
-    if (work_ == nullptr || ring_.emplace(context, ring_pool, copy.extent.bytes()).address() == 0)
-      return std::nullopt;
+    pieces_ = crew.begin_job(need);
+    if (pieces_ == nullptr || ring_.emplace(context, ring_pool, bytes).address() == 0) return std::nullopt;
     // Work that another thread has queued since the wait may need that thread to go on.
     if (!hold_.emplace().take(destination_of(order.stream)) || stopped || capture_possible() ||
         (Submission::finished_by_others() != calls_before && !is_idle(order.stream)))
       return std::nullopt;
     const Nanoseconds start = monotonic_now();
-    if (transfer(copy, order, {use_, crew, *work_, ring_->address(), fresh_pages, maps_first}))
-      return count_as_staged(copy, monotonic_now() - start);
-    if (use_ && !fetch_a_byte(copy, order)) ring_->abandon();
+    if (transfer(copies, order, {use_, crew, *pieces_, ring_->address(), fresh_pages, maps_first})) {
+      const Nanoseconds time = monotonic_now() - start;
+      count_as_staged(candidate_, time);
+      return Staged{time, call.queue_the_rest ? call.queue_the_rest() : CUDA_SUCCESS};
+    }
+    if (use_ && !fetch_a_byte(copies.front(), order)) ring_->abandon();
     return std::nullopt;
   }
 
@@ -178,7 +191,10 @@ class Attempt {
     // The helpers finish their pieces within this time, even if they have to fault the pages in.
     constexpr auto kLongestPiece = 50ms;
     stopped = true;
-    if (HostWork* work = std::exchange(work_, nullptr)) work->close(deadline_in(kLongestPiece));
+    if (Pieces* pieces = std::exchange(pieces_, nullptr)) {
+      pieces->close();
+      wait_until(deadline_in(kLongestPiece), [&] { return pieces->is_settled(); });
+    }
     hold_.reset();
     if (ring_) ring_->abandon();
     if (std::exchange(counted_, false)) --under_way;
@@ -186,20 +202,22 @@ class Attempt {
 
   const Candidate& candidate_;
   bool counted_ = false;
-  HostWork* work_ = nullptr;
+  Pieces* pieces_ = nullptr;
   std::optional<Ring> ring_;
   std::optional<StreamHold> hold_;
   CopyUse use_;  // Last, since a signal handler can reach the other members through it.
 };
 
-std::optional<Nanoseconds> stage(const Candidate& candidate) {
-  const Copy& copy = candidate.copy;
+// Mapping takes in the gaps between rows, so they must not be most of the range.
+bool is_sparse(const Copy& copy) { return copy.host.span(copy.extent).size / 4 > copy.extent.bytes(); }
+
+std::optional<Staged> stage(const Candidate& candidate) {
   const bool maps_first = program_handles_faults();
-  // Mapping takes in the gaps between rows, so they must not be most of the range.
-  const bool sparse = copy.host.span(copy.extent).size / 4 > copy.extent.bytes();
-  if (maps_first && (sparse || !can_map_first())) return std::nullopt;
+  if (maps_first && (std::ranges::any_of(candidate.copies, is_sparse) || !can_map_first()))
+    return std::nullopt;
   const std::uint64_t calls_before = Submission::finished_by_others();
-  if (!wait_for_earlier_work(candidate.context, copy, candidate.order)) return std::nullopt;
+  if (!wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.call.order))
+    return std::nullopt;
   try {
     return Attempt(candidate).run(calls_before, maps_first);
   } catch (const std::bad_alloc&) {
@@ -207,53 +225,81 @@ std::optional<Nanoseconds> stage(const Candidate& candidate) {
   }
 }
 
-CUresult run_race(const Candidate& candidate, const std::function<CUresult()>& by_driver) {
-  const Bytes bytes = candidate.copy.extent.bytes();
-  const std::size_t race = Races::class_of(candidate.copy, candidate.fresh_pages);
-  const Race::Choice choice = races.choose(race, bytes, candidate.fresh_pages);
-  if (!choice.timed) return by_driver();
-  const std::optional<Nanoseconds> time = choice.route == Route::staged ? stage(candidate) : std::nullopt;
-  if (time) {
-    races.note(race, Route::staged, bytes, *time);
-
-    return CUDA_SUCCESS;
+CUresult run_race(const Candidate& candidate) {
+  const auto& [context, call, copies, bytes, ring_pool, crew, need, fresh_pages] = candidate;
+  const Copy& first = copies.front();
+  const std::size_t race =
+      Races::class_of(first.direction, bytes, first.extent.flat() && !call.order.is_batch, fresh_pages);
+  const Race::Choice choice = races.choose(race, bytes, fresh_pages);
+  if (!choice.timed) return call.by_driver();
+  if (const std::optional<Staged> staged = choice.route == Route::staged ? stage(candidate) : std::nullopt) {
+    races.note(race, Route::staged, bytes, staged->time);
+    return staged->result;
   }
-  const bool can_time_driver = choice.route == Route::driver &&
-                               wait_for_earlier_work(candidate.context, candidate.copy, candidate.order);
+  const bool can_time_driver =
+      choice.route == Route::driver && wait_for_earlier_work(context, first, call.order);
   // Nothing is held here, since a handler of the program's may jump out of the call.
   const Nanoseconds start = monotonic_now();
-  const CUresult result = by_driver();
-  if (result == CUDA_SUCCESS && can_time_driver)
-    races.note(race, Route::driver, bytes, monotonic_now() - start);
+  const CUresult result = call.by_driver();
+  if (result != CUDA_SUCCESS || !can_time_driver) return result;
+  // Any driver moves a byte in a nanosecond.
+  if (call.order.is_batch) is_idle(call.order.stream, std::chrono::nanoseconds(bytes));
+  races.note(race, Route::driver, bytes, monotonic_now() - start);
   return result;
+}
+
+// Whether staging would keep the caller waiting where the driver does not.
+bool driver_returns_early(const CopyCall& call, Bytes bytes) {
+  if (call.order.is_batch) return bytes < kSmallestStagedBatch;
+  return call.pageable.front().direction == Direction::to_device && !call.order.waits_before_an_upload() &&
+         bytes < kSmallestCopyThatWaits;
+}
+
+// Empty unless every pageable copy of the call can be staged.
+std::vector<Copy> plain_copies(Context& context, const CopyCall& call) {
+  std::vector<Copy> copies;
+  for (const PageableCall& each : call.pageable) {
+    const bool suits =
+        each.direction == call.pageable.front().direction && each.extent.bytes() >= kSmallestInBatch;
+    const std::optional<Copy> copy = suits ? plain_copy(context, each, call.order.stream) : std::nullopt;
+    if (!copy || copy->extent.width < kNarrowestRow) return {};
+    copies.push_back(*copy);
+  }
+  std::iter_swap(copies.begin(),
+                 std::ranges::max_element(copies, {}, [](const Copy& copy) { return copy.extent.bytes(); }));
+  return copies;
 }
 
 }  // namespace
 
-CUresult copy_the_faster_way(Context& context, const PageableCall& call, CopyOrder order,
-                             const std::function<CUresult()>& by_driver) {
-  const Bytes bytes = call.extent.bytes();
-  Counts& counts = counts_by_direction.at(static_cast<std::size_t>(call.direction));
-  ++counts.calls;
-  counts.bytes += bytes;
-  const bool may_return_at_once = call.direction == Direction::to_device && !order.waits_before_an_upload() &&
-                                  bytes < kSmallestCopyThatWaits;
-  if (stopped || CopyUse::under_way_on_this_thread() || may_return_at_once ||
+CUresult copy_the_faster_way(Context& context, const CopyCall& call) {
+  Bytes bytes = 0;
+  for (const PageableCall& each : call.pageable) {
+    Counts& counts = counts_by_direction.at(static_cast<std::size_t>(each.direction));
+    ++counts.calls;
+    counts.bytes += each.extent.bytes();
+    bytes += each.extent.bytes();
+  }
+  if (stopped || CopyUse::under_way_on_this_thread() || driver_returns_early(call, bytes) ||
       context.device().reads_pageable_memory)
-    return by_driver();
+    return call.by_driver();
 
   // The machine comes before the questions to the driver, which are slow once a copy has swept the cache.
   PoolIdentity ring_pool = identity_for(context, MemoryKind::pinned);
   ring_pool.staging = true;
   Crew& crew = Crew::of_node(ring_pool.numa_node);
   const unsigned room = crew.room_for_helpers();
-  const std::optional<Copy> copy = room != 0 ? plain_copy(context, call, order.stream) : std::nullopt;
-  if (!copy || copy->extent.width < kNarrowestRow) return by_driver();
+  const std::vector<Copy> copies = room != 0 ? plain_copies(context, call) : std::vector<Copy>();
+  if (copies.empty()) return call.by_driver();
 
-  const bool fresh_pages = !is_in_memory(copy->host.at(copy->extent.width / 2, copy->extent.height / 2, 0));
+  const Copy& first = copies.front();
+  const bool fresh_pages = !is_in_memory(first.host.at(first.extent.width / 2, first.extent.height / 2, 0));
   // A number from the user is taken at its word.
-  const unsigned helpers = settings().copy_threads ? room : std::min(room, helpers_for(bytes, fresh_pages));
-  return run_race({context, *copy, order, ring_pool, crew, helpers, fresh_pages}, by_driver);
+  const Crew::Need need =
+      settings().copy_threads
+          ? Crew::Need{room, true}
+          : Crew::Need{std::min(room, helpers_for(bytes, fresh_pages)), bytes >= kSmallestWorthBusyCores};
+  return run_race({context, call, copies, bytes, ring_pool, crew, need, fresh_pages});
 }
 
 void stop_staging() {

@@ -4,6 +4,7 @@
 
 #include "pool/base/spin_lock.h"
 #include "shim/copy/copy_use.h"
+#include "shim/copy/description.h"
 
 namespace cupool {
 namespace {
@@ -40,13 +41,18 @@ bool poll_stream(Context& context, CUstream stream) {
 }  // namespace
 
 bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order) {
+  if (order.is_batch) {
+    // The driver's batch waits for its stream only if a copy in it is this large.
+    constexpr Bytes kSmallestThatWaits = 64 * kMiB;
+    return copy.extent.bytes() >= kSmallestThatWaits ? poll_stream(context, order.stream)
+                                                     : is_idle(order.stream);
+  }
   return copy.direction == Direction::to_host ? fetch_a_byte(copy, order)
                                               : poll_stream(context, order.stream);
 }
 
-bool is_idle(CUstream stream) {
-  // An idle stream passes an event within this time.
-  const Nanoseconds deadline = deadline_in(std::chrono::microseconds(30));
+bool is_idle(CUstream stream, std::chrono::nanoseconds patience) {
+  const Nanoseconds deadline = deadline_in(patience);
   CUevent event = nullptr;
   if (driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return false;
   CUresult result = driver::cuEventRecord(event, stream);
@@ -60,12 +66,19 @@ bool is_idle(CUstream stream) {
 }
 
 bool fetch_a_byte(const Copy& copy, CopyOrder order) {
-  static constinit thread_local char byte = 0;
-  const auto [stream, blocking] = order;
+  // An element has at most four channels of four bytes.
+  static constinit thread_local std::array<char, 16> fetched{};
+  const auto [stream, blocking, is_batch] = order;
+  if (copy.array != nullptr) {
+    const Copy first{Direction::to_host, {}, copy.device, {copy.element_bytes}, copy.array};
+    const CUDA_MEMCPY3D box = describe(first, as_address(fetched.data()));
+    const auto& fetch = stream == CU_STREAM_PER_THREAD ? driver::cuMemcpy3D_v2_ptds : driver::cuMemcpy3D_v2;
+    return (blocking ? fetch(&box) : driver::cuMemcpy3DAsync_v2(&box, stream)) == CUDA_SUCCESS;
+  }
   const Address from = copy.device.base;
   const auto& fetch = stream == CU_STREAM_PER_THREAD ? driver::cuMemcpyDtoH_v2_ptds : driver::cuMemcpyDtoH_v2;
-  return (blocking ? fetch(&byte, from, 1) : driver::cuMemcpyDtoHAsync_v2(&byte, from, 1, stream)) ==
-         CUDA_SUCCESS;
+  return (blocking ? fetch(fetched.data(), from, 1)
+                   : driver::cuMemcpyDtoHAsync_v2(fetched.data(), from, 1, stream)) == CUDA_SUCCESS;
 }
 
 }  // namespace cupool

@@ -10,6 +10,7 @@ namespace cupool {
 struct CopyOrder {
   CUstream stream = nullptr;  // Never null.
   bool blocking = false;      // The call is not one of the Async forms.
+  bool is_batch = false;      // The driver finishes a batch's pageable copies after the call has returned.
 
   // Otherwise the driver may take an upload into its buffer while work that it must follow still runs.
   [[nodiscard]] bool waits_before_an_upload() const { return blocking && stream != CU_STREAM_PER_THREAD; }
@@ -19,9 +20,11 @@ struct CopyOrder {
 // would.
 bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order);
 
-// Whether the stream, and those that it follows, have no work. It takes microseconds.
-bool is_idle(CUstream stream);
-// The same by downloading a byte, which needs nothing of the context but queues behind other downloads.
+// Whether the stream, and those that it follows, finish their work in that time. An idle stream passes an
+// event within the default.
+bool is_idle(CUstream stream, std::chrono::nanoseconds patience = std::chrono::microseconds(30));
+// The same by downloading a byte, or an array's element, which needs nothing of the context but queues behind
+// other downloads.
 bool fetch_a_byte(const Copy& copy, CopyOrder order);
 
 }  // namespace cupool

@@ -1,58 +1,51 @@
 #include "shim/copy/transfer.h"
 
 #include <bit>
+#include <memory>
 
-#include "pool/base/spin_lock.h"
 #include "shim/base/pages.h"
+#include "shim/copy/description.h"
 #include "shim/interpose/driver.h"
 
 namespace cupool {
 namespace {
 
-HostWork::Plan plan_for(const Copy& copy, const Staging& staging) {
+HostWork plan_for(std::span<const Copy> copies, const Staging& staging) {
   // Nothing overlaps the first chunk or the last, but each transfer has a fixed cost of a few microseconds.
   constexpr Bytes kFewestChunks = 4;
   // Small enough that all helpers share one chunk, so that its transfer starts soon.
   constexpr Bytes kPieceBytes = 32 * kKiB;
   // Page faults close together share a lock, so there the helpers are kept further apart.
   constexpr Bytes kPiecesPerFreshChunk = 4;
-  const Bytes chunk = std::min(std::bit_floor(copy.extent.bytes() / kFewestChunks), HostWork::kLargestChunk);
-  return {.chunks = Chunks(copy, chunk),
-          .ring = staging.ring,
-          .chunk_bytes = chunk,
-          .piece_bytes = staging.fresh_pages ? chunk / kPiecesPerFreshChunk : kPieceBytes,
-          .maps_each_piece = staging.maps_first && staging.fresh_pages};
+  // Small copies go round the whole ring too. It is only a hint, so threads share it loosely.
+  static constinit std::atomic<Bytes> next_offset = 0;
+  const Bytes chunk = std::min(std::bit_floor(bytes_of(copies) / kFewestChunks), HostWork::kLargestChunk);
+  HostWork work{.chunks = ChunkSequence(copies, chunk),
+                .ring = staging.ring,
+                .chunk_bytes = chunk,
+                .piece_bytes = staging.fresh_pages ? chunk / kPiecesPerFreshChunk : kPieceBytes,
+                .maps_each_piece = staging.maps_first && staging.fresh_pages,
+                .first_offset = round_up(next_offset, chunk)};
+  next_offset = work.slot_of(work.chunks.count()) - work.ring;
+  return work;
 }
 
 // Only an upload may be `blocking`.
 CUresult queue_chunk(const Copy& chunk, Address staged, CopyOrder order) {
-  const auto [stream, blocking] = order;
+  const auto [stream, blocking, is_batch] = order;
   const bool per_thread = stream == CU_STREAM_PER_THREAD;
   const Extent& extent = chunk.extent;
   const bool to_host = chunk.direction == Direction::to_host;
-  if (extent.flat() && blocking)
+  const bool flat = extent.flat() && chunk.array == nullptr;
+  if (flat && blocking)
     return (per_thread ? driver::cuMemcpyHtoD_v2_ptds : driver::cuMemcpyHtoD_v2)(
         chunk.device.base, as_pointer(staged), extent.width);
-  if (extent.flat()) {
+  if (flat) {
     return to_host
                ? driver::cuMemcpyDtoHAsync_v2(as_pointer(staged), chunk.device.base, extent.width, stream)
                : driver::cuMemcpyHtoDAsync_v2(chunk.device.base, as_pointer(staged), extent.width, stream);
   }
-  const Side packed{staged, extent.width, extent.height};
-  const Side device{chunk.device.base, chunk.device.pitch, std::max(chunk.device.rows, extent.height)};
-  const Side& from = to_host ? device : packed;
-  const Side& to = to_host ? packed : device;
-  const CUDA_MEMCPY3D box{.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
-                          .srcDevice = from.base,
-                          .srcPitch = from.pitch,
-                          .srcHeight = from.rows,
-                          .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
-                          .dstDevice = to.base,
-                          .dstPitch = to.pitch,
-                          .dstHeight = to.rows,
-                          .WidthInBytes = extent.width,
-                          .Height = extent.height,
-                          .Depth = extent.depth};
+  const CUDA_MEMCPY3D box = describe(chunk, staged);
   if (blocking) return (per_thread ? driver::cuMemcpy3D_v2_ptds : driver::cuMemcpy3D_v2)(&box);
   return driver::cuMemcpy3DAsync_v2(&box, stream);
 }
@@ -80,45 +73,51 @@ class StreamMarks {
  private:
   CUstream stream_;
   const CopyUse& use_;
-  std::array<CUevent, HostWork::kWindow> events_{};
+  std::array<CUevent, Pieces::kWindow> events_{};
 };
 
 // A chunk is queued and lands, and is moved by the host either before or after that. Chunks go in order.
 class Pipeline {
  public:
-  Pipeline(const Copy& copy, CopyOrder order, const Staging& staging)
-      : plan_(staging.work.open(plan_for(copy, staging))),
-        to_host_(copy.direction == Direction::to_host),
+  Pipeline(std::span<const Copy> copies, CopyOrder order, const Staging& staging)
+      : work_(std::make_shared<const HostWork>(plan_for(copies, staging))),
+        to_host_(copies.front().direction == Direction::to_host),
         ends_blocking_(order.blocking && !to_host_),
         marks_(order.stream, staging.use),
         staging_(staging) {}
 
   bool run() {
-    HostWork& work = staging_.work;
+    Pieces& pieces = staging_.pieces;
+    pieces.open(
+        {[work = work_](std::uint64_t chunk, std::uint64_t piece) { return work->move(chunk, piece); },
+         work_->chunks.count(), work_->chunk_bytes / work_->piece_bytes});
+    // The helpers wake while the first chunk is on its way.
+    staging_.crew.wake();
     bool healthy = true;
-    while (healthy && (to_host_ ? moved_ : landed_) != plan_.chunks.count()) {
-      while (work.take_finished(moved_)) ++moved_;
+    for (Nanoseconds idle_since = 0; healthy && (to_host_ ? moved_ : landed_) != work_->chunks.count();) {
+      while (pieces.collect(moved_)) ++moved_;
       healthy = staging_.use && queue_what_is_ready() && notice_landings() && allow_what_is_ready() &&
-                !work.failed();
-      if (!work.move_a_piece()) spin_once();
+                !pieces.failed();
+      staging_.crew.work_or_wait(pieces, idle_since);
     }
-    if (staging_.use) work.close();
+    if (staging_.use) staging_.crew.settle(pieces);
     return healthy;
   }
 
  private:
   [[nodiscard]] std::uint64_t slots_free_up_to(std::uint64_t done) const {
-    return std::min(plan_.chunks.count(), done + HostWork::kWindow);
+    return std::min(work_->chunks.count(), done + Pieces::kWindow);
   }
 
   bool queue_what_is_ready() {
     for (const std::uint64_t ready = to_host_ ? slots_free_up_to(moved_) : moved_; queued_ < ready;
          ++queued_) {
-      const CopyOrder order{marks_.stream(), ends_blocking_ && queued_ + 1 == plan_.chunks.count()};
-      if (queue_chunk(plan_.chunks.at(queued_), plan_.slot_of(queued_), order) != CUDA_SUCCESS) return false;
+      const CopyOrder order{marks_.stream(), ends_blocking_ && queued_ + 1 == work_->chunks.count()};
+      if (queue_chunk(work_->chunks.at(queued_), work_->slot_of(queued_), order) != CUDA_SUCCESS)
+        return false;
       if (order.blocking) {
         landed_ = queued_ + 1;
-      } else if (!marks_.set(queued_ % HostWork::kWindow)) {
+      } else if (!marks_.set(queued_ % Pieces::kWindow)) {
         return false;
       }
     }
@@ -127,25 +126,25 @@ class Pipeline {
 
   bool notice_landings() {
     CUresult result = CUDA_SUCCESS;
-    while (landed_ < queued_ && (result = marks_.query(landed_ % HostWork::kWindow)) == CUDA_SUCCESS)
-      ++landed_;
+    while (landed_ < queued_ && (result = marks_.query(landed_ % Pieces::kWindow)) == CUDA_SUCCESS) ++landed_;
     return result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY;
   }
 
   bool allow_what_is_ready() {
     for (const std::uint64_t ready = to_host_ ? landed_ : slots_free_up_to(landed_); allowed_ < ready;) {
       // Pages that are in memory are mapped several times faster by one thread than by many.
-      const Copy chunk = plan_.chunks.at(allowed_);
-      if (staging_.maps_first && !plan_.maps_each_piece &&
+      const Copy chunk = work_->chunks.at(allowed_);
+      if (staging_.maps_first && !work_->maps_each_piece &&
           !map_pages(chunk.host.span(chunk.extent), to_host_))
         return false;
-      staging_.work.allow(++allowed_);
+      staging_.pieces.allow(++allowed_);
       staging_.crew.wake();
     }
     return true;
   }
 
-  const HostWork::Plan plan_;
+  // Shared with the helpers, which may outlast a copy that is abandoned.
+  const std::shared_ptr<const HostWork> work_;
   const bool to_host_;
   // The last chunk is then a blocking copy, which prints what kernels have printed.
   const bool ends_blocking_;
@@ -160,10 +159,8 @@ class Pipeline {
 
 }  // namespace
 
-bool transfer(const Copy& copy, CopyOrder order, const Staging& staging) {
-  // The helpers wake while the first chunk is on its way.
-  staging.crew.wake();
-  return Pipeline(copy, order, staging).run();
+bool transfer(std::span<const Copy> copies, CopyOrder order, const Staging& staging) {
+  return Pipeline(copies, order, staging).run();
 }
 
 }  // namespace cupool

@@ -53,22 +53,12 @@ CUresult copy_device_to_array(Function next, CUarray to, std::size_t offset, CUd
   return submit(next, to, offset, checked(from, bytes), bytes);
 }
 
-// The driver would take kNowhere for pageable memory in these two.
+// The driver would take kNowhere for pageable memory here.
 template <typename Function>
 CUresult copy_with_attributes(Function next, CUdeviceptr to, CUdeviceptr from, std::size_t bytes,
                               CUmemcpyAttributes* attributes, CUstream stream) {
   if (leaves_its_block({to, bytes}) || leaves_its_block({from, bytes})) return CUDA_ERROR_INVALID_VALUE;
   return submit(next, to, from, bytes, attributes, stream);
-}
-
-template <typename Function, typename... Rest>
-CUresult copy_batch(Function next, CUdeviceptr* to, CUdeviceptr* from, std::size_t* sizes, std::size_t count,
-                    Rest... rest) {
-  for (std::size_t at = 0; to != nullptr && from != nullptr && sizes != nullptr && at < count; ++at) {
-    if (leaves_its_block({to[at], sizes[at]}) || leaves_its_block({from[at], sizes[at]}))
-      return CUDA_ERROR_INVALID_VALUE;
-  }
-  return submit(next, to, from, sizes, count, rest...);
 }
 
 }  // namespace

@@ -1,13 +1,12 @@
 // Copies that may have pageable memory at one end. Arguments that are at all unusual go to the driver.
 #include <climits>
 
-#include "shim/base/log.h"
 #include "shim/base/pages.h"
-#include "shim/copy/staged_copy.h"
 #include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
 #include "shim/memory/bounds.h"
 #include "shim/serve/admission.h"
+#include "shim/serve/copy.h"
 
 namespace cupool {
 namespace {
@@ -22,32 +21,13 @@ CopyOrder order_of(Function next, CUstream stream) {
   return {next.explicit_stream(stream), false};
 }
 
-CUresult stage_or_forward(const PageableCall& call, CopyOrder order,
-                          const std::function<CUresult()>& by_driver) {
-  try {
-    const bool stages = call.extent.bytes() >= kSmallestStagedCopy && settings().pool == PoolMode::on &&
-                        settings().copy_threads != 0U;
-    if (Context* context = stages ? context_to_serve() : nullptr)
-      return copy_the_faster_way(*context, call, order, by_driver);
-  } catch (const std::bad_alloc&) {
-    log(LogLevel::debug, "no host memory to stage a copy");
-  }
-  return by_driver();
-}
-
 [[gnu::noinline]] CUresult count_and_copy(const End& to, const End& from, Extent extent, CopyOrder order,
                                           const std::function<CUresult()>& by_driver) {
   const std::optional<PageableCall> call = pageable_call(to, from, extent);
-  if (!call) return by_driver();
-  return counted(Way::pageable_copies, extent.bytes(),
-                 [&] { return stage_or_forward(*call, order, by_driver); });
+  return call ? serve_copy({{&*call, 1}, order, by_driver, {}}) : by_driver();
 }
 
-bool too_small_to_count(Bytes bytes) {
-  // Asking the driver what lies at each end would add over 3% to a smaller copy.
-  constexpr Bytes kSmallestCounted = 128 * kKiB;
-  return bytes < kSmallestCounted && settings().pool == PoolMode::on;
-}
+bool too_small_to_count(Bytes bytes) { return bytes < kSmallestCounted && settings().pool == PoolMode::on; }
 
 // For a copy that only the driver can make.
 template <typename Forward>
@@ -59,9 +39,7 @@ CUresult count_only(const End& to, const End& from, Bytes bytes, Forward forward
 template <typename Function, typename Forward, typename... Stream>
 CUresult copy(Function next, const End& to, const End& from, Extent extent, Forward forward,
               Stream... stream) {
-  // The upper bound keeps every sum from overflowing.
-  constexpr Bytes kBeyondAnyMemory = Bytes{1} << 48;
-  if (extent.bytes() > kBeyondAnyMemory) return forward();
+  if (extent.bytes() > kBeyondAnyCopy) return forward();
   const CopyOrder order = order_of(next, stream...);
   if (overruns_pooled_block(to, from, extent, order.stream)) return CUDA_ERROR_INVALID_VALUE;
   return too_small_to_count(extent.bytes()) ? forward()
@@ -119,6 +97,7 @@ struct BoxEnd {
   CUmemorytype type;
   const void* host;
   CUdeviceptr device;
+  CUarray array;
   Bytes x, y, z;
   Bytes pitch;
   Bytes rows;
@@ -130,6 +109,8 @@ struct BoxEnd {
 
   // Nothing unless the box lies within the pitch and the rows, and no product of these can overflow.
   [[nodiscard]] std::optional<End> for_extent(Extent extent) const {
+    if (type == CU_MEMORYTYPE_ARRAY)
+      return extent.bytes() >= kSmallestStagedCopy ? end_in_array(array, x, y, z, extent) : array_end();
     constexpr Bytes kMostRows = Bytes{1} << 31;
     const bool in_range =
         std::max({x, y, z, pitch, rows, extent.width, extent.height, extent.depth}) <= INT_MAX &&
@@ -148,7 +129,6 @@ CUresult copy_box(Function next, const BoxEnd& to, const BoxEnd& from, Extent ex
   const std::optional<End> to_end = to.for_extent(extent);
   const std::optional<End> from_end = from.for_extent(extent);
   if (to_end && from_end) return copy(next, *to_end, *from_end, extent, forward, stream...);
-  // The other end may be an array, which has no pitch.
   if (overruns_pooled_block(to_end.value_or(array_end()), from_end.value_or(array_end()), extent,
                             order_of(next, stream...).stream))
     return CUDA_ERROR_INVALID_VALUE;
@@ -159,11 +139,24 @@ template <typename Function, typename... Stream>
 CUresult copy_2d(Function next, const CUDA_MEMCPY2D* box, Stream... stream) {
   const auto forward = [&] { return submit(next, box, stream...); };
   if (box == nullptr) return forward();
-  const BoxEnd to{box->dstMemoryType, box->dstHost,           box->dstDevice, box->dstXInBytes, box->dstY, 0,
-                  box->dstPitch,      box->dstY + box->Height};
-  const BoxEnd from{
-      box->srcMemoryType, box->srcHost,           box->srcDevice, box->srcXInBytes, box->srcY, 0,
-      box->srcPitch,      box->srcY + box->Height};
+  const BoxEnd to{box->dstMemoryType,
+                  box->dstHost,
+                  box->dstDevice,
+                  box->dstArray,
+                  box->dstXInBytes,
+                  box->dstY,
+                  0,
+                  box->dstPitch,
+                  box->dstY + box->Height};
+  const BoxEnd from{box->srcMemoryType,
+                    box->srcHost,
+                    box->srcDevice,
+                    box->srcArray,
+                    box->srcXInBytes,
+                    box->srcY,
+                    0,
+                    box->srcPitch,
+                    box->srcY + box->Height};
   return copy_box(next, to, from, {box->WidthInBytes, box->Height}, forward, stream...);
 }
 
@@ -175,12 +168,12 @@ CUresult copy_3d(Function next, const CUDA_MEMCPY3D* box, Stream... stream) {
   const auto rows = [&](Bytes given, Bytes y, Bytes z) {
     return given == 0 && box->Depth == 1 && z == 0 ? y + box->Height : given;
   };
-  const BoxEnd to{
-      box->dstMemoryType, box->dstHost, box->dstDevice, box->dstXInBytes,
-      box->dstY,          box->dstZ,    box->dstPitch,  rows(box->dstHeight, box->dstY, box->dstZ)};
-  const BoxEnd from{
-      box->srcMemoryType, box->srcHost, box->srcDevice, box->srcXInBytes,
-      box->srcY,          box->srcZ,    box->srcPitch,  rows(box->srcHeight, box->srcY, box->srcZ)};
+  const BoxEnd to{box->dstMemoryType, box->dstHost,     box->dstDevice,
+                  box->dstArray,      box->dstXInBytes, box->dstY,
+                  box->dstZ,          box->dstPitch,    rows(box->dstHeight, box->dstY, box->dstZ)};
+  const BoxEnd from{box->srcMemoryType, box->srcHost,     box->srcDevice,
+                    box->srcArray,      box->srcXInBytes, box->srcY,
+                    box->srcZ,          box->srcPitch,    rows(box->srcHeight, box->srcY, box->srcZ)};
   const Extent extent{box->WidthInBytes, box->Height, box->Depth};
   if (box->srcLOD != 0 || box->dstLOD != 0 || box->reserved0 != nullptr || box->reserved1 != nullptr)
     return count_only(to.origin(), from.origin(), extent.bytes(), forward);

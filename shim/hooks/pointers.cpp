@@ -8,6 +8,7 @@
 #include "shim/interpose/scopes.h"
 #include "shim/memory/sync_memops.h"
 #include "shim/serve/retry.h"
+#include "shim/sources/host_pages.h"
 
 namespace cupool {
 namespace {
@@ -143,10 +144,18 @@ std::optional<CUresult> refusal_for_pinned(const void* pointer, CUresult if_free
   return view.block ? CUDA_ERROR_INVALID_VALUE : if_freed;
 }
 
+void prepare_registration(Range range, unsigned flags) {
+  constexpr unsigned kFlagsOfPlainMemory = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+  const bool is_plain = (flags & ~kFlagsOfPlainMemory) == 0 && range.size <= ~range.base;
+  if (const Context* context = is_plain && settings().pool == PoolMode::on ? context_to_serve() : nullptr)
+    fault_in(range, identity_for(*context, MemoryKind::pinned).numa_node);
+}
+
 CUresult mem_host_register(Next<driver::cuMemHostRegister_v2> next, void* pointer, std::size_t bytes,
                            unsigned flags) {
   const std::optional<CUresult> refusal = refusal_for_pinned(pointer, CUDA_ERROR_INVALID_VALUE);
   const CUresult result = refusal ? *refusal : obtain_unpooled(Way::host_registration, bytes, [&] {
+    prepare_registration({as_address(pointer), bytes}, flags);
     return retry_for({.on_host = true}, next, pointer, bytes, flags);
   });
   if (result == CUDA_SUCCESS) note_registered(as_address(pointer));

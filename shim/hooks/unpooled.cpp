@@ -5,6 +5,7 @@
 #include "shim/hooks/define_hook.h"
 #include "shim/serve/admission.h"
 #include "shim/serve/retry.h"
+#include "shim/sync/stream_hold.h"
 
 namespace cupool {
 namespace {
@@ -61,6 +62,7 @@ CUresult array_create(Function next, Array* array, const Shape* shape, Levels...
 
 template <typename Function, typename Array>
 CUresult array_destroy(Function next, Array array) {
+  if (StreamHold::any()) StreamHold::wait_for_present_holds({});
   return counted(Way::arrays, 0, [&] { return next(array); });
 }
 

@@ -3,6 +3,7 @@
 
 // clang-format off
 #define CUPOOL_UNHOOKED(X) \
+  X(cuArray3DGetDescriptor_v2, CUPOOL_AS(cuArray3DGetDescriptor_v2), 2, none) \
   X(cuCtxGetCurrent, CUPOOL_AS(cuCtxGetCurrent), 1, none) \
   X(cuCtxGetDevice, CUPOOL_AS(cuCtxGetDevice), 1, none) \
   X(cuCtxGetId, CUPOOL_AS(cuCtxGetId), 2, none) \

@@ -188,6 +188,16 @@
   X(cuCtxWaitEvent, CUPOOL_AS(cuCtxWaitEvent), 2, submit) \
   X(cuGreenCtxWaitEvent, CUPOOL_AS(cuGreenCtxWaitEvent), 2, submit)
 
+#define CUPOOL_BATCH_HOOKS(X) \
+  X(cuMemcpyBatchAsync, PFN_cuMemcpyBatchAsync_v12080, 9, copy_batch) \
+  X(cuMemcpyBatchAsync_ptsz, PFN_cuMemcpyBatchAsync_v12080, 9, copy_batch) \
+  X(cuMemcpy3DBatchAsync, PFN_cuMemcpy3DBatchAsync_v12080, 5, copy_3d_batch) \
+  X(cuMemcpy3DBatchAsync_ptsz, PFN_cuMemcpy3DBatchAsync_v12080, 5, copy_3d_batch) \
+  X(cuMemcpy3DBatchAsync_v2, CUPOOL_AS(cuMemcpy3DBatchAsync_v2), 4, copy_3d_batch) \
+  X(cuMemcpy3DBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpy3DBatchAsync_v2), 4, copy_3d_batch) \
+  X(cuMemcpyBatchAsync_v2, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, copy_batch) \
+  X(cuMemcpyBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, copy_batch)
+
 // Copies that are staged, counted or checked.
 #define CUPOOL_COPY_HOOKS(X) \
   X(cuMemcpy, CUPOOL_AS(cuMemcpy), 3, copy_unified) \
@@ -227,10 +237,6 @@
 
 // Other copies and writes. They show that the program is at work, and the first on a thread's own stream needs memory.
 #define CUPOOL_TRANSFER_HOOKS(X) \
-  X(cuMemcpyBatchAsync, PFN_cuMemcpyBatchAsync_v12080, 9, copy_batch) \
-  X(cuMemcpyBatchAsync_ptsz, PFN_cuMemcpyBatchAsync_v12080, 9, copy_batch) \
-  X(cuMemcpy3DBatchAsync, PFN_cuMemcpy3DBatchAsync_v12080, 5, submit) \
-  X(cuMemcpy3DBatchAsync_ptsz, PFN_cuMemcpy3DBatchAsync_v12080, 5, submit) \
   X(cuMemcpyWithAttributesAsync, CopyWithAttributes, 5, copy_with_attributes) \
   X(cuMemcpyWithAttributesAsync_ptsz, CopyWithAttributes, 5, copy_with_attributes) \
   X(cuMemcpy3DWithAttributesAsync, Copy3DWithAttributes, 3, submit) \
@@ -247,8 +253,6 @@
   X(cuStreamWriteValue64_ptsz, CUPOOL_AS(cuStreamWriteValue64_v2), 4, submit) \
   X(cuStreamWriteValue64_v2, CUPOOL_AS(cuStreamWriteValue64_v2), 4, submit) \
   X(cuStreamWriteValue64_v2_ptsz, CUPOOL_AS(cuStreamWriteValue64_v2), 4, submit) \
-  X(cuMemcpy3DBatchAsync_v2, CUPOOL_AS(cuMemcpy3DBatchAsync_v2), 4, submit) \
-  X(cuMemcpy3DBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpy3DBatchAsync_v2), 4, submit) \
   X(cuMemcpy3DPeer, CUPOOL_AS(cuMemcpy3DPeer), 1, submit) \
   X(cuMemcpy3DPeer_ptds, CUPOOL_AS(cuMemcpy3DPeer), 1, submit) \
   X(cuMemcpy3DPeerAsync, CUPOOL_AS(cuMemcpy3DPeerAsync), 2, submit) \
@@ -257,8 +261,6 @@
   X(cuMemcpyAtoA_v2_ptds, CUPOOL_AS(cuMemcpyAtoA_v2), 5, submit) \
   X(cuMemcpyAtoD_v2, CUPOOL_AS(cuMemcpyAtoD_v2), 4, copy_array_to_device) \
   X(cuMemcpyAtoD_v2_ptds, CUPOOL_AS(cuMemcpyAtoD_v2), 4, copy_array_to_device) \
-  X(cuMemcpyBatchAsync_v2, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, copy_batch) \
-  X(cuMemcpyBatchAsync_v2_ptsz, CUPOOL_AS(cuMemcpyBatchAsync_v2), 8, copy_batch) \
   X(cuMemcpyDtoA_v2, CUPOOL_AS(cuMemcpyDtoA_v2), 4, copy_device_to_array) \
   X(cuMemcpyDtoA_v2_ptds, CUPOOL_AS(cuMemcpyDtoA_v2), 4, copy_device_to_array) \
   X(cuMemcpyPeer, CUPOOL_AS(cuMemcpyPeer), 5, copy_to_peer) \
@@ -397,6 +399,7 @@
   CUPOOL_CONTEXT_HOOKS(X) \
   CUPOOL_SUBMIT_HOOKS(X) \
   CUPOOL_COPY_HOOKS(X) \
+  CUPOOL_BATCH_HOOKS(X) \
   CUPOOL_TRANSFER_HOOKS(X) \
   CUPOOL_FILL_HOOKS(X) \
   CUPOOL_RETRY_HOOKS(X)

@@ -7,70 +7,64 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <mutex>
+#include <cstdio>
+#include <memory>
 
-#include "shim/base/cores.h"
+#include "shim/base/crew.h"
 #include "shim/base/files.h"
 #include "shim/base/host_memory.h"
 #include "shim/base/log.h"
+#include "shim/base/no_cancellation.h"
 #include "shim/base/pages.h"
-#include "shim/base/worker.h"
 
 namespace cupool {
 namespace {
 
-// Beyond this many, the kernel's locks and the memory's bandwidth leave nothing to gain.
-constexpr unsigned kMostHelpers = 15;
 // Takes a few milliseconds, against the tenth of one that starting a thread does.
 constexpr Bytes kBytesPerHelper = 16 * kMiB;
 constexpr int kCollapse = 25;  // MADV_COLLAPSE of Linux 6.1, which older headers lack.
 
-struct Toucher {
-  char* base = nullptr;
-  Bytes size = 0;
+unsigned helpers_for(Bytes size, unsigned node) {
+  if (size < kBytesPerHelper) return 0;
+  return static_cast<unsigned>(
+      std::min<Bytes>(size / kBytesPerHelper, Crew::of_node(node).room_for_helpers()));
+}
+
+// Plain stores scale with threads, where populating by madvise() makes them share a lock.
+void touch_new_pages(char* base, Bytes size, bool shared, unsigned node) {
+  const unsigned helpers = helpers_for(size, node);
   // Shared memory seldom gets huge pages at a fault, but can be given them afterwards. A failure may have
   // been a long search, and is not repeated.
-  std::atomic<bool> collapses = false;
-  // One thread does better to leave small pages to the driver, which faults them in as it pins them.
-  bool touches_small_pages = false;
-  std::atomic<Bytes> next = 0;
-  // Keeps the helpers alive until all are started: setting the affinity of a thread that has ended sets the
-  // caller's.
-  std::mutex starting{};  // NOLINT(readability-redundant-member-init): GCC warns without the braces.
-
-  // Plain stores scale with threads, where populating by madvise() makes them share a lock.
-  void run() {
+  std::atomic<bool> collapses = shared;
+  share_out(round_up(size, kPage) / kPage, node, helpers, [&](std::uint64_t number) {
     volatile char* const bytes = base;
-    for (Bytes page = 0; (page = next.fetch_add(kPage)) < size;) {
-      bytes[page] = 0;
-      const Bytes end = std::min(page + kPage, size);
-      if (collapses && end == page + kPage && madvise(base + page, kPage, kCollapse) != 0 && errno != EAGAIN)
-        collapses = false;
-      for (Bytes at = page; touches_small_pages && at < end; at += host_page_size()) bytes[at] = 0;
-    }
-    const std::scoped_lock started(starting);
-  }
-};
+    const Bytes page = number * kPage;
+    const Bytes end = std::min(page + kPage, size);
+    bytes[page] = 0;
+    if (collapses && end == page + kPage && madvise(base + page, kPage, kCollapse) != 0 && errno != EAGAIN)
+      collapses = false;
+    // One thread does better to leave small pages to the driver, which faults them in as it pins them.
+    for (Bytes at = page; helpers != 0 && at < end; at += host_page_size()) bytes[at] = 0;
+  });
+}
 
-void touch_in_parallel(Toucher& toucher, unsigned numa_node) {
-  Bytes helper_count = std::min<Bytes>(kMostHelpers, toucher.size / kBytesPerHelper);
-  cpu_set_t cores{};
-  if (helper_count != 0) {
-    cores = cores_for_helpers(cores_of_node(numa_node));
-    helper_count =
-        std::min<Bytes>(helper_count, std::max(1U, std::min(count_of(cores), cores_in_quota())) - 1);
+// A write to any other kind of mapping could raise a signal, or reach a file.
+bool is_private_and_writable(Range range) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/self/maps", "re"), &std::fclose);
+  Address start = 0;
+  Address end = 0;
+  std::array<char, 5> rights{};
+  std::uint64_t inode = 0;
+  while (maps != nullptr &&
+         // NOLINTNEXTLINE(cert-err34-c): the kernel's numbers fit.
+         std::fscanf(maps.get(), "%lx-%lx %4s %*s %*s %lu%*[^\n]", &start, &end, rights.data(), &inode) ==
+             4) {
+    if (end <= range.base) continue;
+    if (start > range.base || std::string_view(rights.data()) != "rw-p" || inode != 0) return false;
+    if (end - range.base >= range.size) return true;
+    range = {end, range.size - (end - range.base)};
   }
-  toucher.touches_small_pages = helper_count != 0;
-  std::array<std::optional<pthread_t>, kMostHelpers> helpers;
-  {
-    const std::scoped_lock starting(toucher.starting);
-    for (Bytes at = 0; at < helper_count; ++at)
-      helpers.at(at) = start_quiet_thread<&Toucher::run>(toucher, &cores);
-  }
-  toucher.run();
-  for (const std::optional<pthread_t>& helper : helpers) {
-    if (helper) pthread_join(*helper, nullptr);
-  }
+  return false;
 }
 
 bool has_private_huge_pages() {
@@ -120,8 +114,8 @@ void* map_host_pages(Bytes size, PinnedBacking backing, unsigned numa_node) noex
       madvise(base, size, MADV_HUGEPAGE);
       // Mapping fails before Linux 5.14, where a fork could leave the GPU with a stale copy of a private
       // page.
-      if (Toucher toucher{base, size, shared}; shared || map_pages({as_address(base), kPage}, true)) {
-        touch_in_parallel(toucher, numa_node);
+      if (shared || map_pages({as_address(base), kPage}, true)) {
+        touch_new_pages(base, size, shared, numa_node);
         return base;
       }
     }
@@ -131,6 +125,30 @@ void* map_host_pages(Bytes size, PinnedBacking backing, unsigned numa_node) noex
   if (base != nullptr) munmap(base, size);
   log(LogLevel::info, "that backing is not to be had; using the driver's pinned memory");
   return nullptr;
+}
+
+void fault_in(Range range, unsigned numa_node) noexcept {
+  // Below this, reading the list of mappings takes much of what the helpers save.
+  constexpr Bytes kSmallest = 2 * kBytesPerHelper;
+  if (range.size < kSmallest ||
+      (is_in_memory(range.base + range.size / 2) && is_in_memory(range.base + range.size - kPage)))
+    return;
+  try {
+    const NoCancellation uncancelled;
+    const unsigned helpers = helpers_for(range.size, numa_node);
+    if (helpers == 0 || range.size >= host_available() || !is_private_and_writable(range)) return;
+    const Range pages = whole_pages_of(range);
+    share_out(round_up(pages.size, kPage) / kPage, numa_node, helpers, [pages](std::uint64_t number) {
+      const Address start = pages.base + number * kPage;
+      // The kernel maps the first page, and refuses where a protection key forbids it.
+      if (!map_pages({start, 1}, true)) return;
+      // An atomic OR of 0 keeps what another thread writes meanwhile.
+      for (Address at = start; at < std::min(start + kPage, pages.base + pages.size); at += host_page_size())
+        __atomic_fetch_or(static_cast<volatile char*>(as_pointer(at)), 0, __ATOMIC_RELAXED);
+    });
+  } catch (const std::bad_alloc&) {
+    return;  // The driver faults the pages in.
+  }
 }
 
 }  // namespace cupool

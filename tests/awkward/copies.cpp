@@ -6,6 +6,7 @@
 
 #include "tests/awkward/loads.h"
 #include "tests/awkward/trial.h"
+#include "tests/support/team.h"
 
 namespace {
 
@@ -65,13 +66,6 @@ void time_uploads(Trial& trial, Buffer& buffer, const std::function<void()>& ste
   buffer.download_and_check();
 }
 
-// One thread for each core, up to the number that a staged copy uses.
-int team_size() {
-  cpu_set_t cores{};
-  OK(sched_getaffinity(0, sizeof(cores), &cores));
-  return std::min(CPU_COUNT(&cores), 16);
-}
-
 // The driver leaves the result in the caller's cache, and staging does not.
 void read_result_at_once() {
   Trial trial;
@@ -111,37 +105,14 @@ void upload_beside_download() {
   trial.report();
 }
 
-// About 100 microseconds. It is work and not a wait, so that a thread which loses its core ends later.
-void compute() {
-  volatile std::uint64_t state = 1;
-  for (int round = 0; round < 40'000; ++round) state = state * state + 3;
-}
-
-// As an OpenMP team does, the threads spin between parallel regions. The helpers spin on into the next one.
+// The helpers find every core taken, and must not spin on into the next region.
 void upload_between_parallel_regions() {
   Trial trial;
   Buffer buffer(kSmallestAsync);
-  const int others = team_size() - 1;
-  std::atomic<int> regions = 0;
-  std::atomic<int> working = 0;
-  std::vector<std::jthread> team(static_cast<std::size_t>(others));
-  for (std::jthread& member : team) {
-    member = std::jthread([&](const std::stop_token& stop) {
-      for (int done = 0; !stop.stop_requested();) {
-        if (done == regions) continue;
-        compute();
-        ++done;
-        --working;
-      }
-    });
-  }
+  Team team;
   time_uploads(trial, buffer, [&] {
     buffer.upload();
-    working = others;
-    ++regions;
-    compute();
-    while (working != 0) {
-    }
+    team.run_region();
   });
   trial.report();
 }

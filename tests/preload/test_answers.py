@@ -1,5 +1,7 @@
 """The cases of tests/answers on the simulated driver. tests/gpu runs them on a GPU."""
 
+import os
+
 import pytest
 from conftest import answer_cases, program, unsanitized
 
@@ -14,7 +16,7 @@ CASES = [
         pytest.param(name, marks=[unsanitized] * ("collector" in name or "events" in name))
         for name in answer_cases("copies")
     ),
-    *(pytest.param(name, marks=unsanitized) for name in answer_cases("pages", "sharing")),
+    *(pytest.param(name, marks=unsanitized) for name in answer_cases("pages", "sharing", "bulk")),
 ]
 
 
@@ -99,3 +101,11 @@ def test_one_connection(run):
 def test_memory_that_others_need(run, name):
     assert run.bare(program("answers"), name, SIM_CARD=run.folder / "bare").stderr == ""
     passes(run, name, SIM_CARD=run.folder / "card")
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+@pytest.mark.parametrize("name", [name for name in answer_cases("bulk") if "registering" not in name])
+def test_batches_and_arrays_are_staged(run, name):
+    passes(run, name, report="r.json", **STAGING)
+    ways = ["to_host"] if "follows" in name else ["to_host", "to_device"]
+    assert all(run.read("r.json")["copies"][way]["staged_calls"] > 0 for way in ways)

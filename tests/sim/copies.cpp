@@ -1,6 +1,8 @@
 // Copies. Every form is a 3D copy, and one with pageable memory is made by the caller once its stream is
 // empty.
 #include <cstring>
+#include <span>
+#include <tuple>
 
 #include "tests/sim/model.h"
 
@@ -126,6 +128,41 @@ Box box_of(const Copy& given) {
   return box;
 }
 
+// An array of cuArray3DCreate is linear device memory.
+struct Array {
+  CUDA_ARRAY3D_DESCRIPTOR shape;
+  CUdeviceptr base = 0;
+
+  // Only floats and bytes are simulated.
+  [[nodiscard]] std::size_t element_bytes() const {
+    return std::size_t{shape.NumChannels} * (shape.Format == CU_AD_FORMAT_FLOAT ? 4 : 1);
+  }
+  [[nodiscard]] std::size_t pitch() const { return shape.Width * element_bytes(); }
+  [[nodiscard]] std::size_t rows() const { return std::max<std::size_t>(shape.Height, 1); }
+};
+
+// The other arrays have small numbers as handles, and hold nothing.
+const Array* array_of(CUarray handle) {
+  return address(handle) > 1 << 20 ? reinterpret_cast<const Array*>(handle) : nullptr;
+}
+
+CUresult copy_3d(CUDA_MEMCPY3D given, CUstream stream, bool synchronous) {
+  bool fits = true;
+  const auto make_linear = [&](CUmemorytype& type, CUarray handle, CUdeviceptr& base, std::size_t& pitch,
+                               std::size_t& rows, std::size_t x, std::size_t y) {
+    const Array* array = type == CU_MEMORYTYPE_ARRAY ? array_of(handle) : nullptr;
+    if (array == nullptr) return;
+    std::tie(type, base, pitch, rows) =
+        std::tuple(CU_MEMORYTYPE_DEVICE, array->base, array->pitch(), array->rows());
+    fits = fits && x + given.WidthInBytes <= pitch && y + given.Height <= rows;
+  };
+  make_linear(given.dstMemoryType, given.dstArray, given.dstDevice, given.dstPitch, given.dstHeight,
+              given.dstXInBytes, given.dstY);
+  make_linear(given.srcMemoryType, given.srcArray, given.srcDevice, given.srcPitch, given.srcHeight,
+              given.srcXInBytes, given.srcY);
+  return fits ? copy(box_of(given), stream, synchronous) : CUDA_ERROR_INVALID_VALUE;
+}
+
 }  // namespace
 
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
@@ -160,7 +197,7 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr
 CUresult cuMemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, std::size_t* sizes, std::size_t count,
                             CUmemcpyAttributes* /*attributes*/, std::size_t* /*firsts*/,
                             std::size_t /*attribute_count*/, CUstream stream) {
-  CUresult result = CUDA_SUCCESS;
+  CUresult result = stream == nullptr || stream == CU_STREAM_LEGACY ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
   for (std::size_t at = 0; at < count && result == CUDA_SUCCESS; ++at)
     result = cuMemcpyAsync(to[at], from[at], sizes[at], stream);
   return result;
@@ -180,12 +217,54 @@ CUresult cuMemcpy2D(const CUDA_MEMCPY2D* given) {
     return Call(__func__, kContext).refusal();
   return copy(box_of(*given), nullptr, true);
 }
-CUresult cuMemcpy3D(const CUDA_MEMCPY3D* given) { return copy(box_of(*given), nullptr, true); }
+CUresult cuMemcpy3D(const CUDA_MEMCPY3D* given) { return copy_3d(*given, nullptr, true); }
 CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* given, CUstream stream) {
-  return copy(box_of(*given), stream, false);
+  return copy_3d(*given, stream, false);
 }
 
-// Arrays hold nothing.
+CUresult cuMemcpy3DBatchAsync(std::size_t count, CUDA_MEMCPY3D_BATCH_OP* copies, unsigned long long /*flags*/,
+                              CUstream stream) {
+  for (const auto& [from, to, extent, order, flags] : std::span(copies, count)) {
+    std::size_t element = 1;
+    for (const CUmemcpy3DOperand& each : {from, to})
+      element = each.type == CU_MEMCPY_OPERAND_TYPE_ARRAY ? array_of(each.op.array.array)->element_bytes()
+                                                          : element;
+    CUDA_MEMCPY3D box{.WidthInBytes = extent.width * element, .Height = extent.height, .Depth = extent.depth};
+    const auto place = [&](const CUmemcpy3DOperand& each) {
+      using Place = std::tuple<CUmemorytype, CUarray, CUdeviceptr, std::size_t, std::size_t, std::size_t,
+                               std::size_t, std::size_t>;
+      const auto& [array, at] = each.op.array;
+      if (each.type == CU_MEMCPY_OPERAND_TYPE_ARRAY)
+        return Place(CU_MEMORYTYPE_ARRAY, array, 0, 0, 0, at.x * element, at.y, at.z);
+      const auto& [pointer, row, layer, hint] = each.op.ptr;
+      return Place(CU_MEMORYTYPE_UNIFIED, nullptr, pointer, row != 0 ? row * element : box.WidthInBytes,
+                   layer != 0 ? layer : box.Height, 0, 0, 0);
+    };
+    std::tie(box.srcMemoryType, box.srcArray, box.srcDevice, box.srcPitch, box.srcHeight, box.srcXInBytes,
+             box.srcY, box.srcZ) = place(from);
+    std::tie(box.dstMemoryType, box.dstArray, box.dstDevice, box.dstPitch, box.dstHeight, box.dstXInBytes,
+             box.dstY, box.dstZ) = place(to);
+    if (const CUresult result = copy_3d(box, stream, false); result != CUDA_SUCCESS) return result;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuArray3DCreate(CUarray* handle, const CUDA_ARRAY3D_DESCRIPTOR* shape) {
+  auto* array = new Array{*shape};
+  *handle = reinterpret_cast<CUarray>(array);
+  return cuMemAlloc(&array->base, array->pitch() * array->rows() * std::max<std::size_t>(shape->Depth, 1));
+}
+CUresult cuArray3DGetDescriptor(CUDA_ARRAY3D_DESCRIPTOR* shape, CUarray handle) {
+  if (array_of(handle) == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  *shape = array_of(handle)->shape;
+  return CUDA_SUCCESS;
+}
+CUresult cuArrayDestroy(CUarray handle) {
+  const std::unique_ptr<const Array> array(array_of(handle));
+  return array != nullptr ? cuMemFree(array->base) : Call(__func__, kContext).refusal();
+}
+
+// These move nothing.
 CUresult cuMemcpyHtoA(CUarray /*to*/, std::size_t /*offset*/, const void* /*from*/, std::size_t /*size*/) {
   return Call(__func__, kContext).refusal();
 }

@@ -110,7 +110,7 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, std::size_t keep) {
   return CUDA_SUCCESS;
 }
 
-// Arrays take no memory.
+// These arrays take no memory. copies.cpp has those that hold bytes.
 CUresult cuArrayCreate(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* /*shape*/) {
   *array = handle_for<CUarray>(1);
   return Call(__func__, kContext).refusal();
@@ -120,7 +120,6 @@ CUresult cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESC
   *array = handle_for<CUmipmappedArray>(1);
   return Call(__func__, kContext).refusal();
 }
-CUresult cuArrayDestroy(CUarray /*array*/) { return Call(__func__, kContext).refusal(); }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t size,
                      const CUmemAllocationProp* /*properties*/, unsigned long long /*flags*/) {

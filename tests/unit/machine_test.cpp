@@ -77,8 +77,4 @@ TEST_CASE_METHOD(Machine, "a node's cores, and the idle ones") {
   const cpu_set_t cores = cores_of_node(1, root);
   CHECK((count_of(cores) == 4 && CPU_ISSET(4, &cores) && CPU_ISSET(9, &cores)));
   CHECK(count_of(cores_of_node(0, root)) == 0);
-  write("/proc/loadavg", "9.00 9.00 9.00 1/812 4711\n");
-  CHECK(idle_cores(root) == sysconf(_SC_NPROCESSORS_ONLN) - 1);
-  write("/proc/loadavg", "0.00 0.00 0.00 5000/8120 4711\n");
-  CHECK(idle_cores(root) == 0);
 }

@@ -55,6 +55,17 @@ def framework_group(name: str, loads: list[Load]) -> Group:
     return Group(contenders, loads, warm_up_rounds=2, lacks=missing_modules(name))
 
 
+def team_group(cores: int) -> Group:
+    """A job that is bound to some cores, and has a spinning thread on each."""
+    chosen = ",".join(str(core) for core in sorted(os.sched_getaffinity(0))[:cores])
+    bounds = [Bound(1.03), Bound(2, "worst step")]
+    loads = [
+        Load(f"team-of-{cores}-{size_name(size)}", f"steps {size} 100", bounds)
+        for size in (4 * MIB, 16 * MIB, 64 * MIB)
+    ]
+    return Group(bare_and_cupool(partial(Worker, ["taskset", "-c", chosen, *NATIVE])), loads, warm_up_rounds=1)
+
+
 def groups(_: Machine) -> list[Group]:
     native = partial(Worker, NATIVE)
     one_core = partial(Worker, ["taskset", "-c", str(max(os.sched_getaffinity(0))), *NATIVE])
@@ -65,12 +76,24 @@ def groups(_: Machine) -> list[Group]:
         + [copy("fresh", 4 * MIB), copy("fresh", 256 * MIB, 5), copy("rows", 64 * MIB), copy("handled", 64 * MIB)]
         + [copy(kind, size) for kind in ("queued", "on-device") for size in (128 * KIB, 2 * MIB)]
     )
+    plain_loads += [copy("batch", 256 * MIB, 3), copy("parts", 256 * MIB, 3), copy("array", 64 * MIB, 3)]
+    plain_loads.append(copy("after-team", 200 * MIB, 3))
+    # Helpers may use more of the CPU than the driver's one thread, for a shorter time.
+    paced = Load("paced-2M", f"paced {2 * MIB} 60", [Bound(2, way) for way in DIRECTIONS], times=[])
+    register = Load(
+        "register-2G",
+        f"register {2 * GIB} 0",
+        [Bound(1 / 3, "untouched"), Bound(NO_SLOWER, "touched")],
+        times=["untouched", "touched"],
+    )
     one_core_copies = [("hot", 2 * MIB), ("cold", 4 * MIB), ("cold", 64 * MIB)]
     crowded = [copy("cold", size, 0, "16-processes-", CROWDED_TURN_MILLISECONDS) for size in (4 * MIB, 32 * MIB)]
     pinning = [Contender("fast", native, FAST), Contender("huge", native, {"PINNED_BACKING": "huge"})]
     loader = Load("torch-loader", f"loader {64 * MIB} 0", times=["epoch 1", "epoch 2"], once=True)
     return [
         Group(bare_and_cupool(native), plain_loads, rounds=7),
+        Group(bare_and_cupool(native), [paced, register], warm_up_rounds=1),
+        *(team_group(cores) for cores in (4, 8)),
         Group(bare_and_cupool(one_core), [copy(*each, prefix="one-core-") for each in one_core_copies], rounds=5),
         Group(bare_and_cupool(partial(Worker, NATIVE, processes=16)), crowded),
         Group(bare_and_cupool(native) + pinning, [pin("pin-cached", GIB), pin("pin-live", 2 * GIB)]),
