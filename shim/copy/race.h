@@ -19,7 +19,9 @@ class Race {
   };
 
   // The leader gets the copy, except that the other is tried again now and then. Untimed copies cost nothing.
-  Choice choose(Bytes bytes, bool fresh_pages) {
+  // A trial of staging takes `trial_length` copies, for those that can gain only once the helpers are awake.
+  Choice choose(Bytes bytes, bool fresh_pages, unsigned trial_length = 1) {
+    if (left_of_trial_ != 0) return --left_of_trial_, Choice{Route::staged, true};
     // Staging that is slow enough to lose is put to the test at once.
     const double drivers_best = fresh_pages ? kDriversBestOnFreshPages : kDriversBest;
     if (driver_speed_ == 0 && staged_speed_ != 0 && staged_speed_ < drivers_best)
@@ -30,9 +32,11 @@ class Race {
     // With a close race or no figure yet, a trial is taken to cost half a copy.
     const double trial_cost =
         speed_of(other) == 0 ? 0.5 : std::max(0.5, speed_of(leader) / speed_of(other) - 1);
+    const unsigned copies = other == Route::staged ? trial_length : 1;
     bytes_since_trial_ += static_cast<double>(bytes);
-    if (bytes_since_trial_ * kShareForTrials >= trial_cost * static_cast<double>(bytes)) {
+    if (bytes_since_trial_ * kShareForTrials >= trial_cost * static_cast<double>(bytes * copies)) {
       bytes_since_trial_ = 0;
+      left_of_trial_ = copies - 1;
       return {other, true};
     }
     return {leader, leader == Route::staged || ++driver_copies_ % kDriverCopiesPerTiming == 1};
@@ -57,7 +61,7 @@ class Race {
   // Staging takes cores from the program, so it has to win by more than noise.
   static constexpr double kLeadNeeded = 1.1;
   // Timing a copy means waiting for its stream first, which adds microseconds.
-  static constexpr std::uint64_t kDriverCopiesPerTiming = 8;
+  static constexpr std::uint64_t kDriverCopiesPerTiming = 32;
 
   [[nodiscard]] double speed_of(Route route) const {
     return route == Route::staged ? staged_speed_ : driver_speed_;
@@ -70,6 +74,7 @@ class Race {
   double staged_speed_ = 0;
   double driver_speed_ = 0;
   double bytes_since_trial_ = 0;
+  unsigned left_of_trial_ = 0;
   std::uint64_t driver_copies_ = 0;
 };
 

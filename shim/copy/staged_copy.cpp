@@ -11,6 +11,7 @@
 #include "shim/base/process.h"
 #include "shim/copy/copy_use.h"
 #include "shim/copy/race.h"
+#include "shim/copy/staging_block.h"
 #include "shim/copy/transfer.h"
 #include "shim/memory/pools.h"
 #include "shim/sync/captures.h"
@@ -21,49 +22,63 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Pinning a ring and starting the helpers takes about as long as staging this much saves.
-constexpr Bytes kBytesThatPayForStart = 64 * kMiB;
-// The driver takes a smaller upload into a buffer of its own, and may return without waiting.
-constexpr Bytes kSmallestCopyThatWaits = 4 * kMiB;
+// The driver takes an Async upload of up to this size into a buffer of its own, and returns without waiting.
+constexpr Bytes kLargestBufferedUpload = 2 * kMiB;
+// From this size it always waits for the stream. In between, that depends on how full its buffer is.
+constexpr Bytes kSmallestUploadThatWaits = 4 * kMiB;
 // The driver returns early from a smaller batch, while the program would have to wait for its staging.
 constexpr Bytes kSmallestStagedBatch = 32 * kMiB;
-// A smaller copy in a batch wastes most of its slot in the ring, and as an upload it may wait behind kernels.
-constexpr Bytes kSmallestInBatch = 128 * kKiB;
 // The driver takes about as long over this much as a thread may have to wait for its core.
 constexpr Bytes kSmallestWorthBusyCores = 32 * kMiB;
+// What staging spends on making sure that its stream is idle. The race cannot time that apart from a real
+// wait.
+constexpr auto kWaitOnAnIdleStream = 10us;
 // Narrower rows spend their time on the gaps between them.
 constexpr Bytes kNarrowestRow = 64;
 
 using Counts = CopyCounts<std::atomic<std::uint64_t>>;
 
 constinit std::array<Counts, 2> counts_by_direction{};
-constinit std::atomic<Bytes> bytes_without_ring = 0;
 constinit std::atomic<unsigned> under_way = 0;
 constinit std::atomic<bool> stopped = false;
 
 // Copies race against those of their own direction, shape, state of the pages and size.
 class Races {
  public:
-  static std::size_t class_of(Direction direction, Bytes bytes, bool is_flat, bool fresh_pages) {
-    const auto size = std::min<std::size_t>(std::bit_width(bytes / kSmallestStagedCopy / 2), kSizes - 1);
-    return size << 3 | static_cast<std::size_t>(direction) << 2 | (is_flat ? 0U : 2U) |
-           (fresh_pages ? 1U : 0U);
-  }
-  Race::Choice choose(std::size_t which, Bytes bytes, bool fresh_pages) {
+  struct Kind {
+    Direction direction;
+    Bytes bytes;
+    bool is_flat;
+    bool fresh_pages;
+    bool is_buffered;  // An upload that must return without waiting for its stream.
+  };
+  Race::Choice choose(const Kind& kind) {
+    // The first copy wakes the helpers, and they have all come by the third.
+    constexpr unsigned kTrialOfSmallCopies = 3;
+    const unsigned trial_length = kind.bytes < kSmallestLargeCopy ? kTrialOfSmallCopies : 1;
     const std::unique_lock lock(lock_, std::try_to_lock);
-    return lock ? races_.at(which).choose(bytes, fresh_pages) : Race::Choice();
+    return lock ? race_of(kind).choose(kind.bytes, kind.fresh_pages, trial_length) : Race::Choice();
   }
-  void note(std::size_t which, Route route, Bytes bytes, Nanoseconds time) {
+  void note(const Kind& kind, Route route, Nanoseconds time) {
     const std::unique_lock lock(lock_, std::try_to_lock);
-    if (lock) races_.at(which).note(route, bytes, time);
+    if (lock) race_of(kind).note(route, kind.bytes, time);
   }
 
  private:
   // Doubling from the smallest. Beyond the last, speeds no longer change.
-  static constexpr std::size_t kSizes = 6;
+  static constexpr std::size_t kSizes = 10;
+
+  Race& race_of(const Kind& kind) {
+    std::size_t number =
+        std::min<std::size_t>(std::bit_width(kind.bytes / kSmallestStagedCopy / 2), kSizes - 1);
+    for (const bool trait :
+         {kind.direction == Direction::to_host, kind.is_flat, kind.fresh_pages, kind.is_buffered})
+      number = 2 * number + (trait ? 1 : 0);
+    return races_.at(number);
+  }
 
   SpinLock lock_;  // Only tried, since a signal handler may copy while its thread holds it.
-  std::array<Race, kSizes << 3> races_{};
+  std::array<Race, kSizes << 4> races_{};
 };
 constinit Races races;
 
@@ -74,44 +89,6 @@ bool program_handles_faults() {
     return sigaction(number, nullptr, &current) != 0 || current.sa_handler != SIG_DFL;
   });
 }
-
-// A block of the staging pool, which is pinned memory that no statistic or trace shows.
-class Ring {
- public:
-  Ring(Context& context, const PoolIdentity& identity, Bytes bytes_to_copy) {
-    pool_ = find_pool(context, identity);
-    const bool paid_for = bytes_without_ring + bytes_to_copy >= kBytesThatPayForStart;
-    if (pool_ == nullptr && paid_for) pool_ = &add_pool(context, identity);
-    if (pool_ != nullptr) {
-      // The program's own allocation waits for the ring before it reports that the limit is reached.
-      transit_ = std::make_unique<PoolCache::Transit>(pool_->cache());
-      address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, false);
-    }
-    // A copy that finds a ring leaves the count alone, so that those beside it can pay for a second.
-    if (address_ != 0) return;
-    bytes_without_ring = paid_for ? 0 : bytes_without_ring + bytes_to_copy;
-    if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, true);
-  }
-  ~Ring() {
-    if (address_ == 0) return;
-    pool_->allocator().free(pool_->pool().begin_free(address_));
-    transit_->arrived();
-  }
-  Ring(const Ring&) = delete;
-  Ring& operator=(const Ring&) = delete;
-
-  [[nodiscard]] Address address() const { return address_; }
-  // For a ring that a transfer may still reach. It goes with its context.
-  void abandon() {
-    address_ = 0;
-    transit_.reset();
-  }
-
- private:
-  CudaPool* pool_ = nullptr;
-  std::unique_ptr<PoolCache::Transit> transit_;
-  Address address_ = 0;
-};
 
 unsigned helpers_for(Bytes bytes, bool fresh_pages) {
   // More than this take the memory's bandwidth from the link, unless their time goes on page faults.
@@ -126,18 +103,17 @@ struct Candidate {
   Context& context;
   const CopyCall& call;
   std::span<const Copy> copies;  // They all go one way. The largest is the first.
-  Bytes bytes = 0;
+  Races::Kind kind;
   PoolIdentity ring_pool;
   Crew& crew;
   Crew::Need need;
-  bool fresh_pages = false;
 };
 
 // Call while the copy is still under way, so that the report at exit has all three figures or none.
 void count_as_staged(const Candidate& candidate, Nanoseconds time) {
-  Counts& counts = counts_by_direction.at(static_cast<std::size_t>(candidate.copies.front().direction));
+  Counts& counts = counts_by_direction.at(static_cast<std::size_t>(candidate.kind.direction));
   counts.staged_calls += candidate.copies.size();
-  counts.staged_bytes += candidate.bytes;
+  counts.staged_bytes += candidate.kind.bytes;
   counts.staged_ns += time;
 }
 
@@ -163,19 +139,24 @@ class Attempt {
   // Gives nothing if the driver has to make it. `calls_before` is
   // Submission::finished_by_others() from before the wait for the stream.
   std::optional<Staged> run(std::uint64_t calls_before, bool maps_first) {
-    const auto& [context, call, copies, bytes, ring_pool, crew, need, fresh_pages] = candidate_;
+    const auto& [context, call, copies, kind, ring_pool, crew, need] = candidate_;
+    const auto [direction, bytes, is_flat, fresh_pages, is_buffered] = kind;
     const CopyOrder order = call.order;
     if (!use_) return std::nullopt;
     ++under_way;
     counted_ = true;
     pieces_ = crew.begin_job(need);
-    if (pieces_ == nullptr || ring_.emplace(context, ring_pool, bytes).address() == 0) return std::nullopt;
+    if (pieces_ == nullptr ||
+        ring_.emplace(context, ring_pool, is_buffered ? bytes : HostWork::kRingBytes, bytes).address() == 0)
+      return std::nullopt;
+    const Staging staging{use_, crew, *pieces_, ring_->address(), fresh_pages, maps_first};
+    if (is_buffered) return upload_without_waiting(staging);
     // Work that another thread has queued since the wait may need that thread to go on.
     if (!hold_.emplace().take(destination_of(order.stream)) || stopped || capture_possible() ||
         (Submission::finished_by_others() != calls_before && !is_idle(order.stream)))
       return std::nullopt;
     const Nanoseconds start = monotonic_now();
-    if (transfer(copies, order, {use_, crew, *pieces_, ring_->address(), fresh_pages, maps_first})) {
+    if (transfer(copies, order, staging)) {
       const Nanoseconds time = monotonic_now() - start;
       count_as_staged(candidate_, time);
       return Staged{time, call.queue_the_rest ? call.queue_the_rest() : CUDA_SUCCESS};
@@ -185,6 +166,17 @@ class Attempt {
   }
 
  private:
+  // It is one transfer, so it needs no hold on its stream.
+  std::optional<Staged> upload_without_waiting(const Staging& staging) {
+    CUstream stream = candidate_.call.order.stream;
+    const Nanoseconds start = monotonic_now();
+    if (stopped || !upload_from_buffer(candidate_.copies.front(), stream, staging)) return std::nullopt;
+    ring_->free_after(stream);
+    const Nanoseconds time = monotonic_now() - start;
+    count_as_staged(candidate_, time);
+    return Staged{time};
+  }
+
   // The interrupted thread may hold a piece or a lock for good, so the ring and the work are never used
   // again.
   void abandon() {
@@ -203,7 +195,7 @@ class Attempt {
   const Candidate& candidate_;
   bool counted_ = false;
   Pieces* pieces_ = nullptr;
-  std::optional<Ring> ring_;
+  std::optional<StagingBlock> ring_;
   std::optional<StreamHold> hold_;
   CopyUse use_;  // Last, since a signal handler can reach the other members through it.
 };
@@ -211,13 +203,17 @@ class Attempt {
 // Mapping takes in the gaps between rows, so they must not be most of the range.
 bool is_sparse(const Copy& copy) { return copy.host.span(copy.extent).size / 4 > copy.extent.bytes(); }
 
+bool wait_for_turn(const Candidate& candidate) {
+  return candidate.kind.is_buffered ||
+         wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.call.order);
+}
+
 std::optional<Staged> stage(const Candidate& candidate) {
   const bool maps_first = program_handles_faults();
   if (maps_first && (std::ranges::any_of(candidate.copies, is_sparse) || !can_map_first()))
     return std::nullopt;
   const std::uint64_t calls_before = Submission::finished_by_others();
-  if (!wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.call.order))
-    return std::nullopt;
+  if (!wait_for_turn(candidate)) return std::nullopt;
   try {
     return Attempt(candidate).run(calls_before, maps_first);
   } catch (const std::bad_alloc&) {
@@ -225,34 +221,38 @@ std::optional<Staged> stage(const Candidate& candidate) {
   }
 }
 
-CUresult run_race(const Candidate& candidate) {
-  const auto& [context, call, copies, bytes, ring_pool, crew, need, fresh_pages] = candidate;
-  const Copy& first = copies.front();
-  const std::size_t race =
-      Races::class_of(first.direction, bytes, first.extent.flat() && !call.order.is_batch, fresh_pages);
-  const Race::Choice choice = races.choose(race, bytes, fresh_pages);
-  if (!choice.timed) return call.by_driver();
-  if (const std::optional<Staged> staged = choice.route == Route::staged ? stage(candidate) : std::nullopt) {
-    races.note(race, Route::staged, bytes, staged->time);
+CUresult time_copy(const Candidate& candidate, Route route) {
+  const Races::Kind& kind = candidate.kind;
+  const CopyCall& call = candidate.call;
+  if (const std::optional<Staged> staged = route == Route::staged ? stage(candidate) : std::nullopt) {
+    races.note(kind, Route::staged,
+               staged->time + (kind.is_buffered ? 0 : in_nanoseconds(kWaitOnAnIdleStream)));
     return staged->result;
   }
-  const bool can_time_driver =
-      choice.route == Route::driver && wait_for_earlier_work(context, first, call.order);
+  const bool can_time_driver = route == Route::driver && wait_for_turn(candidate);
   // Nothing is held here, since a handler of the program's may jump out of the call.
   const Nanoseconds start = monotonic_now();
   const CUresult result = call.by_driver();
   if (result != CUDA_SUCCESS || !can_time_driver) return result;
   // Any driver moves a byte in a nanosecond.
-  if (call.order.is_batch) is_idle(call.order.stream, std::chrono::nanoseconds(bytes));
-  races.note(race, Route::driver, bytes, monotonic_now() - start);
+  if (call.order.is_batch) is_idle(call.order.stream, std::chrono::nanoseconds(kind.bytes));
+  races.note(kind, Route::driver, monotonic_now() - start);
   return result;
 }
 
-// Whether staging would keep the caller waiting where the driver does not.
-bool driver_returns_early(const CopyCall& call, Bytes bytes) {
-  if (call.order.is_batch) return bytes < kSmallestStagedBatch;
-  return call.pageable.front().direction == Direction::to_device && !call.order.waits_before_an_upload() &&
-         bytes < kSmallestCopyThatWaits;
+// Nothing for a call that staging could not end at the driver's moment.
+std::optional<Races::Kind> kind_of(const CopyCall& call, Bytes bytes) {
+  const auto& [direction, host, device, extent] = call.pageable.front();
+  const CopyOrder order = call.order;
+  if (order.is_batch && bytes < kSmallestStagedBatch) return std::nullopt;
+  const bool may_return_at_once = direction == Direction::to_device && !order.waits_before_an_upload() &&
+                                  bytes < kSmallestUploadThatWaits;
+  // A blocking call on a per-thread stream prints kernels' output, which a queued transfer does not.
+  if (may_return_at_once && (order.blocking || bytes > kLargestBufferedUpload)) return std::nullopt;
+  // The look would slow a small copy down by some percent.
+  const bool fresh_pages =
+      bytes >= kSmallestLargeCopy && !is_in_memory(host.side.at(extent.width / 2, extent.height / 2, 0));
+  return Races::Kind{direction, bytes, extent.flat() && !order.is_batch, fresh_pages, may_return_at_once};
 }
 
 // Empty unless every pageable copy of the call can be staged.
@@ -260,7 +260,7 @@ std::vector<Copy> plain_copies(Context& context, const CopyCall& call) {
   std::vector<Copy> copies;
   for (const PageableCall& each : call.pageable) {
     const bool suits =
-        each.direction == call.pageable.front().direction && each.extent.bytes() >= kSmallestInBatch;
+        each.direction == call.pageable.front().direction && each.extent.bytes() >= kSmallestStagedCopy;
     const std::optional<Copy> copy = suits ? plain_copy(context, each, call.order.stream) : std::nullopt;
     if (!copy || copy->extent.width < kNarrowestRow) return {};
     copies.push_back(*copy);
@@ -280,9 +280,11 @@ CUresult copy_the_faster_way(Context& context, const CopyCall& call) {
     counts.bytes += each.extent.bytes();
     bytes += each.extent.bytes();
   }
-  if (stopped || CopyUse::under_way_on_this_thread() || driver_returns_early(call, bytes) ||
-      context.device().reads_pageable_memory)
-    return call.by_driver();
+  const bool may_stage =
+      !stopped && !CopyUse::under_way_on_this_thread() && !context.device().reads_pageable_memory;
+  const std::optional<Races::Kind> kind = may_stage ? kind_of(call, bytes) : std::nullopt;
+  const Race::Choice choice = kind ? races.choose(*kind) : Race::Choice();
+  if (!kind || !choice.timed) return call.by_driver();
 
   // The machine comes before the questions to the driver, which are slow once a copy has swept the cache.
   PoolIdentity ring_pool = identity_for(context, MemoryKind::pinned);
@@ -292,14 +294,12 @@ CUresult copy_the_faster_way(Context& context, const CopyCall& call) {
   const std::vector<Copy> copies = room != 0 ? plain_copies(context, call) : std::vector<Copy>();
   if (copies.empty()) return call.by_driver();
 
-  const Copy& first = copies.front();
-  const bool fresh_pages = !is_in_memory(first.host.at(first.extent.width / 2, first.extent.height / 2, 0));
   // A number from the user is taken at its word.
-  const Crew::Need need =
-      settings().copy_threads
-          ? Crew::Need{room, true}
-          : Crew::Need{std::min(room, helpers_for(bytes, fresh_pages)), bytes >= kSmallestWorthBusyCores};
-  return run_race({context, call, copies, bytes, ring_pool, crew, need, fresh_pages});
+  const Crew::Need need = settings().copy_threads
+                              ? Crew::Need{room, true}
+                              : Crew::Need{std::min(room, helpers_for(bytes, kind->fresh_pages)),
+                                           bytes >= kSmallestWorthBusyCores};
+  return time_copy({context, call, copies, *kind, ring_pool, crew, need}, choice.route);
 }
 
 void stop_staging() {

@@ -10,8 +10,10 @@
 
 namespace cupool {
 
-// Below this, waking the helpers takes most of what they save.
-inline constexpr Bytes kSmallestStagedCopy = 2 * kMiB;
+// Below this, sharing the copy out takes most of what the helpers save.
+inline constexpr Bytes kSmallestStagedCopy = 128 * kKiB;
+// A copy of this size gains even if it has to wake the helpers first. Only such copies of arrays are staged.
+inline constexpr Bytes kSmallestLargeCopy = 2 * kMiB;
 
 // One call of the program's. A batch may have several pageable copies, and others beside them.
 struct CopyCall {

@@ -110,7 +110,7 @@ struct BoxEnd {
   // Nothing unless the box lies within the pitch and the rows, and no product of these can overflow.
   [[nodiscard]] std::optional<End> for_extent(Extent extent) const {
     if (type == CU_MEMORYTYPE_ARRAY)
-      return extent.bytes() >= kSmallestStagedCopy ? end_in_array(array, x, y, z, extent) : array_end();
+      return extent.bytes() >= kSmallestLargeCopy ? end_in_array(array, x, y, z, extent) : array_end();
     constexpr Bytes kMostRows = Bytes{1} << 31;
     const bool in_range =
         std::max({x, y, z, pitch, rows, extent.width, extent.height, extent.depth}) <= INT_MAX &&

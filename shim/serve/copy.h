@@ -6,7 +6,7 @@
 namespace cupool {
 
 // Asking the driver what lies at each end would add over 3% to a smaller copy.
-inline constexpr Bytes kSmallestCounted = 128 * kKiB;
+inline constexpr Bytes kSmallestCounted = kSmallestStagedCopy;
 // A bound on a copy's size that keeps every sum from overflowing.
 inline constexpr Bytes kBeyondAnyCopy = Bytes{1} << 48;
 

@@ -1,6 +1,8 @@
-// Large batches, copies with arrays, and registrations, which cupool shares out among its helpers.
+// Large batches, copies with arrays, small uploads and registrations, which cupool shares out among its
+// helpers.
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "tests/answers/answers.h"
@@ -208,5 +210,28 @@ CASE(registering_a_range_with_a_closed_page_raises_no_signal) {
     OK(mprotect(memory + 41 * kMiB, 64 * kKiB, rights));
     if (cuMemHostRegister(memory, kBytes, 0) == CUDA_SUCCESS) OK(cuMemHostUnregister(memory));
     EXPECT(all_are(memory, 41 * kMiB, 0));
+  }
+}
+
+// The driver takes each into a buffer, so the source can be reused while the stream is still held up.
+CASE(small_uploads_return_before_their_stream_has_come_to_them) {
+  constexpr std::size_t kBytes = 300 * kKiB;
+  constexpr std::size_t kPlaces = 4;
+  const Kernels kernels;
+  const SharedWord flag;
+  const CUdeviceptr block = allocate(kPlaces * kBytes);
+  CUstream stream = create_stream();
+  std::vector<char> source(kBytes);
+  for (std::size_t round = 0; round < 100; ++round) {
+    flag.set(0);
+    kernels.spin(stream, flag.address());
+    for (std::size_t place = 0; place < kPlaces; ++place) {
+      std::ranges::fill(source, static_cast<char>(round + place));
+      OK(cuMemcpyHtoDAsync(block + place * kBytes, source.data(), kBytes, stream));
+    }
+    EXPECT_EQ(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+    flag.set(1);
+    for (std::size_t place = 0; place < kPlaces; ++place)
+      EXPECT(holds_only(block + place * kBytes, kBytes, static_cast<int>(round + place), stream));
   }
 }

@@ -12,7 +12,7 @@ namespace {
 
 using std::chrono::microseconds;
 
-// The smallest copy that is staged, and the smallest Async one to the device.
+// The smallest copy that gains with the helpers asleep, and the smallest Async upload that waits.
 constexpr std::size_t kSmallest = 2 * kMiB;
 constexpr std::size_t kSmallestAsync = 4 * kMiB;
 // A few more of the smallest copies than go to the driver before staging starts.
@@ -67,9 +67,12 @@ void time_uploads(Trial& trial, Buffer& buffer, const std::function<void()>& ste
 }
 
 // The driver leaves the result in the caller's cache, and staging does not.
-void read_result_at_once() {
+void read_result_at_once(std::size_t bytes) {
   Trial trial;
-  Buffer buffer(kSmallest);
+  Buffer buffer(bytes);
+  // Smaller copies take longer to pay for the ring.
+  for (std::size_t copied = 0; copied < kStepsToStart * (kSmallest - bytes); copied += bytes)
+    buffer.fetch_result();
   time_steps(trial, [&] { buffer.fetch_result(); });
   trial.report();
 }
@@ -166,7 +169,9 @@ void pin_a_few_small_blocks() {
 }  // namespace
 
 Loads copy_loads() {
-  return {{"copy-then-read", read_result_at_once},
+  return {{"copy-then-read", [] { read_result_at_once(kSmallest); }},
+          {"copy-then-read-1M", [] { read_result_at_once(kMiB); }},
+          {"copy-then-read-256K", [] { read_result_at_once(256 * kKiB); }},
           {"copy-behind-kernel", upload_behind_kernel},
           {"copy-beside-download", upload_beside_download},
           {"copy-beside-team", upload_between_parallel_regions},

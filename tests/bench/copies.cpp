@@ -6,10 +6,10 @@
 // batches, where the host's time for each call shows. For pin-live and pin-cached, the two times are those of
 // a first pinned allocation and of a fork after it.
 //
-// These are cold too: batch (one copy), parts (a batch of copies of 4 MiB), array (a 3D one), after-team
-// (each copy follows a parallel region whose threads then spin) and paced (3 ms apart, and the time is that
-// of the whole process's CPU). For register, the two times are those of pages never touched and of touched
-// ones.
+// These are cold too: async, batch (one copy), parts (a batch of copies of 4 MiB), array (a 3D one),
+// after-team (each copy follows a parallel region whose threads then spin) and paced (3 ms apart, and the
+// time is that of the whole process's CPU). For register, the two times are those of pages never touched and
+// of touched ones.
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -121,6 +121,9 @@ class Load {
       }
     } else if (kind_ == "batch" || kind_ == "parts") {
       copy_as_batch(to_host ? address_of(host) : device_, to_host ? device_ : address_of(host));
+    } else if (kind_ == "async") {
+      OK(to_host ? cuMemcpyDtoHAsync(host, device_, bytes_, nullptr)
+                 : cuMemcpyHtoDAsync(device_, host, bytes_, nullptr));
     } else if (kind_ == "array") {
       copy_with_array(host, to_host);
     } else if (kind_ == "rows") {

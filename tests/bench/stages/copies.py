@@ -21,7 +21,8 @@ from plan import (
 from sessions import Program, Worker, built, script
 
 DIRECTIONS = ["to GPU", "from GPU"]
-SMALL = [8, 4 * KIB, 256 * KIB, MIB, 2 * MIB]
+SMALL = [8, 4 * KIB, 128 * KIB, 256 * KIB, MIB, 2 * MIB]
+SPEEDUP_OF_SMALL = {256 * KIB: 1.5, MIB: 2}
 NATIVE = built("bench_copies")
 # Each direction of a turn lasts this long, unless one copy takes longer.
 TURN_MILLISECONDS = 15
@@ -70,7 +71,8 @@ def groups(_: Machine) -> list[Group]:
     native = partial(Worker, NATIVE)
     one_core = partial(Worker, ["taskset", "-c", str(max(os.sched_getaffinity(0))), *NATIVE])
     plain_loads = (
-        [copy("cold", size) for size in SMALL]
+        [copy("cold", size, SPEEDUP_OF_SMALL.get(size, 0)) for size in SMALL]
+        + [copy("async", *each) for each in SPEEDUP_OF_SMALL.items()]
         + [copy("cold", 4 * MIB, 1.8), copy("cold", 16 * MIB, 3), copy("cold", 256 * MIB), copy("pinned", 256 * MIB)]
         + [copy("hot", size) for size in [*SMALL, 4 * MIB, 16 * MIB]]
         + [copy("fresh", 4 * MIB), copy("fresh", 256 * MIB, 5), copy("rows", 64 * MIB), copy("handled", 64 * MIB)]
