@@ -183,7 +183,7 @@ bool Crew::do_a_piece(Helper& helper) {
   return did;
 }
 
-bool Crew::expects_more_work() const { return in_a_series_ || std::ranges::any_of(jobs_, &Pieces::has_more); }
+bool Crew::has_pieces_to_come() const { return std::ranges::any_of(jobs_, &Pieces::has_more); }
 
 void Crew::help(Helper& helper) {
   pthread_setname_np(pthread_self(), "cupool-copy");
@@ -196,13 +196,14 @@ void Crew::help(Helper& helper) {
 
   while (true) {
     if (sem_wait(&calls_) != 0) continue;
-    wake();
+    // Helpers that come too late would otherwise go on waking each other.
+    if (has_pieces_to_come()) wake();
     Nanoseconds sleep_at = deadline_in(kLongestSpin);
     do {
       if (insisting_jobs_ == 0) sched_yield();
       while (do_a_piece(helper)) sleep_at = deadline_in(kLongestSpin);
       spin_once();
-    } while (expects_more_work() && monotonic_now() < sleep_at);
+    } while ((in_a_series_ || has_pieces_to_come()) && monotonic_now() < sleep_at);
     --awake_;
   }
 }

@@ -62,7 +62,7 @@ class Crew {
   void look_at_the_cores();
   void help(Helper& helper);
   bool do_a_piece(Helper& helper);
-  [[nodiscard]] bool expects_more_work() const;
+  [[nodiscard]] bool has_pieces_to_come() const;
   void lend_core_to_stalled_helpers();
 
   const cpu_set_t node_cores_;

@@ -213,9 +213,15 @@ std::optional<Staged> stage(const Candidate& candidate) {
   if (maps_first && (std::ranges::any_of(candidate.copies, is_sparse) || !can_map_first()))
     return std::nullopt;
   const std::uint64_t calls_before = Submission::finished_by_others();
-  if (!wait_for_turn(candidate)) return std::nullopt;
+  // Only a small copy gains enough by leaving the wait out.
+  const bool waits =
+      !candidate.kind.is_buffered && (candidate.kind.bytes >= kSmallestLargeCopy ||
+                                      !has_just_waited(candidate.copies.front(), candidate.call.order));
+  if (waits && !wait_for_turn(candidate)) return std::nullopt;
   try {
-    return Attempt(candidate).run(calls_before, maps_first);
+    std::optional<Staged> staged = Attempt(candidate).run(calls_before, maps_first);
+    if (staged && waits) staged->time += in_nanoseconds(kWaitOnAnIdleStream);
+    return staged;
   } catch (const std::bad_alloc&) {
     return std::nullopt;
   }
@@ -225,8 +231,7 @@ CUresult time_copy(const Candidate& candidate, Route route) {
   const Races::Kind& kind = candidate.kind;
   const CopyCall& call = candidate.call;
   if (const std::optional<Staged> staged = route == Route::staged ? stage(candidate) : std::nullopt) {
-    races.note(kind, Route::staged,
-               staged->time + (kind.is_buffered ? 0 : in_nanoseconds(kWaitOnAnIdleStream)));
+    races.note(kind, Route::staged, staged->time);
     return staged->result;
   }
   const bool can_time_driver = route == Route::driver && wait_for_turn(candidate);

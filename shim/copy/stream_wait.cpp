@@ -5,9 +5,19 @@
 #include "pool/base/spin_lock.h"
 #include "shim/copy/copy_use.h"
 #include "shim/copy/description.h"
+#include "shim/sync/submission_gate.h"
 
 namespace cupool {
 namespace {
+
+struct Wait {
+  CUstream stream = nullptr;
+  Direction direction = Direction::to_device;
+  std::uint64_t generation = 0;  // From before it began.
+
+  bool operator==(const Wait&) const = default;
+};
+constinit thread_local Wait last_wait;
 
 // A synchronization would print and empty the program's memory pools, which an Async copy does not. A
 // byte from the device would queue behind other downloads, and one to it behind other kernels.
@@ -47,8 +57,17 @@ bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order) 
     return copy.extent.bytes() >= kSmallestThatWaits ? poll_stream(context, order.stream)
                                                      : is_idle(order.stream);
   }
-  return copy.direction == Direction::to_host ? fetch_a_byte(copy, order)
-                                              : poll_stream(context, order.stream);
+  const Wait wait{order.stream, copy.direction, Submission::generation()};
+  const bool waited =
+      copy.direction == Direction::to_host ? fetch_a_byte(copy, order) : poll_stream(context, order.stream);
+  if (waited) last_wait = wait;
+  return waited;
+}
+
+bool has_just_waited(const Copy& copy, CopyOrder order) {
+  // The query finds work that has passed no hook.
+  return last_wait == Wait{order.stream, copy.direction, Submission::generation()} &&
+         driver::cuStreamQuery(order.stream) == CUDA_SUCCESS;
 }
 
 bool is_idle(CUstream stream, std::chrono::nanoseconds patience) {

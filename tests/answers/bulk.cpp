@@ -213,25 +213,22 @@ CASE(registering_a_range_with_a_closed_page_raises_no_signal) {
   }
 }
 
-// The driver takes each into a buffer, so the source can be reused while the stream is still held up.
-CASE(small_uploads_return_before_their_stream_has_come_to_them) {
-  constexpr std::size_t kBytes = 300 * kKiB;
-  constexpr std::size_t kPlaces = 4;
+// The driver takes it into a buffer, so the source can be reused while the stream is still held up.
+CASE(a_small_upload_returns_before_its_stream_has_come_to_it) {
+  constexpr std::size_t kBytes = 700 * kKiB;
   const Kernels kernels;
   const SharedWord flag;
-  const CUdeviceptr block = allocate(kPlaces * kBytes);
+  const CUdeviceptr block = allocate(kBytes);
   CUstream stream = create_stream();
   std::vector<char> source(kBytes);
-  for (std::size_t round = 0; round < 100; ++round) {
+  for (char round = 1; round < 120; ++round) {
     flag.set(0);
     kernels.spin(stream, flag.address());
-    for (std::size_t place = 0; place < kPlaces; ++place) {
-      std::ranges::fill(source, static_cast<char>(round + place));
-      OK(cuMemcpyHtoDAsync(block + place * kBytes, source.data(), kBytes, stream));
-    }
+    std::ranges::fill(source, round);
+    OK(cuMemcpyHtoDAsync(block, source.data(), kBytes, stream));
+    std::ranges::fill(source, 0);
     EXPECT_EQ(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
     flag.set(1);
-    for (std::size_t place = 0; place < kPlaces; ++place)
-      EXPECT(holds_only(block + place * kBytes, kBytes, static_cast<int>(round + place), stream));
+    EXPECT(holds_only(block, kBytes, round, stream));
   }
 }

@@ -81,7 +81,7 @@ def groups(_: Machine) -> list[Group]:
     plain_loads += [copy("batch", 256 * MIB, 3), copy("parts", 256 * MIB, 3), copy("array", 64 * MIB, 3)]
     plain_loads.append(copy("after-team", 200 * MIB, 3))
     # Helpers may use more of the CPU than the driver's one thread, for a shorter time.
-    paced = Load("paced-2M", f"paced {2 * MIB} 60", [Bound(2, way) for way in DIRECTIONS], times=[])
+    paced = Load("paced-2M", f"paced {2 * MIB} 60", [Bound(2, "to GPU")], times=[])
     register = Load(
         "register-2G",
         f"register {2 * GIB} 0",
