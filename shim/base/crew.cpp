@@ -87,6 +87,7 @@ unsigned Crew::room_for_helpers() {
   if (key_rights() != key_rights_) return 0;
   if (monotonic_now() >= next_look_) {
     // The last answer will do while another thread looks.
+    const SignalsHeld held(all_signals_but_faults());
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (lock && monotonic_now() >= next_look_) look_at_the_cores();
   }
@@ -94,7 +95,7 @@ unsigned Crew::room_for_helpers() {
 }
 
 Pieces* Crew::begin_job(Need need) {
-  const std::scoped_lock lock(mutex_);
+  const LockedWithoutSignals lock(mutex_);
   const auto place = std::ranges::find(needs_, 0U, &Need::helpers);
   if (place == needs_.end()) return nullptr;
   *place = need;
@@ -114,7 +115,7 @@ Pieces* Crew::begin_job(Need need) {
 }
 
 void Crew::end_job(Pieces& pieces) {
-  const std::scoped_lock lock(mutex_);
+  const LockedWithoutSignals lock(mutex_);
   const Need need = std::exchange(needs_.at(static_cast<std::size_t>(&pieces - jobs_.data())), {});
   insisting_jobs_ -= need.insists ? 1 : 0;
   last_job_ended_at_ = monotonic_now();

@@ -9,10 +9,10 @@
 #include <pthread.h>
 #include <semaphore.h>
 
+#include <mutex>
 #include <vector>
 
 #include "pool/base/clock.h"
-#include "pool/base/held_locks.h"
 #include "shim/base/pieces.h"
 
 namespace cupool {
@@ -70,7 +70,9 @@ class Crew {
   const unsigned key_rights_;
   std::vector<Helper> helpers_;  // Its size never changes.
   std::atomic<unsigned> started_ = 0;
-  Mutex mutex_;  // For starting threads, and for what follows, up to the semaphore.
+  // For starting threads, and for what follows, up to the semaphore. It is locked with signals blocked, since
+  // a handler may jump out of a copy.
+  std::mutex mutex_;
   cpu_set_t cores_{};
   std::array<Need, kMostJobs> needs_{};  // No helpers for a place that is free.
   Nanoseconds last_job_ended_at_ = 0;

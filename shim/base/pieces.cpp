@@ -1,10 +1,12 @@
 #include "shim/base/pieces.h"
 
+#include <algorithm>
+
 namespace cupool {
 
 void Pieces::open(Job job) {
   job_ = std::move(job);
-  collected_ = 0;
+  collected_ = taken_ = 0;
   failed_ = false;
   for (Count& count : done_) count.pieces = 0;
   total_ = job_.chunks * job_.pieces_per_chunk;
@@ -20,7 +22,8 @@ bool Pieces::collect(std::uint64_t chunk) {
 void Pieces::close() {
   allowed_ = 0;
   total_ = 0;
-  taken_ = ticket_.exchange((ticket_.load() | kPieceMask) + 1) & kPieceMask;
+  // A signal handler may close the job as well.
+  taken_ += ticket_.exchange((ticket_.load() | kPieceMask) + 1) & kPieceMask;
 }
 
 bool Pieces::is_settled() const {
@@ -32,7 +35,7 @@ bool Pieces::is_settled() const {
 bool Pieces::do_a_piece() {
   std::uint64_t ticket = ticket_.load();
   do {
-    if ((ticket & kPieceMask) >= allowed_.load()) return false;
+    if ((ticket & kPieceMask) >= std::min(allowed_.load(), total_.load())) return false;
   } while (!ticket_.compare_exchange_weak(ticket, ticket + 1));
   const std::uint64_t chunk = (ticket & kPieceMask) / job_.pieces_per_chunk;
   if (!job_.do_piece(chunk, (ticket & kPieceMask) % job_.pieces_per_chunk)) failed_ = true;

@@ -214,9 +214,9 @@ std::optional<Staged> stage(const Candidate& candidate) {
     return std::nullopt;
   const std::uint64_t calls_before = Submission::finished_by_others();
   // Only a small copy gains enough by leaving the wait out.
-  const bool waits =
-      !candidate.kind.is_buffered && (candidate.kind.bytes >= kSmallestLargeCopy ||
-                                      !has_just_waited(candidate.copies.front(), candidate.call.order));
+  const bool waits = !candidate.kind.is_buffered &&
+                     (candidate.kind.bytes >= kSmallestLargeCopy ||
+                      !has_just_waited(candidate.context, candidate.copies.front(), candidate.call.order));
   if (waits && !wait_for_turn(candidate)) return std::nullopt;
   try {
     std::optional<Staged> staged = Attempt(candidate).run(calls_before, maps_first);

@@ -17,7 +17,9 @@ constinit std::atomic<Bytes> bytes_without_block = 0;
 
 StagingBlock::StagingBlock(Context& context, const PoolIdentity& identity, Bytes size, Bytes bytes_to_copy)
     : pool_(find_pool(context, identity)) {
-  const bool paid_for = bytes_without_block + bytes_to_copy >= kBytesThatPayForStart;
+  // After the start, a block is paid for by copies of twice its size.
+  const Bytes price = pool_ == nullptr ? kBytesThatPayForStart : 2 * round_up(size, kPage);
+  const bool paid_for = bytes_without_block + bytes_to_copy >= price;
   if (pool_ == nullptr && paid_for) pool_ = &add_pool(context, identity);
   if (pool_ != nullptr) {
     pool_->pending().poll();
@@ -28,9 +30,7 @@ StagingBlock::StagingBlock(Context& context, const PoolIdentity& identity, Bytes
   }
   // A copy that finds a block leaves the count alone, so that those beside it can pay for a second.
   if (address_ != 0) return;
-  // A small block costs only its share of the start.
-  const Bytes price = std::min(kBytesThatPayForStart, 2 * round_up(size, kPage));
-  bytes_without_block = paid_for ? kBytesThatPayForStart - price : bytes_without_block + bytes_to_copy;
+  bytes_without_block = paid_for ? 0 : bytes_without_block + bytes_to_copy;
   if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({size}, true);
 }
 

@@ -11,7 +11,9 @@ namespace cupool {
 namespace {
 
 struct Wait {
+  const Context* context = nullptr;
   CUstream stream = nullptr;
+  bool blocking = false;
   Direction direction = Direction::to_device;
   std::uint64_t generation = 0;  // From before it began.
 
@@ -57,21 +59,24 @@ bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order) 
     return copy.extent.bytes() >= kSmallestThatWaits ? poll_stream(context, order.stream)
                                                      : is_idle(order.stream);
   }
-  const Wait wait{order.stream, copy.direction, Submission::generation()};
+  const Wait wait{&context, order.stream, order.blocking, copy.direction, Submission::generation()};
   const bool waited =
       copy.direction == Direction::to_host ? fetch_a_byte(copy, order) : poll_stream(context, order.stream);
   if (waited) last_wait = wait;
   return waited;
 }
 
-bool has_just_waited(const Copy& copy, CopyOrder order) {
+bool has_just_waited(const Context& context, const Copy& copy, CopyOrder order) {
+  const RelaxedCapture relaxed;
   // The query finds work that has passed no hook.
-  return last_wait == Wait{order.stream, copy.direction, Submission::generation()} &&
+  return last_wait ==
+             Wait{&context, order.stream, order.blocking, copy.direction, Submission::generation()} &&
          driver::cuStreamQuery(order.stream) == CUDA_SUCCESS;
 }
 
 bool is_idle(CUstream stream, std::chrono::nanoseconds patience) {
   const Nanoseconds deadline = deadline_in(patience);
+  const RelaxedCapture relaxed;
   CUevent event = nullptr;
   if (driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return false;
   CUresult result = driver::cuEventRecord(event, stream);

@@ -22,7 +22,7 @@ bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order);
 
 // True if that wait is needless, since this thread's last one was for the same and no work has been queued
 // since. That is so in a series of copies, where the wait would take a third of a small one's time.
-bool has_just_waited(const Copy& copy, CopyOrder order);
+bool has_just_waited(const Context& context, const Copy& copy, CopyOrder order);
 
 // Whether the stream, and those that it follows, finish their work in that time. An idle stream passes an
 // event within the default.

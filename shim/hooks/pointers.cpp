@@ -146,8 +146,9 @@ std::optional<CUresult> refusal_for_pinned(const void* pointer, CUresult if_free
 
 void prepare_registration(Range range, unsigned flags) {
   constexpr unsigned kFlagsOfPlainMemory = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
-  const bool is_plain = (flags & ~kFlagsOfPlainMemory) == 0 && range.size <= ~range.base;
-  if (const Context* context = is_plain && settings().pool == PoolMode::on ? context_to_serve() : nullptr)
+  if (settings().pool != PoolMode::on || (flags & ~kFlagsOfPlainMemory) != 0 || !is_worth_faulting_in(range))
+    return;
+  if (const Context* context = context_to_serve())
     fault_in(range, identity_for(*context, MemoryKind::pinned).numa_node);
 }
 

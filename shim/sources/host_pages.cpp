@@ -48,9 +48,11 @@ void touch_new_pages(char* base, Bytes size, bool shared, unsigned node) {
   });
 }
 
+using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+
 // A write to any other kind of mapping could raise a signal, or reach a file.
 bool is_private_and_writable(Range range) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/self/maps", "re"), &std::fclose);
+  const File maps(std::fopen("/proc/self/maps", "re"), &std::fclose);
   Address start = 0;
   Address end = 0;
   std::array<char, 5> rights{};
@@ -61,10 +63,30 @@ bool is_private_and_writable(Range range) {
              4) {
     if (end <= range.base) continue;
     if (start > range.base || std::string_view(rights.data()) != "rw-p" || inode != 0) return false;
+    // The kernel refuses this where a protection key or a fault handler forbids the mapping.
+    if (!map_pages({range.base, 1}, true)) return false;
     if (end - range.base >= range.size) return true;
     range = {end, range.size - (end - range.base)};
   }
   return false;
+}
+
+// At most 2 MiB of whole pages. `page_map` is /proc/self/pagemap.
+void touch_missing_pages(Range pages, int page_map) {
+  // The page is present, swapped out or marked, or a guard page, whose touch would raise a signal.
+  constexpr std::uint64_t kNotMissing =
+      std::uint64_t{1} << 63 | std::uint64_t{1} << 62 | std::uint64_t{1} << 58;
+  std::array<std::uint64_t, kPage / (4 * kKiB)> entries{};
+  const Bytes count = pages.size / host_page_size();
+  const auto bytes = static_cast<ssize_t>(count * sizeof(entries[0]));
+  const auto offset = static_cast<off_t>(pages.base / host_page_size() * sizeof(entries[0]));
+  if (pread(page_map, entries.data(), static_cast<std::size_t>(bytes), offset) != bytes) return;
+  for (Bytes at = 0; at < count; ++at) {
+    // An atomic OR of 0 keeps what another thread writes meanwhile.
+    if ((entries.at(at) & kNotMissing) == 0)
+      __atomic_fetch_or(static_cast<volatile char*>(as_pointer(pages.base + at * host_page_size())), 0,
+                        __ATOMIC_RELAXED);
+  }
 }
 
 bool has_private_huge_pages() {
@@ -127,24 +149,24 @@ void* map_host_pages(Bytes size, PinnedBacking backing, unsigned numa_node) noex
   return nullptr;
 }
 
-void fault_in(Range range, unsigned numa_node) noexcept {
+bool is_worth_faulting_in(Range range) {
   // Below this, reading the list of mappings takes much of what the helpers save.
   constexpr Bytes kSmallest = 2 * kBytesPerHelper;
-  if (range.size < kSmallest ||
-      (is_in_memory(range.base + range.size / 2) && is_in_memory(range.base + range.size - kPage)))
-    return;
+  return range.size >= kSmallest && range.size <= ~range.base &&
+         !(is_in_memory(range.base + range.size / 2) && is_in_memory(range.base + range.size - kPage));
+}
+
+void fault_in(Range range, unsigned numa_node) noexcept {
   try {
     const NoCancellation uncancelled;
     const unsigned helpers = helpers_for(range.size, numa_node);
     if (helpers == 0 || range.size >= host_available() || !is_private_and_writable(range)) return;
     const Range pages = whole_pages_of(range);
-    share_out(round_up(pages.size, kPage) / kPage, numa_node, helpers, [pages](std::uint64_t number) {
-      const Address start = pages.base + number * kPage;
-      // The kernel maps the first page, and refuses where a protection key forbids it.
-      if (!map_pages({start, 1}, true)) return;
-      // An atomic OR of 0 keeps what another thread writes meanwhile.
-      for (Address at = start; at < std::min(start + kPage, pages.base + pages.size); at += host_page_size())
-        __atomic_fetch_or(static_cast<volatile char*>(as_pointer(at)), 0, __ATOMIC_RELAXED);
+    const File page_map(std::fopen("/proc/self/pagemap", "re"), &std::fclose);
+    if (page_map == nullptr) return;
+    share_out(round_up(pages.size, kPage) / kPage, numa_node, helpers, [&](std::uint64_t number) {
+      const Bytes at = number * kPage;
+      touch_missing_pages({pages.base + at, std::min(kPage, pages.size - at)}, fileno(page_map.get()));
     });
   } catch (const std::bad_alloc&) {
     return;  // The driver faults the pages in.

@@ -205,9 +205,12 @@ CASE(registering_changes_no_byte) {
 // The driver refuses it, and the simulated one does not look. Neither raises a signal.
 CASE(registering_a_range_with_a_closed_page_raises_no_signal) {
   constexpr std::size_t kBytes = 96 * kMiB;
-  for (const int rights : {PROT_NONE, PROT_READ}) {
+  // MADV_GUARD_INSTALL of Linux 6.13. An older kernel leaves the page open.
+  constexpr int kGuard = 102;
+  for (const int rights : {PROT_NONE, PROT_READ, PROT_READ | PROT_WRITE}) {
     char* const memory = map_untouched(kBytes);
     OK(mprotect(memory + 41 * kMiB, 64 * kKiB, rights));
+    if ((rights & PROT_WRITE) != 0) madvise(memory + 41 * kMiB, 64 * kKiB, kGuard);
     if (cuMemHostRegister(memory, kBytes, 0) == CUDA_SUCCESS) OK(cuMemHostUnregister(memory));
     EXPECT(all_are(memory, 41 * kMiB, 0));
   }

@@ -12,9 +12,23 @@ from objects import IMPORTER, KINDS, ON_DEVICE, ORDERED, THREADS, Block
 from ordering import Undefined
 from program import KIB, MIB, Field, Operation, operation
 
-# Where cupool or the driver changes its ways: units, host pages, fills that need a kernel, thread caches, small
-# blocks, pages and staging, copies that wait, batches of clears, and segments, rings and the start of staging.
-THRESHOLDS = [4, 512, 4 * KIB, 16 * KIB, 64 * KIB, MIB, 2 * MIB, 4 * MIB, 8 * MIB, 16 * MIB, 32 * MIB, 64 * MIB]
+# Where cupool or the driver changes its ways: units, host pages, fills that need a kernel, thread caches, staging,
+# small blocks, pages, copies that wait, batches of clears, and segments, rings and the start of staging.
+THRESHOLDS = [
+    4,
+    512,
+    4 * KIB,
+    16 * KIB,
+    64 * KIB,
+    128 * KIB,
+    MIB,
+    2 * MIB,
+    4 * MIB,
+    8 * MIB,
+    16 * MIB,
+    32 * MIB,
+    64 * MIB,
+]
 # The weight of each verb, by feature. Every program has the first.
 FEATURES: dict[str, dict[str, int]] = {
     "basics": {"alloc": 8, "free": 6, "read": 7, "write": 4, "fill": 5, "sync": 3},
@@ -91,7 +105,7 @@ class Generator:
         return {"at": at, "size": self.random.choice([size - at, self.random.randint(1, size - at), size])}
 
     def rows(self, form: str) -> dict[str, Field | None]:
-        has_rows = form in ("rows", "slices")
+        has_rows = form in ("rows", "slices", "boxes")
         rows, gap = self.random.choice([2, 16, 1024]), self.random.choice([0, 0, 1, 64])
         return {"form": form, "rows": rows * has_rows, "gap": gap * has_rows}
 
@@ -101,7 +115,9 @@ class Generator:
         source_name, source = self.block(lambda block: block.kind in source_kinds)
         size = min(to.size, source.size)
         part = self.part_of(size) if self.odd() else {"size": size * (size != to.size)}
-        form = self.random.choice(["rows", "slices", "batch", "peer"] if self.odd() else ["", "directed"])
+        form = self.random.choice(
+            ["rows", "slices", "batch", "boxes", "array", "peer"] if self.odd() else ["", "directed"]
+        )
         stream = self.stream()
         step = operation("copy", block=name, **{"from": source_name}, stream=stream, **part, **self.rows(form))
         return step.changed(from_at=int(self.odd()), blocking=int(not stream.startswith("s") and self.chance(0.6)))

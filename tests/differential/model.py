@@ -242,7 +242,7 @@ class Model(Objects):
     def covers_every_byte(step: Operation, block: Block) -> bool:
         """Checks that the rows are well formed, too."""
         size, rows, gap = step.number("size", block.size), step.number("rows", 1), step.number("gap")
-        has_rows = step.word("form") in ("rows", "slices")
+        has_rows = step.word("form") in ("rows", "slices", "boxes")
         require(size // rows > gap and (has_rows or (rows, gap) == (1, 0)), "the rows are empty, or of no use")
         return size == block.size and size % rows == 0 and gap == 0
 
@@ -282,9 +282,15 @@ class Model(Objects):
         require(to is not source and not (to.on_host() and source.on_host()), "the GPU has no part in it")
         require(step.number("at") + size <= to.size, "it leaves the block")
         require(step.number("from_at") + size <= source.size, "it leaves the block")
-        streams = {"": ("legacy", "per-thread"), "batch": (), "peer": ()}.get(form, ("legacy",))
+        streams = {"": ("legacy", "per-thread"), "batch": (), "boxes": (), "array": (), "peer": ()}.get(
+            form, ("legacy",)
+        )
         require(not blocking or step.word("stream") in streams, "no such call")
-        require(form != "batch" or (stream.kind != "legacy" and not self.capture), "no batch goes there")
+        is_batch = form in ("batch", "boxes")
+        require(
+            form != "array" or (size % 4096 == 0 and not self.capture and "background" not in step), "no array fits"
+        )
+        require(not is_batch or (stream.kind != "legacy" and not self.capture), "no batch goes there")
         require(form != "peer" or (to.kind == source.kind == "device" and not self.capture), "not for peers")
         write = Write(to, source, self.covers_every_byte(step, to))
         uploads, downloads = to.kind in ON_DEVICE and source.on_host(), source.kind in ON_DEVICE and to.on_host()
@@ -297,7 +303,7 @@ class Model(Objects):
         uses_before = source.uses
         needs_room = not (downloads or (uploads and size >= LARGE_COPY and form in ("", "directed")))
         self.submit_write(step, write, needs_room, may_wait=(blocking or pageable) and not is_captured)
-        if is_captured or form == "batch" or "background" in step:
+        if is_captured or is_batch or "background" in step:
             return
         if (downloads and (blocking or pageable)) or (uploads and blocking and not pageable):
             self.order.wait_for(stream)

@@ -78,11 +78,43 @@ CUresult copy_as_batch(Copy copy) {
                             copy.stream);
 }
 
+CUresult copy_as_batch_of_boxes(const Copy& copy) {
+  const auto operand = [&](const Block& block) {
+    return CUmemcpy3DOperand{CU_MEMCPY_OPERAND_TYPE_POINTER,
+                             {.ptr = {block.address, copy.shape.pitch, 0, {}}}};
+  };
+  CUDA_MEMCPY3D_BATCH_OP box{operand(copy.from),
+                             operand(copy.to),
+                             {copy.shape.width, copy.shape.rows, 1},
+                             CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+                             0};
+  return cuMemcpy3DBatchAsync(1, &box, 0, copy.stream);
+}
+
+// The array goes with its context, since destroying it would wait for the GPU.
+CUresult copy_through_array(const Copy& copy) {
+  constexpr std::size_t kRowBytes = 4096;
+  const CUDA_ARRAY3D_DESCRIPTOR shape{
+      kRowBytes, copy.shape.size / kRowBytes, 0, CU_AD_FORMAT_UNSIGNED_INT8, 1, 0};
+  auto in = describe_rows<CUDA_MEMCPY3D>(copy);
+  in.srcPitch = in.dstPitch = in.WidthInBytes = kRowBytes;
+  in.srcHeight = in.dstHeight = in.Height = shape.Height;
+  in.Depth = 1;
+  CUDA_MEMCPY3D out = in;
+  CUresult result = cuArray3DCreate(&in.dstArray, &shape);
+  out.srcArray = in.dstArray;
+  out.srcMemoryType = in.dstMemoryType = CU_MEMORYTYPE_ARRAY;
+  if (result == CUDA_SUCCESS) result = cuMemcpy3DAsync(&in, copy.stream);
+  return result == CUDA_SUCCESS ? cuMemcpy3DAsync(&out, copy.stream) : result;
+}
+
 CUresult copy_in_form(const Copy& copy, const std::string& form, CUcontext context) {
   if (form == "directed") return copy_directed(copy);
   if (form == "rows") return copy_rows(copy);
   if (form == "slices") return copy_slices(copy);
   if (form == "batch") return copy_as_batch(copy);
+  if (form == "boxes") return copy_as_batch_of_boxes(copy);
+  if (form == "array") return copy_through_array(copy);
   if (form == "peer")
     return cuMemcpyPeerAsync(copy.to.address, context, copy.from.address, context, copy.shape.size,
                              copy.stream);
