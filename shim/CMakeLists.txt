@@ -15,7 +15,7 @@ add_library(cupool_library SHARED
   memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/managed_hints.cpp memory/managed_reuse.cpp
   memory/page_state.cpp memory/pending_frees.cpp memory/pools.cpp memory/sync_memops.cpp
   copy/copy_use.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
-  copy/staging_block.cpp copy/transfer.cpp
+  copy/ring.cpp copy/transfer.cpp
   life/call_stacks.cpp life/control_server.cpp  life/neighbours.cpp life/releaser.cpp
   life/report_signal.cpp life/reports.cpp life/services.cpp life/trace_recorder.cpp
   serve/admission.cpp serve/allocate.cpp serve/closing.cpp serve/copy.cpp serve/free.cpp

@@ -11,7 +11,7 @@
 #include "shim/base/process.h"
 #include "shim/copy/copy_use.h"
 #include "shim/copy/race.h"
-#include "shim/copy/staging_block.h"
+#include "shim/copy/ring.h"
 #include "shim/copy/transfer.h"
 #include "shim/memory/pools.h"
 #include "shim/sync/captures.h"
@@ -22,9 +22,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The driver takes an Async upload of up to this size into a buffer of its own, and returns without waiting.
-constexpr Bytes kLargestBufferedUpload = 2 * kMiB;
-// From this size it always waits for the stream. In between, that depends on how full its buffer is.
+// The driver takes a smaller upload into a buffer of its own, and may return without waiting.
 constexpr Bytes kSmallestUploadThatWaits = 4 * kMiB;
 // The driver returns early from a smaller batch, while the program would have to wait for its staging.
 constexpr Bytes kSmallestStagedBatch = 32 * kMiB;
@@ -50,7 +48,6 @@ class Races {
     Bytes bytes;
     bool is_flat;
     bool fresh_pages;
-    bool is_buffered;  // An upload that must return without waiting for its stream.
   };
   Race::Choice choose(const Kind& kind) {
     // The first copy wakes the helpers, and they have all come by the third.
@@ -71,14 +68,13 @@ class Races {
   Race& race_of(const Kind& kind) {
     std::size_t number =
         std::min<std::size_t>(std::bit_width(kind.bytes / kSmallestStagedCopy / 2), kSizes - 1);
-    for (const bool trait :
-         {kind.direction == Direction::to_host, kind.is_flat, kind.fresh_pages, kind.is_buffered})
+    for (const bool trait : {kind.direction == Direction::to_host, kind.is_flat, kind.fresh_pages})
       number = 2 * number + (trait ? 1 : 0);
     return races_.at(number);
   }
 
   SpinLock lock_;  // Only tried, since a signal handler may copy while its thread holds it.
-  std::array<Race, kSizes << 4> races_{};
+  std::array<Race, kSizes << 3> races_{};
 };
 constinit Races races;
 
@@ -140,17 +136,14 @@ class Attempt {
   // Submission::finished_by_others() from before the wait for the stream.
   std::optional<Staged> run(std::uint64_t calls_before, bool maps_first) {
     const auto& [context, call, copies, kind, ring_pool, crew, need] = candidate_;
-    const auto [direction, bytes, is_flat, fresh_pages, is_buffered] = kind;
+    const auto [direction, bytes, is_flat, fresh_pages] = kind;
     const CopyOrder order = call.order;
     if (!use_) return std::nullopt;
     ++under_way;
     counted_ = true;
     pieces_ = crew.begin_job(need);
-    if (pieces_ == nullptr ||
-        ring_.emplace(context, ring_pool, is_buffered ? bytes : HostWork::kRingBytes, bytes).address() == 0)
-      return std::nullopt;
+    if (pieces_ == nullptr || ring_.emplace(context, ring_pool, bytes).address() == 0) return std::nullopt;
     const Staging staging{use_, crew, *pieces_, ring_->address(), fresh_pages, maps_first};
-    if (is_buffered) return upload_without_waiting(staging);
     // Work that another thread has queued since the wait may need that thread to go on.
     if (!hold_.emplace().take(destination_of(order.stream)) || stopped || capture_possible() ||
         (Submission::finished_by_others() != calls_before && !is_idle(order.stream)))
@@ -166,17 +159,6 @@ class Attempt {
   }
 
  private:
-  // It is one transfer, so it needs no hold on its stream.
-  std::optional<Staged> upload_without_waiting(const Staging& staging) {
-    CUstream stream = candidate_.call.order.stream;
-    const Nanoseconds start = monotonic_now();
-    if (stopped || !upload_from_buffer(candidate_.copies.front(), stream, staging)) return std::nullopt;
-    ring_->free_after(stream);
-    const Nanoseconds time = monotonic_now() - start;
-    count_as_staged(candidate_, time);
-    return Staged{time};
-  }
-
   // The interrupted thread may hold a piece or a lock for good, so the ring and the work are never used
   // again.
   void abandon() {
@@ -195,7 +177,7 @@ class Attempt {
   const Candidate& candidate_;
   bool counted_ = false;
   Pieces* pieces_ = nullptr;
-  std::optional<StagingBlock> ring_;
+  std::optional<Ring> ring_;
   std::optional<StreamHold> hold_;
   CopyUse use_;  // Last, since a signal handler can reach the other members through it.
 };
@@ -204,8 +186,7 @@ class Attempt {
 bool is_sparse(const Copy& copy) { return copy.host.span(copy.extent).size / 4 > copy.extent.bytes(); }
 
 bool wait_for_turn(const Candidate& candidate) {
-  return candidate.kind.is_buffered ||
-         wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.call.order);
+  return wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.call.order);
 }
 
 std::optional<Staged> stage(const Candidate& candidate) {
@@ -214,9 +195,8 @@ std::optional<Staged> stage(const Candidate& candidate) {
     return std::nullopt;
   const std::uint64_t calls_before = Submission::finished_by_others();
   // Only a small copy gains enough by leaving the wait out.
-  const bool waits = !candidate.kind.is_buffered &&
-                     (candidate.kind.bytes >= kSmallestLargeCopy ||
-                      !has_just_waited(candidate.context, candidate.copies.front(), candidate.call.order));
+  const bool waits = candidate.kind.bytes >= kSmallestLargeCopy ||
+                     !has_just_waited(candidate.context, candidate.copies.front(), candidate.call.order);
   if (waits && !wait_for_turn(candidate)) return std::nullopt;
   try {
     std::optional<Staged> staged = Attempt(candidate).run(calls_before, maps_first);
@@ -252,12 +232,11 @@ std::optional<Races::Kind> kind_of(const CopyCall& call, Bytes bytes) {
   if (order.is_batch && bytes < kSmallestStagedBatch) return std::nullopt;
   const bool may_return_at_once = direction == Direction::to_device && !order.waits_before_an_upload() &&
                                   bytes < kSmallestUploadThatWaits;
-  // A blocking call on a per-thread stream prints kernels' output, which a queued transfer does not.
-  if (may_return_at_once && (order.blocking || bytes > kLargestBufferedUpload)) return std::nullopt;
+  if (may_return_at_once) return std::nullopt;
   // The look would slow a small copy down by some percent.
   const bool fresh_pages =
       bytes >= kSmallestLargeCopy && !is_in_memory(host.side.at(extent.width / 2, extent.height / 2, 0));
-  return Races::Kind{direction, bytes, extent.flat() && !order.is_batch, fresh_pages, may_return_at_once};
+  return Races::Kind{direction, bytes, extent.flat() && !order.is_batch, fresh_pages};
 }
 
 // Empty unless every pageable copy of the call can be staged.

@@ -6,24 +6,17 @@
 #include "shim/base/pages.h"
 #include "shim/copy/description.h"
 #include "shim/interpose/driver.h"
-#include "shim/sync/submission_gate.h"
 
 namespace cupool {
 namespace {
-
-// Small enough that all helpers share one chunk, so that its transfer starts soon.
-constexpr Bytes kPieceBytes = 32 * kKiB;
-
-void open_job(const std::shared_ptr<const HostWork>& work, Pieces& pieces) {
-  pieces.open({[work](std::uint64_t chunk, std::uint64_t piece) { return work->move(chunk, piece); },
-               work->chunks.count(), work->chunk_bytes / work->piece_bytes});
-}
 
 HostWork plan_for(std::span<const Copy> copies, const Staging& staging) {
   // Nothing overlaps the first chunk or the last, but each transfer has a fixed cost of a few microseconds.
   constexpr Bytes kFewestChunks = 4;
   // Half of this still goes to the copy engine. A smaller upload may wait behind other streams' kernels.
   constexpr Bytes kSmallestChunk = 128 * kKiB;
+  // Small enough that all helpers share one chunk, so that its transfer starts soon.
+  constexpr Bytes kPieceBytes = 32 * kKiB;
   // Page faults close together share a lock, so there the helpers are kept further apart.
   constexpr Bytes kPiecesPerFreshChunk = 4;
   // Small copies go round the whole ring too. It is only a hint, so threads share it loosely.
@@ -98,7 +91,9 @@ class Pipeline {
 
   bool run() {
     Pieces& pieces = staging_.pieces;
-    open_job(work_, pieces);
+    pieces.open(
+        {[work = work_](std::uint64_t chunk, std::uint64_t piece) { return work->move(chunk, piece); },
+         work_->chunks.count(), work_->chunk_bytes / work_->piece_bytes});
     // The helpers wake while the first chunk is on its way.
     staging_.crew.wake();
     bool healthy = true;
@@ -169,22 +164,6 @@ class Pipeline {
 
 bool transfer(std::span<const Copy> copies, CopyOrder order, const Staging& staging) {
   return Pipeline(copies, order, staging).run();
-}
-
-bool upload_from_buffer(const Copy& copy, CUstream stream, const Staging& staging) {
-  const Bytes whole = round_up(copy.extent.bytes(), kPieceBytes);
-  if (staging.maps_first && !map_pages(copy.host.span(copy.extent), false)) return false;
-  open_job(std::make_shared<const HostWork>(
-               HostWork{ChunkSequence({&copy, 1}, whole), staging.ring, whole, kPieceBytes}),
-           staging.pieces);
-  staging.pieces.allow(1);
-  staging.crew.wake();
-  while (staging.use && staging.pieces.do_a_piece()) {
-  }
-  if (!staging.use) return false;
-  staging.crew.settle(staging.pieces);
-  const Submission submission(destination_of(stream));
-  return queue_chunk(copy, staging.ring, {stream}) == CUDA_SUCCESS;
 }
 
 }  // namespace cupool

@@ -23,8 +23,5 @@ struct Staging {
 // The copies all go one way. On return, no helper uses the ring or the program's memory any more. After
 // false, any part may have been copied, and transfers may still be queued.
 bool transfer(std::span<const Copy> copies, CopyOrder order, const Staging& staging);
-// Moves the whole upload into `staging.ring` and queues one transfer, which it does not wait for. After
-// false, nothing has been queued.
-bool upload_from_buffer(const Copy& copy, CUstream stream, const Staging& staging);
 
 }  // namespace cupool

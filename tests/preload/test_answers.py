@@ -104,8 +104,8 @@ def test_memory_that_others_need(run, name):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
-@pytest.mark.parametrize("name", [name for name in answer_cases("bulk") if "registering" not in name])
+@pytest.mark.parametrize("name", [name for name in answer_cases("bulk") if "batch" in name or "array" in name])
 def test_every_form_is_staged(run, name):
     passes(run, name, report="r.json", **STAGING)
-    ways = ["to_host"] if "follows" in name else ["to_device"] if "small" in name else ["to_host", "to_device"]
+    ways = ["to_host"] if "follows" in name else ["to_host", "to_device"]
     assert all(run.read("r.json")["copies"][way]["staged_calls"] > 0 for way in ways)

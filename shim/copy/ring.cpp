@@ -1,0 +1,37 @@
+#include "shim/copy/ring.h"
+
+#include "shim/copy/host_work.h"
+#include "shim/memory/pools.h"
+
+namespace cupool {
+namespace {
+
+// Pinning a ring and starting the helpers takes about as long as staging this much saves.
+constexpr Bytes kBytesThatPayForStart = 64 * kMiB;
+
+constinit std::atomic<Bytes> bytes_without_ring = 0;
+
+}  // namespace
+
+Ring::Ring(Context& context, const PoolIdentity& identity, Bytes bytes_to_copy) {
+  pool_ = find_pool(context, identity);
+  const bool paid_for = bytes_without_ring + bytes_to_copy >= kBytesThatPayForStart;
+  if (pool_ == nullptr && paid_for) pool_ = &add_pool(context, identity);
+  if (pool_ != nullptr) {
+    // The program's own allocation waits for the ring before it reports that the limit is reached.
+    transit_ = std::make_unique<PoolCache::Transit>(pool_->cache());
+    address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, false);
+  }
+  // A copy that finds a ring leaves the count alone, so that those beside it can pay for a second.
+  if (address_ != 0) return;
+  bytes_without_ring = paid_for ? 0 : bytes_without_ring + bytes_to_copy;
+  if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, true);
+}
+
+Ring::~Ring() {
+  if (address_ == 0) return;
+  pool_->allocator().free(pool_->pool().begin_free(address_));
+  transit_->arrived();
+}
+
+}  // namespace cupool
