@@ -16,20 +16,13 @@ bool is_plain(CUmemcpySrcAccessOrder order, unsigned flags) {
          (flags & ~unsigned{CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE}) == 0;
 }
 
-// The stream is held, so this must not wait for memory as submit() does.
-template <typename Function, typename... Args>
-CUresult queue_once(Function next, Args... args) {
-  const Submission submission(destination_of(stream_of(next, args...)));
-  return next(args...);
-}
-
 struct Entry {
   End to;
   End from;
   Extent extent;
 };
 
-// `queue` gives the driver the copies with certain numbers.
+// `queue` gives the driver the copies with certain numbers. The stream is held then, so it must not retry.
 template <typename EntryAt, typename Forward, typename Queue>
 CUresult serve_batch(std::size_t count, CUstream stream, EntryAt entry_at, Forward forward, Queue queue) {
   std::vector<PageableCall> pageable;
@@ -99,8 +92,8 @@ CUresult copy_batch(Function next, CUdeviceptr* to, CUdeviceptr* from, std::size
       for (length = 1;
            first + length < end && at + length < numbers.size() && numbers[at + length] == first + length;)
         ++length;
-      result = queue_once(next, to + first, from + first, sizes + first, length,
-                          attributes + (next_start - starts.begin() - 1), firsts, std::size_t{1}, rest...);
+      result = submit_once(next, to + first, from + first, sizes + first, length,
+                           attributes + (next_start - starts.begin() - 1), firsts, std::size_t{1}, rest...);
       if constexpr (sizeof...(Rest) == 2)
         add_to_failed_number(result, first, std::get<0>(std::tuple(rest...)));
     }
@@ -156,7 +149,7 @@ CUresult copy_3d_batch(Function next, std::size_t count, CUDA_MEMCPY3D_BATCH_OP*
   const auto queue = [&](const std::vector<std::size_t>& numbers) {
     CUresult result = CUDA_SUCCESS;
     for (auto number = numbers.begin(); result == CUDA_SUCCESS && number != numbers.end(); ++number) {
-      result = queue_once(next, std::size_t{1}, copies + *number, rest...);
+      result = submit_once(next, std::size_t{1}, copies + *number, rest...);
       if constexpr (sizeof...(Rest) == 3)
         add_to_failed_number(result, *number, std::get<0>(std::tuple(rest...)));
     }

@@ -24,11 +24,15 @@ CUstream stream_of(Function next, Args... args) {
 
 // Makes a call that queues work.
 template <typename Function, typename... Args>
+CUresult submit_once(Function next, Args... args) {
+  const Submission submission(destination_of(stream_of(next, args...)));
+  return next(args...);
+}
+
+// The same, and again if a cache held memory that it lacked. That may wait for the GPU.
+template <typename Function, typename... Args>
 [[gnu::flatten]] CUresult submit(Function next, Args... args) {
-  return retry([&] {
-    const Submission submission(destination_of(stream_of(next, args...)));
-    return next(args...);
-  });
+  return retry([&] { return submit_once(next, args...); });
 }
 
 }  // namespace cupool
