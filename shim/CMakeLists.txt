@@ -13,7 +13,8 @@ add_library(cupool_library SHARED
   caches/brokers.cpp caches/default_pool.cpp caches/other_processes.cpp caches/pool_scrubber.cpp
   memory/clearing.cpp memory/cuda_pool.cpp memory/direct_blocks.cpp memory/direct_clearer.cpp memory/eraser.cpp
   memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/managed_hints.cpp memory/managed_reuse.cpp
-  memory/page_state.cpp memory/pending_frees.cpp memory/pools.cpp memory/sync_memops.cpp
+  memory/page_state.cpp memory/pending_frees.cpp memory/pool_wipe.cpp memory/pools.cpp
+  memory/sync_memops.cpp
   copy/copy_use.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
   copy/ring.cpp copy/transfer.cpp
   life/call_stacks.cpp life/control_server.cpp  life/neighbours.cpp life/releaser.cpp

@@ -39,7 +39,7 @@ driver_program(awkward
   awkward/trial.cpp)
 driver_program(answers
   answers/bulk.cpp answers/capacity.cpp answers/copies.cpp answers/main.cpp
-  answers/pages.cpp answers/sharing.cpp answers/zeros.cpp)
+  answers/pages.cpp answers/pools.cpp answers/sharing.cpp answers/zeros.cpp)
 add_library(deeply_bound MODULE guests/deeply_bound.cpp)
 target_link_libraries(deeply_bound PRIVATE sim cuda_headers)
 set_target_properties(deeply_bound PROPERTIES SKIP_BUILD_RPATH ON)

@@ -18,13 +18,17 @@ PoolCache::Run PoolCache::release_each(Urgency urgency, Next next) {
     run.failed = result == Released::failed;
     run.released += range.size;
   }
-  if (const Bytes returned = sink_.end_releases(); returned != 0) {
+  note_released(segments, sink_.end_releases());
+  pool_.count(&Counters::driver_free_ns, segments != 0 ? monotonic_now() - start : 0);
+  return run;
+}
+
+void PoolCache::note_released(std::uint64_t segments, Bytes returned) {
+  if (returned != 0) {
     pool_.budget().refund(returned);
     broker_.note_return();
   }
   pool_.count(&Counters::driver_frees, segments);
-  pool_.count(&Counters::driver_free_ns, segments != 0 ? monotonic_now() - start : 0);
-  return run;
 }
 
 void PoolCache::settle(Effort effort) {

@@ -25,6 +25,8 @@ class PoolCache final : public Cache {
   [[gnu::noinline]] bool trim(Urgency urgency, NewSegment coming = {});
   // Gives back a segment that is in no pool. Says whether the sink took it.
   bool release(Range range);
+  // The accounts of a release. `returned` is what the driver has got back, which may lag behind the segments.
+  void note_released(std::uint64_t segments, Bytes returned);
 
   // Whether the free would leave a segment that has to go back.
   bool has_to_release(const Claim& claim);

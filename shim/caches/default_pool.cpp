@@ -14,7 +14,9 @@ namespace cupool {
 namespace {
 
 // The driver gives this much back in under 3 ms, which some later call may have to wait for.
-constexpr Bytes kMostKept = kGiB;
+constexpr Bytes most_kept(MemoryKind kind) {
+  return kind == MemoryKind::device ? kGiB : traits_of(kind).largest_cached;
+}
 
 }  // namespace
 
@@ -41,15 +43,29 @@ class DefaultPool::Turn {
   DefaultPool& pool_;
 };
 
-DefaultPool::DefaultPool(CUdevice device, Broker& broker, const Budget& device_pools)
-    : device_(device),
-      broker_(broker),
-      device_pools_(device_pools),
-      budget_({.capacity = device_pools.capacity(),
-               .cache_limit = settings().cache_limit,
-               .largest_cached = kMostKept},
-              broker.allowance()),
-      clears_(settings().fill != Fill::none) {}
+DefaultPool::DefaultPool(const Place& place, CUmemoryPool handle)
+    : kind_(place.kind),
+      device_(place.device),
+      broker_(place.broker),
+      own_pools_(place.own_pools),
+      budget_({.capacity = own_pools_.capacity(),
+               .cache_limit = settings().*traits_of(kind_).cache_limit,
+               .largest_cached = most_kept(kind_)},
+              broker_.allowance(), place.second_allowance),
+      clears_(settings().fill != Fill::none),
+      handle_(handle) {
+  broker_.join(*this);
+  for (older_ = newest; !newest.compare_exchange_weak(older_, this);) {
+  }
+}
+
+DefaultPool* DefaultPool::find(CUmemoryPool handle) {
+  DefaultPool* found = nullptr;
+  for_each([&](DefaultPool& pool) {
+    if (handle != nullptr && pool.handle_ == handle) found = &pool;
+  });
+  return found;
+}
 
 bool DefaultPool::set_threshold(cuuint64_t bytes) {
   return driver::cuMemPoolSetAttribute(handle_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &bytes) == CUDA_SUCCESS;
@@ -59,9 +75,10 @@ bool DefaultPool::raise() {
   const Turn turn(*this);
   if (state_ != State::untouched) return false;
   const RelaxedCapture relaxed;
-  CUmemoryPool handle = nullptr;
+  CUmemoryPool handle = handle_;
   const bool wanted = !programs_own && budget_.cache_limit() != 0 &&
-                      driver::cuDeviceGetDefaultMemPool(&handle, device_) == CUDA_SUCCESS;
+                      (kind_ != MemoryKind::device ||
+                       driver::cuDeviceGetDefaultMemPool(&handle, device_->ordinal) == CUDA_SUCCESS);
   handle_ = handle;
   // A threshold may have been set by a route that cupool does not see.
   const bool ours =
@@ -118,8 +135,8 @@ void DefaultPool::charge(Bytes bytes) {
 
 // The charge comes before the look at the allowance, so that this or another thread's free sees the excess.
 Bytes DefaultPool::take_allowance(Bytes wanted) {
-  wanted = std::min({wanted, budget_.largest_cached(), device_pools_.headroom(),
-                     beyond(device_pools_.cache_limit(), device_pools_.cached())});
+  wanted = std::min({wanted, budget_.largest_cached(), own_pools_.headroom(),
+                     beyond(own_pools_.cache_limit(), own_pools_.cached())});
   broker_.claim(budget_.charge_for({.cached = beyond(wanted, charged_)}));
   charge(std::min(wanted, beyond(charged_ + wanted, budget_.excess({.cached = wanted}))));
   charge(beyond(charged_, budget_.excess()));
@@ -134,16 +151,19 @@ Bytes DefaultPool::worth_clearing(Bytes held, Bytes used) {
     return 0;
   }
   const Bytes wanted = std::min(held, round_up(figure(CU_MEMPOOL_ATTR_USED_MEM_HIGH), kPoolPiece));
+  // Of a larger peak, the managed pages that stay need not be the same each time, and a clear would have to
+  // fault them in.
+  if (traits_of(kind_).migrates && wanted > used + budget_.largest_cached()) return 0;
   return wanted >= used + kPoolPiece ? wanted - used : 0;
 }
 
-void DefaultPool::clear_or_empty() {
+void DefaultPool::clear_or_empty(PoolScrubber::Wipe wipe) {
   // A failure costs about as much as a synchronization does bare. So while failures go on, the pause between
   // attempts doubles up to this many synchronizations, which keeps the loss to a few percent.
   constexpr unsigned kLongestPause = 64;
   Context* context = current_context();
   std::optional<OwnWork> work;
-  if (context != nullptr && context->device().ordinal == device_) work.emplace(*context);
+  if (context != nullptr && serves(context->device())) work.emplace(*context);
   const Turn turn(*this);
   take_note_of_synchronizations();
   if (raised() && (latest_ == Latest::synchronization || trim_is_owed_)) trim_to_allowance();
@@ -151,7 +171,7 @@ void DefaultPool::clear_or_empty() {
   // Memory that was freed since the synchronization may still be in use. A clear that had to wait for a
   // kernel would keep the pool's memory from everyone.
   const bool can_clear = raised() && work && *work && latest_ != Latest::free && context->barrier().is_idle();
-  const bool cleared = can_clear && scrubber_.scrub(*context, handle_, charged_);
+  const bool cleared = can_clear && scrubber_.scrub(*context, handle_, charged_, kind_, wipe);
   if (can_clear) {
     last_pause_ = cleared ? 0 : std::clamp(2 * last_pause_, 1U, kLongestPause);
     synchronizations_to_sit_out_ = last_pause_;

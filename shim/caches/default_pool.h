@@ -1,12 +1,14 @@
-// The driver's default pool of a device, from which cudaMallocAsync is served.
+// One of the driver's default pools: a device's, from which cudaMallocAsync is served, or one for pinned or
+// managed memory.
 //
-// The driver empties that pool at every synchronization. cupool raises its release threshold and trims it
+// The driver empties such a pool at every synchronization. cupool raises its release threshold and trims it
 // itself, to what the allowance has room for. The program is shown the pool as it would be bare, so what the
 // driver would have released is cleared before the next allocation.
 #pragma once
 
 #include <functional>
 
+#include "config/memory_kinds.h"
 #include "pool/base/held_locks.h"
 #include "pool/cache/budget.h"
 #include "pool/reclaim/broker.h"
@@ -17,8 +19,26 @@ namespace cupool {
 
 class DefaultPool final : public Cache {
  public:
-  // What is kept stays within the user's limits, beside what the device's own pools hold.
-  DefaultPool(CUdevice device, Broker& broker, const Budget& device_pools);
+  struct Place {
+    MemoryKind kind;
+    const Device* device;  // Null for pinned memory.
+    Broker& broker;
+    // What is kept stays within the user's limits, beside what cupool's own pools of the kind hold.
+    const Budget& own_pools;
+    Allowance* second_allowance = nullptr;
+  };
+  // Without a handle, it is the pool of the device's own memory. It is never destroyed.
+  explicit DefaultPool(const Place& place, CUmemoryPool handle = nullptr);
+
+  template <typename Visit>
+  static void for_each(Visit visit) {
+    for (DefaultPool* pool = newest.load(); pool != nullptr; pool = pool->older_) visit(*pool);
+  }
+  // Null for a pool of the program's own, and for a device's pool before its first use.
+  static DefaultPool* find(CUmemoryPool handle);
+  [[nodiscard]] MemoryKind kind() const { return kind_; }
+  // Whether the program may use it in that device's contexts.
+  [[nodiscard]] bool serves(const Device& device) const { return device_ == nullptr || device_ == &device; }
 
   Bytes give_back(const Demand& demand) override;
   // Live blocks keep whole pieces in the pool, so only a trim shows how much can go.
@@ -29,7 +49,7 @@ class DefaultPool final : public Cache {
   // Whether it may hold old bytes where the driver would give zeros. If so, call clear_or_empty() before
   // allocating from it.
   [[nodiscard]] bool needs_preparing() const { return synchronized_.load() || holds_old_bytes_.load(); }
-  [[gnu::noinline]] void clear_or_empty();
+  [[gnu::noinline]] void clear_or_empty(PoolScrubber::Wipe wipe);
   // The same where no lock can be taken. The next trim corrects the accounts.
   void empty_if_unprepared() const {
     if (needs_preparing()) driver::cuMemPoolTrimTo(handle_, 0);
@@ -64,9 +84,9 @@ class DefaultPool final : public Cache {
   void restore();
 
   [[nodiscard]] bool raised() const { return state_.load(std::memory_order_relaxed) == State::raised; }
-  [[nodiscard]] bool is(CUmemoryPool pool) const { return pool != nullptr && handle_ == pool; }
   // No threshold is raised after this. Restore the pools next.
   static void leave_to_the_program() { programs_own = true; }
+  static bool is_left_to_the_program() { return programs_own; }
 
  private:
   enum class State : std::uint8_t { untouched, raised, left_alone };
@@ -98,14 +118,17 @@ class DefaultPool final : public Cache {
   Bytes release_all(bool urgent);
 
   static inline constinit std::atomic<bool> programs_own = false;
+  static inline constinit std::atomic<DefaultPool*> newest = nullptr;
 
-  const CUdevice device_;
+  DefaultPool* older_ = nullptr;
+  const MemoryKind kind_;
+  const Device* const device_;
   Broker& broker_;
-  const Budget& device_pools_;
+  const Budget& own_pools_;
   Budget budget_;
   const bool clears_;
   std::atomic<State> state_ = State::untouched;
-  std::atomic<CUmemoryPool> handle_ = nullptr;
+  std::atomic<CUmemoryPool> handle_;
   std::atomic<Latest> latest_ = Latest::trim;
   std::atomic<bool> used_ = false;
   Nanoseconds used_at_ = 0;  // Only for tend().

@@ -28,11 +28,11 @@ void PoolScrubber::save_marks(CUmemoryPool pool) {
   for (Mark& mark : marks_) mark.highest = as_bare(mark.attribute, figure_of(pool, mark.attribute));
 }
 
-bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept) {
+bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept, MemoryKind kind, Wipe wipe) {
   let_go(pool, false);
-  if (context_ == nullptr) stream_.emplace(*(context_ = &context));
+  if (context_ == nullptr) queue_.emplace(*(context_ = &context));
   CUstream stream = nullptr;
-  if (block_.size != 0 || context_ != &context || stream_->get(stream) != CUDA_SUCCESS) return false;
+  if (block_.size != 0 || context_ != &context || queue_->stream.get(stream) != CUDA_SUCCESS) return false;
 
   const Bytes held = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   const Bytes used = figure_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
@@ -45,22 +45,20 @@ bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept) {
   block_ = {base, unused};
   // The pool grows if its free memory lies in several pieces.
   const bool has_grown = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) != held;
-  const bool cleared = stream_->queue_zeros(block_) == CUDA_SUCCESS;
-  // Mapping the memory anew would take the driver longer than this.
-  if (cleared) stream_->finishes_clears_by(deadline_in(context.device().time_to_replace(unused)));
+  const bool cleared = !has_grown && wipe(context, kind, *queue_, block_);
   if (is_busy()) return false;
-  free_block(pool, cleared && !has_grown);
-  return cleared && !has_grown;
+  free_block(pool, cleared);
+  return cleared;
 }
 
 bool PoolScrubber::is_busy() {
   CUstream stream = nullptr;
-  return stream_->get(stream) == CUDA_SUCCESS && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;
+  return queue_->stream.get(stream) == CUDA_SUCCESS && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;
 }
 
 void PoolScrubber::free_block(CUmemoryPool pool, bool keeps_memory) {
   CUstream stream = nullptr;
-  stream_->get(stream);
+  queue_->stream.get(stream);
   driver::cuMemFreeAsync(std::exchange(block_, {}).base, stream);
   reset_mark(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
   // Only a synchronization lets a trim have the memory. A free that takes longer than this is behind a fence.
@@ -80,7 +78,7 @@ void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
   // Many other processes' time slices fit into this. A clear that takes longer is behind one of the program's
   // kernels.
   constexpr std::chrono::milliseconds kLongestClear(200);
-  if (regardless) stream_->finishes_clears_by(deadline_in(kLongestClear));
+  if (regardless) queue_->stream.finishes_clears_by(deadline_in(kLongestClear));
   if (!regardless && is_busy()) return;
   // The program has gone on beside the block, and may have made the pool grow.
   save_marks(pool);
@@ -89,7 +87,7 @@ void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
 
 void PoolScrubber::close(CUmemoryPool pool) {
   let_go(pool, true);
-  if (stream_) stream_->destroy();
+  if (queue_) queue_->stream.destroy();
   context_ = nullptr;
 }
 

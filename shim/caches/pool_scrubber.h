@@ -7,6 +7,7 @@
 #include <array>
 #include <optional>
 
+#include "config/memory_kinds.h"
 #include "shim/sync/private_stream.h"
 
 namespace cupool {
@@ -19,9 +20,13 @@ Bytes figure_of(CUmemoryPool pool, CUmemPool_attribute attribute);
 
 class PoolScrubber {
  public:
+  // Writes zeros over a block that was allocated on the queue's stream, and waits a while for them. False if
+  // that memory is not to be used again.
+  using Wipe = bool (*)(Context& context, MemoryKind kind, ClearQueue& queue, Range block);
+
   // After false, the caller has to empty the pool. The context must be current. `kept` is how much of the
   // free memory the driver would have released.
-  bool scrub(Context& context, CUmemoryPool pool, Bytes kept);
+  bool scrub(Context& context, CUmemoryPool pool, Bytes kept, MemoryKind kind, Wipe wipe);
 
   // A clear that outlasts the wait for it keeps its block, so that the program cannot get that memory. This
   // frees it if the clear has finished. With `regardless` it waits a while and then frees it anyway, and the
@@ -48,7 +53,7 @@ class PoolScrubber {
   void free_block(CUmemoryPool pool, bool keeps_memory);
 
   Context* context_ = nullptr;
-  std::optional<PrivateStream> stream_;
+  std::optional<ClearQueue> queue_;
   Range block_;
   std::array<Mark, 2> marks_{{{CU_MEMPOOL_ATTR_USED_MEM_HIGH}, {CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH}}};
 };

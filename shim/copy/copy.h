@@ -96,12 +96,6 @@ class Chunks {
   Extent counts_;
 };
 
-inline Bytes bytes_of(std::span<const Copy> copies) {
-  Bytes bytes = 0;
-  for (const Copy& copy : copies) bytes += copy.extent.bytes();
-  return bytes;
-}
-
 // The chunks of several copies, one after the other.
 class ChunkSequence {
  public:

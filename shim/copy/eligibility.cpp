@@ -4,6 +4,7 @@
 #include <set>
 
 #include "pool/base/held_locks.h"
+#include "shim/interpose/array_formats.h"
 #include "shim/memory/bounds.h"
 #include "shim/memory/pools.h"
 #include "shim/sync/captures.h"
@@ -91,25 +92,6 @@ bool starts_on_device(const End& end) {
   return place.type == CU_MEMORYTYPE_DEVICE || place.managed != 0;
 }
 
-// 0 for a format whose elements are not a number of equal channels.
-Bytes bytes_of_channel(CUarray_format format) {
-  switch (format) {
-    case CU_AD_FORMAT_UNSIGNED_INT8:
-    case CU_AD_FORMAT_SIGNED_INT8:
-      return 1;
-    case CU_AD_FORMAT_UNSIGNED_INT16:
-    case CU_AD_FORMAT_SIGNED_INT16:
-    case CU_AD_FORMAT_HALF:
-      return 2;
-    case CU_AD_FORMAT_UNSIGNED_INT32:
-    case CU_AD_FORMAT_SIGNED_INT32:
-    case CU_AD_FORMAT_FLOAT:
-      return 4;
-    default:
-      return 0;
-  }
-}
-
 bool is_captured(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   return capture_possible() || driver::cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
@@ -123,10 +105,9 @@ std::optional<ArrayShape> shape_of(CUarray array) {
       CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_CUBEMAP | CUDA_ARRAY3D_TEXTURE_GATHER;
   CUDA_ARRAY3D_DESCRIPTOR shape{};
   if (array == nullptr || driver::cuArray3DGetDescriptor_v2(&shape, array) != CUDA_SUCCESS ||
-      (shape.Flags & ~kPlainFlags) != 0)
+      (shape.Flags & ~kPlainFlags) != 0 || !is_plain_format(shape.Format))
     return std::nullopt;
-  const Bytes element_bytes = bytes_of_channel(shape.Format) * shape.NumChannels;
-  if (element_bytes == 0) return std::nullopt;
+  const Bytes element_bytes = channel_bytes(shape.Format) * shape.NumChannels;
   return ArrayShape{
       element_bytes,
       {shape.Width * element_bytes, std::max<Bytes>(shape.Height, 1), std::max<Bytes>(shape.Depth, 1)}};

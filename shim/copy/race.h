@@ -19,25 +19,24 @@ class Race {
   };
 
   // The leader gets the copy, except that the other is tried again now and then. Untimed copies cost nothing.
-  // A trial of staging takes `trial_length` copies, for those that can gain only once the helpers are awake.
+  // A trial takes `trial_length` copies, for those that reach their speed only once the helpers are awake or
+  // the driver's buffer is back in the cache.
   Choice choose(Bytes bytes, bool fresh_pages, unsigned trial_length = 1) {
-    if (left_of_trial_ != 0) return --left_of_trial_, Choice{Route::staged, true};
+    if (left_of_trial_ != 0) return --left_of_trial_, Choice{on_trial_, true};
     // Staging that is slow enough to lose is put to the test at once.
     const double drivers_best = fresh_pages ? kDriversBestOnFreshPages : kDriversBest;
     if (driver_speed_ == 0 && staged_speed_ != 0 && staged_speed_ < drivers_best)
-      return {Route::driver, true};
+      return begin_trial(Route::driver, trial_length);
 
     const Route leader = ahead();
     const Route other = leader == Route::staged ? Route::driver : Route::staged;
     // With a close race or no figure yet, a trial is taken to cost half a copy.
     const double trial_cost =
         speed_of(other) == 0 ? 0.5 : std::max(0.5, speed_of(leader) / speed_of(other) - 1);
-    const unsigned copies = other == Route::staged ? trial_length : 1;
     bytes_since_trial_ += static_cast<double>(bytes);
-    if (bytes_since_trial_ * kShareForTrials >= trial_cost * static_cast<double>(bytes * copies)) {
+    if (bytes_since_trial_ * kShareForTrials >= trial_cost * static_cast<double>(bytes * trial_length)) {
       bytes_since_trial_ = 0;
-      left_of_trial_ = copies - 1;
-      return {other, true};
+      return begin_trial(other, trial_length);
     }
     return {leader, leader == Route::staged || ++driver_copies_ % kDriverCopiesPerTiming == 1};
   }
@@ -63,6 +62,11 @@ class Race {
   // Timing a copy means waiting for its stream first, which adds microseconds.
   static constexpr std::uint64_t kDriverCopiesPerTiming = 32;
 
+  Choice begin_trial(Route route, unsigned length) {
+    on_trial_ = route;
+    left_of_trial_ = length - 1;
+    return {route, true};
+  }
   [[nodiscard]] double speed_of(Route route) const {
     return route == Route::staged ? staged_speed_ : driver_speed_;
   }
@@ -74,6 +78,7 @@ class Race {
   double staged_speed_ = 0;
   double driver_speed_ = 0;
   double bytes_since_trial_ = 0;
+  Route on_trial_ = Route::driver;
   unsigned left_of_trial_ = 0;
   std::uint64_t driver_copies_ = 0;
 };

@@ -34,4 +34,9 @@ Ring::~Ring() {
   transit_->arrived();
 }
 
+void Ring::free_after_the_work_so_far() {
+  pool_->pool().defer_free(pool_->pool().begin_free(std::exchange(address_, 0)), kContextLane);
+  transit_.reset();
+}
+
 }  // namespace cupool

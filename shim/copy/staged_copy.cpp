@@ -48,11 +48,13 @@ class Races {
     Bytes bytes;
     bool is_flat;
     bool fresh_pages;
+    bool is_buffered;
   };
   Race::Choice choose(const Kind& kind) {
-    // The first copy wakes the helpers, and they have all come by the third.
-    constexpr unsigned kTrialOfSmallCopies = 3;
-    const unsigned trial_length = kind.bytes < kSmallestLargeCopy ? kTrialOfSmallCopies : 1;
+    // The first copy of a trial wakes the helpers or warms the cache, and the third is at full speed. A long
+    // copy gets there by itself.
+    constexpr unsigned kTrialOfShortCopies = 3;
+    const unsigned trial_length = kind.bytes < kSmallestWorthBusyCores ? kTrialOfShortCopies : 1;
     const std::unique_lock lock(lock_, std::try_to_lock);
     return lock ? race_of(kind).choose(kind.bytes, kind.fresh_pages, trial_length) : Race::Choice();
   }
@@ -68,13 +70,14 @@ class Races {
   Race& race_of(const Kind& kind) {
     std::size_t number =
         std::min<std::size_t>(std::bit_width(kind.bytes / kSmallestStagedCopy / 2), kSizes - 1);
-    for (const bool trait : {kind.direction == Direction::to_host, kind.is_flat, kind.fresh_pages})
+    for (const bool trait :
+         {kind.direction == Direction::to_host, kind.is_flat, kind.fresh_pages, kind.is_buffered})
       number = 2 * number + (trait ? 1 : 0);
     return races_.at(number);
   }
 
   SpinLock lock_;  // Only tried, since a signal handler may copy while its thread holds it.
-  std::array<Race, kSizes << 3> races_{};
+  std::array<Race, kSizes << 4> races_{};
 };
 constinit Races races;
 
@@ -98,6 +101,7 @@ unsigned helpers_for(Bytes bytes, bool fresh_pages) {
 struct Candidate {
   Context& context;
   const CopyCall& call;
+  CopyOrder order;
   std::span<const Copy> copies;  // They all go one way. The largest is the first.
   Races::Kind kind;
   PoolIdentity ring_pool;
@@ -135,22 +139,22 @@ class Attempt {
   // Gives nothing if the driver has to make it. `calls_before` is
   // Submission::finished_by_others() from before the wait for the stream.
   std::optional<Staged> run(std::uint64_t calls_before, bool maps_first) {
-    const auto& [context, call, copies, kind, ring_pool, crew, need] = candidate_;
-    const auto [direction, bytes, is_flat, fresh_pages] = kind;
-    const CopyOrder order = call.order;
+    const auto& [context, call, order, copies, kind, ring_pool, crew, need] = candidate_;
+    const auto [direction, bytes, is_flat, fresh_pages, is_buffered] = kind;
     if (!use_) return std::nullopt;
     ++under_way;
     counted_ = true;
     pieces_ = crew.begin_job(need);
     if (pieces_ == nullptr || ring_.emplace(context, ring_pool, bytes).address() == 0) return std::nullopt;
-    const Staging staging{use_, crew, *pieces_, ring_->address(), fresh_pages, maps_first};
+    const Staging staging{use_, crew, *pieces_, ring_->address(), bytes, fresh_pages, maps_first};
     // Work that another thread has queued since the wait may need that thread to go on.
     if (!hold_.emplace().take(destination_of(order.stream)) || stopped || capture_possible() ||
         (Submission::finished_by_others() != calls_before && !is_idle(order.stream)))
       return std::nullopt;
     const Nanoseconds start = monotonic_now();
-    if (transfer(copies, order, staging)) {
+    if (const Transferred outcome = transfer(copies, order, staging); outcome != Transferred::not_all) {
       const Nanoseconds time = monotonic_now() - start;
+      if (outcome == Transferred::on_its_way && use_) ring_->free_after_the_work_so_far();
       count_as_staged(candidate_, time);
       return Staged{time, call.queue_the_rest ? call.queue_the_rest() : CUDA_SUCCESS};
     }
@@ -186,7 +190,7 @@ class Attempt {
 bool is_sparse(const Copy& copy) { return copy.host.span(copy.extent).size / 4 > copy.extent.bytes(); }
 
 bool wait_for_turn(const Candidate& candidate) {
-  return wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.call.order);
+  return wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.order);
 }
 
 std::optional<Staged> stage(const Candidate& candidate) {
@@ -196,8 +200,13 @@ std::optional<Staged> stage(const Candidate& candidate) {
   const std::uint64_t calls_before = Submission::finished_by_others();
   // Only a small copy gains enough by leaving the wait out.
   const bool waits = candidate.kind.bytes >= kSmallestLargeCopy ||
-                     !has_just_waited(candidate.context, candidate.copies.front(), candidate.call.order);
-  if (waits && !wait_for_turn(candidate)) return std::nullopt;
+                     !has_just_waited(candidate.context, candidate.copies.front(), candidate.order);
+  if (waits && !wait_for_turn(candidate)) {
+    // A look at a busy stream is time lost. It counts as a copy that took a nanosecond for each byte, so that
+    // a few in a row give the lead to the driver.
+    if (candidate.kind.is_buffered) races.note(candidate.kind, Route::staged, candidate.kind.bytes);
+    return std::nullopt;
+  }
   try {
     std::optional<Staged> staged = Attempt(candidate).run(calls_before, maps_first);
     if (staged && waits) staged->time += in_nanoseconds(kWaitOnAnIdleStream);
@@ -214,7 +223,7 @@ CUresult time_copy(const Candidate& candidate, Route route) {
     races.note(kind, Route::staged, staged->time);
     return staged->result;
   }
-  const bool can_time_driver = route == Route::driver && wait_for_turn(candidate);
+  const bool can_time_driver = route == Route::driver && (kind.is_buffered || wait_for_turn(candidate));
   // Nothing is held here, since a handler of the program's may jump out of the call.
   const Nanoseconds start = monotonic_now();
   const CUresult result = call.by_driver();
@@ -230,13 +239,15 @@ std::optional<Races::Kind> kind_of(const CopyCall& call, Bytes bytes) {
   const auto& [direction, host, device, extent] = call.pageable.front();
   const CopyOrder order = call.order;
   if (order.is_batch && bytes < kSmallestStagedBatch) return std::nullopt;
-  const bool may_return_at_once = direction == Direction::to_device && !order.waits_before_an_upload() &&
-                                  bytes < kSmallestUploadThatWaits;
-  if (may_return_at_once) return std::nullopt;
+  const bool always_waits = order.blocking && order.stream != CU_STREAM_PER_THREAD;
+  const bool is_buffered =
+      direction == Direction::to_device && !always_waits && bytes < kSmallestUploadThatWaits;
+  // A blocking call ends with a transfer that waits, and a box may have more chunks than the ring has slots.
+  if (is_buffered && (order.blocking || !extent.flat())) return std::nullopt;
   // The look would slow a small copy down by some percent.
   const bool fresh_pages =
       bytes >= kSmallestLargeCopy && !is_in_memory(host.side.at(extent.width / 2, extent.height / 2, 0));
-  return Races::Kind{direction, bytes, extent.flat() && !order.is_batch, fresh_pages};
+  return Races::Kind{direction, bytes, extent.flat() && !order.is_batch, fresh_pages, is_buffered};
 }
 
 // Empty unless every pageable copy of the call can be staged.
@@ -256,13 +267,11 @@ std::vector<Copy> plain_copies(Context& context, const CopyCall& call) {
 
 }  // namespace
 
-CUresult copy_the_faster_way(Context& context, const CopyCall& call) {
-  Bytes bytes = 0;
+CUresult copy_the_faster_way(Context& context, const CopyCall& call, Bytes bytes) {
   for (const PageableCall& each : call.pageable) {
     Counts& counts = counts_by_direction.at(static_cast<std::size_t>(each.direction));
     ++counts.calls;
     counts.bytes += each.extent.bytes();
-    bytes += each.extent.bytes();
   }
   const bool may_stage =
       !stopped && !CopyUse::under_way_on_this_thread() && !context.device().reads_pageable_memory;
@@ -283,7 +292,9 @@ CUresult copy_the_faster_way(Context& context, const CopyCall& call) {
                               ? Crew::Need{room, true}
                               : Crew::Need{std::min(room, helpers_for(bytes, kind->fresh_pages)),
                                            bytes >= kSmallestWorthBusyCores};
-  return time_copy({context, call, copies, *kind, ring_pool, crew, need}, choice.route);
+  CopyOrder order = call.order;
+  order.is_buffered = kind->is_buffered;
+  return time_copy({context, call, order, copies, *kind, ring_pool, crew, need}, choice.route);
 }
 
 void stop_staging() {

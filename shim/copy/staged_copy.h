@@ -25,8 +25,8 @@ struct CopyCall {
   std::function<CUresult()> queue_the_rest;
 };
 
-// Counts the call for the report, and makes it.
-CUresult copy_the_faster_way(Context& context, const CopyCall& call);
+// Counts the call for the report, and makes it. `bytes` is the sum of its pageable copies.
+CUresult copy_the_faster_way(Context& context, const CopyCall& call, Bytes bytes);
 
 // No staged copy begins after this. Waits a bounded time for those under way.
 void stop_staging();

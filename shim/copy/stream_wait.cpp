@@ -60,8 +60,9 @@ bool wait_for_earlier_work(Context& context, const Copy& copy, CopyOrder order) 
                                                      : is_idle(order.stream);
   }
   const Wait wait{&context, order.stream, order.blocking, copy.direction, Submission::generation()};
-  const bool waited =
-      copy.direction == Direction::to_host ? fetch_a_byte(copy, order) : poll_stream(context, order.stream);
+  const bool waited = copy.direction == Direction::to_host ? fetch_a_byte(copy, order)
+                      : order.is_buffered                  ? is_idle(order.stream)
+                                                           : poll_stream(context, order.stream);
   if (waited) last_wait = wait;
   return waited;
 }
@@ -92,7 +93,7 @@ bool is_idle(CUstream stream, std::chrono::nanoseconds patience) {
 bool fetch_a_byte(const Copy& copy, CopyOrder order) {
   // An element has at most four channels of four bytes.
   static constinit thread_local std::array<char, 16> fetched{};
-  const auto [stream, blocking, is_batch] = order;
+  const auto [stream, blocking, is_batch, is_buffered] = order;
   if (copy.array != nullptr) {
     const Copy first{Direction::to_host, {}, copy.device, {copy.element_bytes}, copy.array};
     const CUDA_MEMCPY3D box = describe(first, as_address(fetched.data()));

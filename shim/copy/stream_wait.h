@@ -11,9 +11,9 @@ struct CopyOrder {
   CUstream stream = nullptr;  // Never null.
   bool blocking = false;      // The call is not one of the Async forms.
   bool is_batch = false;      // The driver finishes a batch's pageable copies after the call has returned.
-
-  // Otherwise the driver may take an upload into its buffer while work that it must follow still runs.
-  [[nodiscard]] bool waits_before_an_upload() const { return blocking && stream != CU_STREAM_PER_THREAD; }
+  // An upload that the driver takes into a buffer of its own. It returns without waiting for the GPU, so
+  // staging must not wait for it either.
+  bool is_buffered = false;
 };
 
 // Waits as the program's own call would. For a download, it also prints what kernels have printed if that

@@ -22,7 +22,7 @@ HostWork plan_for(std::span<const Copy> copies, const Staging& staging) {
   // Small copies go round the whole ring too. It is only a hint, so threads share it loosely.
   static constinit std::atomic<Bytes> next_offset = 0;
   const Bytes chunk =
-      std::clamp(std::bit_floor(bytes_of(copies) / kFewestChunks), kSmallestChunk, HostWork::kLargestChunk);
+      std::clamp(std::bit_floor(staging.bytes / kFewestChunks), kSmallestChunk, HostWork::kLargestChunk);
   HostWork work{.chunks = ChunkSequence(copies, chunk),
                 .ring = staging.ring,
                 .chunk_bytes = chunk,
@@ -35,7 +35,7 @@ HostWork plan_for(std::span<const Copy> copies, const Staging& staging) {
 
 // Only an upload may be `blocking`.
 CUresult queue_chunk(const Copy& chunk, Address staged, CopyOrder order) {
-  const auto [stream, blocking, is_batch] = order;
+  const auto [stream, blocking, is_batch, is_buffered] = order;
   const bool per_thread = stream == CU_STREAM_PER_THREAD;
   const Extent& extent = chunk.extent;
   const bool to_host = chunk.direction == Direction::to_host;
@@ -86,10 +86,11 @@ class Pipeline {
       : work_(std::make_shared<const HostWork>(plan_for(copies, staging))),
         to_host_(copies.front().direction == Direction::to_host),
         ends_blocking_(order.blocking && !to_host_),
+        is_buffered_(order.is_buffered),
         marks_(order.stream, staging.use),
         staging_(staging) {}
 
-  bool run() {
+  Transferred run() {
     Pieces& pieces = staging_.pieces;
     pieces.open(
         {[work = work_](std::uint64_t chunk, std::uint64_t piece) { return work->move(chunk, piece); },
@@ -97,17 +98,29 @@ class Pipeline {
     // The helpers wake while the first chunk is on its way.
     staging_.crew.wake();
     bool healthy = true;
-    for (Nanoseconds idle_since = 0; healthy && (to_host_ ? moved_ : landed_) != work_->chunks.count();) {
+    for (Nanoseconds idle_since = 0; healthy && !is_done() && !has_waited_enough();) {
       while (pieces.collect(moved_)) ++moved_;
       healthy = staging_.use && queue_what_is_ready() && notice_landings() && allow_what_is_ready() &&
                 !pieces.failed();
       staging_.crew.work_or_wait(pieces, idle_since);
     }
     if (staging_.use) staging_.crew.settle(pieces);
-    return healthy;
+    if (!healthy) return Transferred::not_all;
+    return is_done() ? Transferred::all : Transferred::on_its_way;
   }
 
  private:
+  [[nodiscard]] bool is_done() const { return (to_host_ ? moved_ : landed_) == work_->chunks.count(); }
+
+  // Another stream's upload can hold up the copy engine, and may itself wait for this thread.
+  bool has_waited_enough() {
+    // A free link lands the chunks of a buffered upload in half of this time.
+    constexpr std::chrono::microseconds kLongestLanding(200);
+    if (!is_buffered_ || queued_ != work_->chunks.count()) return false;
+    if (lands_by_ == 0) lands_by_ = deadline_in(kLongestLanding);
+    return monotonic_now() > lands_by_;
+  }
+
   [[nodiscard]] std::uint64_t slots_free_up_to(std::uint64_t done) const {
     return std::min(work_->chunks.count(), done + Pieces::kWindow);
   }
@@ -151,6 +164,8 @@ class Pipeline {
   const bool to_host_;
   // The last chunk is then a blocking copy, which prints what kernels have printed.
   const bool ends_blocking_;
+  const bool is_buffered_;
+  Nanoseconds lands_by_ = 0;
   StreamMarks marks_;
   const Staging& staging_;
   // Each counts chunks.
@@ -162,7 +177,7 @@ class Pipeline {
 
 }  // namespace
 
-bool transfer(std::span<const Copy> copies, CopyOrder order, const Staging& staging) {
+Transferred transfer(std::span<const Copy> copies, CopyOrder order, const Staging& staging) {
   return Pipeline(copies, order, staging).run();
 }
 

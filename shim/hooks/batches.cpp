@@ -1,8 +1,7 @@
 // Batches of copies. Their pageable copies are staged only on an idle stream and within the call, which
 // satisfies every order of access that a batch can ask for. Arguments that are at all unusual go to the
 // driver.
-#include <climits>
-
+#include "shim/hooks/box_end.h"
 #include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
 #include "shim/memory/bounds.h"
@@ -27,6 +26,12 @@ template <typename EntryAt, typename Forward, typename Queue>
 CUresult serve_batch(std::size_t count, CUstream stream, EntryAt entry_at, Forward forward, Queue queue) {
   std::vector<PageableCall> pageable;
   std::vector<std::size_t> rest;
+  try {
+    pageable.reserve(count);
+    rest.reserve(count);
+  } catch (const std::bad_alloc&) {
+    return forward();
+  }
   for (std::size_t at = 0; at < count; ++at) {
     const auto [to, from, extent] = entry_at(at);
     const std::optional<PageableCall> call = pageable_call(to, from, extent);
@@ -36,9 +41,9 @@ CUresult serve_batch(std::size_t count, CUstream stream, EntryAt entry_at, Forwa
   }
   // The driver refuses the legacy stream.
   if (pageable.empty() || stream == CU_STREAM_LEGACY) return forward();
-  return serve_copy({pageable, {.stream = stream, .is_batch = true}, forward, [&] {
-                       return rest.empty() ? CUDA_SUCCESS : queue(rest);
-                     }});
+  const auto queue_the_rest = [&] { return rest.empty() ? CUDA_SUCCESS : queue(rest); };
+  return serve_copy(
+      {pageable, {.stream = stream, .is_batch = true}, std::cref(forward), std::cref(queue_the_rest)});
 }
 
 // Finding out what each copy is would slow a batch of small ones down.
@@ -104,19 +109,19 @@ CUresult copy_batch(Function next, CUdeviceptr* to, CUdeviceptr* from, std::size
 
 // The operand's end, with a null base if it is not a plain one. `extent` is in bytes.
 End end_of(const CUmemcpy3DOperand& operand, Extent extent, Bytes element_bytes) {
+  // A number that is out of range stays so, and does not overflow.
+  const auto in_bytes = [&](Bytes elements) { return std::min(elements, kBeyondAnyCopy) * element_bytes; };
+  BoxEnd end{.type = CU_MEMORYTYPE_UNIFIED};
   if (operand.type == CU_MEMCPY_OPERAND_TYPE_ARRAY) {
-    const CUoffset3D& at = operand.op.array.offset;
-    return at.x <= INT_MAX ? end_in_array(operand.op.array.array, at.x * element_bytes, at.y, at.z, extent)
-                           : End{CU_MEMORYTYPE_ARRAY, {}};
+    const auto& [array, at] = operand.op.array;
+    end = {.type = CU_MEMORYTYPE_ARRAY, .array = array, .x = in_bytes(at.x), .y = at.y, .z = at.z};
+  } else if (operand.type == CU_MEMCPY_OPERAND_TYPE_POINTER) {
+    const auto& [pointer, row_length, layer_height, hint] = operand.op.ptr;
+    end.device = pointer;
+    end.pitch = row_length != 0 ? in_bytes(row_length) : extent.width;
+    end.rows = layer_height != 0 ? layer_height : extent.height;
   }
-  const auto& [pointer, row_length, layer_height, hint] = operand.op.ptr;
-  const Side side{pointer, row_length != 0 ? row_length * element_bytes : extent.width,
-                  layer_height != 0 ? layer_height : extent.height};
-  const bool is_plain = operand.type == CU_MEMCPY_OPERAND_TYPE_POINTER &&
-                        std::max(row_length, layer_height) <= INT_MAX && side.pitch >= extent.width &&
-                        side.rows >= extent.height && side.rows * extent.depth <= INT_MAX &&
-                        side.pitch <= INT_MAX;
-  return {CU_MEMORYTYPE_UNIFIED, is_plain ? side : Side()};
+  return end.for_extent(extent).value_or(End());
 }
 
 Entry entry_of(const CUDA_MEMCPY3D_BATCH_OP& copy) {
@@ -134,14 +139,13 @@ CUresult copy_3d_batch(Function next, std::size_t count, CUDA_MEMCPY3D_BATCH_OP*
   const auto forward = [&] { return submit(next, count, copies, rest...); };
   if (copies == nullptr || std::get<sizeof...(Rest) - 2>(std::tuple(rest...)) != 0) return forward();
   CUstream stream = next.explicit_stream(last_of(rest...));
-  std::vector<Entry> entries;
   Bytes bytes = 0;
   for (const CUDA_MEMCPY3D_BATCH_OP& copy : std::span(copies, count)) {
     const auto [width, height, depth] = copy.extent;
     if (!is_plain(copy.srcAccessOrder, copy.flags) || std::max({width, height, depth}) > INT_MAX ||
         height * depth > INT_MAX)
       return forward();
-    const auto& [to, from, extent] = entries.emplace_back(entry_of(copy));
+    const auto [to, from, extent] = entry_of(copy);
     if (overruns_pooled_block(to, from, extent, stream)) return CUDA_ERROR_INVALID_VALUE;
     bytes = std::min(bytes + std::min(extent.bytes(), kBeyondAnyCopy), kBeyondAnyCopy);
   }
@@ -155,7 +159,7 @@ CUresult copy_3d_batch(Function next, std::size_t count, CUDA_MEMCPY3D_BATCH_OP*
     }
     return result;
   };
-  return serve_batch(count, stream, [&](std::size_t at) { return entries[at]; }, forward, queue);
+  return serve_batch(count, stream, [&](std::size_t at) { return entry_of(copies[at]); }, forward, queue);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 // Copies that may have pageable memory at one end. Arguments that are at all unusual go to the driver.
-#include <climits>
-
 #include "shim/base/pages.h"
+#include "shim/hooks/box_end.h"
 #include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
 #include "shim/memory/bounds.h"
@@ -49,7 +48,6 @@ CUresult copy(Function next, const End& to, const End& from, Extent extent, Forw
 End host_end(const void* pointer) { return {CU_MEMORYTYPE_HOST, {as_address(pointer)}}; }
 End device_end(CUdeviceptr pointer) { return {CU_MEMORYTYPE_DEVICE, {pointer}}; }
 End unified_end(CUdeviceptr pointer) { return {CU_MEMORYTYPE_UNIFIED, {pointer}}; }
-End array_end() { return {CU_MEMORYTYPE_ARRAY, {}}; }
 
 template <typename Function, typename... Stream>
 CUresult copy_to_device(Function next, CUdeviceptr to, const void* from, std::size_t bytes,
@@ -92,36 +90,6 @@ CUresult copy_from_array(Function next, void* to, CUarray from, std::size_t offs
   if (leaves_its_block({as_address(to), bytes})) return CUDA_ERROR_INVALID_VALUE;
   return count_only(host_end(to), array_end(), bytes, forward);
 }
-
-struct BoxEnd {
-  CUmemorytype type;
-  const void* host;
-  CUdeviceptr device;
-  CUarray array;
-  Bytes x, y, z;
-  Bytes pitch;
-  Bytes rows;
-
-  // Before the offsets.
-  [[nodiscard]] End origin() const {
-    return {type, {type == CU_MEMORYTYPE_HOST ? as_address(host) : device, pitch, rows}};
-  }
-
-  // Nothing unless the box lies within the pitch and the rows, and no product of these can overflow.
-  [[nodiscard]] std::optional<End> for_extent(Extent extent) const {
-    if (type == CU_MEMORYTYPE_ARRAY)
-      return extent.bytes() >= kSmallestLargeCopy ? end_in_array(array, x, y, z, extent) : array_end();
-    constexpr Bytes kMostRows = Bytes{1} << 31;
-    const bool in_range =
-        std::max({x, y, z, pitch, rows, extent.width, extent.height, extent.depth}) <= INT_MAX &&
-        (z + extent.depth) * rows < kMostRows;
-    if (!in_range || x + extent.width > pitch || y + extent.height > rows) return std::nullopt;
-    End end = origin();
-    end.offset = end.side.at(x, y, z) - end.side.base;
-    end.side.base += end.offset;
-    return end;
-  }
-};
 
 template <typename Function, typename Forward, typename... Stream>
 CUresult copy_box(Function next, const BoxEnd& to, const BoxEnd& from, Extent extent, Forward forward,

@@ -1,25 +1,44 @@
-// The driver's own memory pools. The program sees the default one as it would be bare.
+// The driver's own memory pools. The program sees the default ones as they would be bare.
 #include <cstring>
 
 #include "shim/caches/brokers.h"
 #include "shim/hooks/define_hook.h"
+#include "shim/memory/forks.h"
 #include "shim/serve/retry.h"
+#include "shim/sync/contexts.h"
 
 namespace cupool {
 namespace {
 
-DefaultPool* default_pool_for(CUmemoryPool handle) {
-  DefaultPool* found = nullptr;
-  for_each_card([&](CardCaches& card) {
-    if (card.default_pool.is(handle)) found = &card.default_pool;
-  });
-  return found;
+// A device's own pool is found at its first use. The managed pools of the host keep what is freed even bare.
+void note_pool_of(CUmemLocation location, CUmemAllocationType type, CUmemoryPool handle) noexcept {
+  // Until the program has made a pool, a location's current pool is its default one.
+  if (settings().pool != PoolMode::on || DefaultPool::is_left_to_the_program()) return;
+  const bool on_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+  try {
+    if (type == CU_MEM_ALLOCATION_TYPE_PINNED && !on_device) {
+      watch_for_forks();
+      adopt_default_pool(handle, nullptr);
+    } else if (type == CU_MEM_ALLOCATION_TYPE_MANAGED && on_device && settings().managed) {
+      if (const Device* device = device_at(location.id)) adopt_default_pool(handle, device);
+    }
+  } catch (const std::bad_alloc&) {
+    return;  // The pool stays as it is bare.
+  }
+}
+
+template <typename Function>
+CUresult get_pool_of_location(Function next, CUmemoryPool* pool, CUmemLocation* location,
+                              CUmemAllocationType type) {
+  const CUresult result = retry(next, pool, location, type);
+  if (result == CUDA_SUCCESS) note_pool_of(*location, type, *pool);
+  return result;
 }
 
 // A program that sets a threshold or makes a pool looks after this memory itself.
 void leave_pools_to_the_program() {
   DefaultPool::leave_to_the_program();
-  for_each_card([](CardCaches& card) { card.default_pool.restore(); });
+  DefaultPool::for_each([](DefaultPool& pool) { pool.restore(); });
 }
 
 CUresult mem_pool_create(Next<driver::cuMemPoolCreate> next, CUmemoryPool* pool,
@@ -31,18 +50,18 @@ CUresult mem_pool_create(Next<driver::cuMemPoolCreate> next, CUmemoryPool* pool,
 CUresult mem_pool_set_attribute(Next<driver::cuMemPoolSetAttribute> next, CUmemoryPool handle,
                                 CUmemPool_attribute attribute, void* value) {
   if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) leave_pools_to_the_program();
-  if (DefaultPool* pool = default_pool_for(handle)) pool->note_reset(attribute);
+  if (DefaultPool* pool = DefaultPool::find(handle)) pool->note_reset(attribute);
   return next(handle, attribute, value);
 }
 
 CUresult mem_pool_get_attribute(Next<driver::cuMemPoolGetAttribute> next, CUmemoryPool handle,
                                 CUmemPool_attribute attribute, void* value) {
   const auto forward = [&] { return next(handle, attribute, value); };
-  DefaultPool* pool = default_pool_for(handle);
+  DefaultPool* pool = DefaultPool::find(handle);
   if (pool != nullptr) return pool->read(attribute, value, std::cref(forward));
   const CUresult result = forward();
   // Another thread may have raised its threshold meanwhile.
-  pool = default_pool_for(handle);
+  pool = DefaultPool::find(handle);
   return pool != nullptr ? pool->read(attribute, value, std::cref(forward)) : result;
 }
 

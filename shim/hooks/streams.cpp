@@ -3,6 +3,7 @@
 #include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
 #include "shim/interpose/scopes.h"
+#include "shim/memory/pool_wipe.h"
 #include "shim/serve/allocate.h"
 #include "shim/serve/free.h"
 #include "shim/serve/retry.h"
@@ -25,11 +26,11 @@ bool is_default_pool(CUdevice device, CUmemoryPool wanted) {
 }
 
 // With a null `wanted`, the memory comes from the stream's device. If that is not known, it may be any.
-bool may_come_from(const CardCaches& card, CUmemoryPool wanted, CUstream stream) {
-  if (wanted != nullptr) return card.default_pool.is(wanted);
+bool may_come_from(const DefaultPool& pool, CUmemoryPool wanted, CUstream stream) {
+  if (wanted != nullptr) return &pool == DefaultPool::find(wanted);
   CUcontext handle = destination_of(stream).context;
   const Context* context = handle != nullptr ? find_context(handle) : nullptr;
-  return context == nullptr || &context->device() == &card.device;
+  return pool.kind() == MemoryKind::device && (context == nullptr || pool.serves(context->device()));
 }
 
 template <typename Forward>
@@ -45,11 +46,13 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
                        ? pool_to_serve(*context, MemoryKind::device)
                        : nullptr;
   if (pool == nullptr || !pool->pool().config().carve) {
-    for_each_card([&](CardCaches& card) {
-      if (card.default_pool.needs_preparing() && may_come_from(card, wanted, handle))
-        card.default_pool.clear_or_empty();
+    DefaultPool::for_each([&](DefaultPool& each) {
+      if (each.needs_preparing() && may_come_from(each, wanted, handle))
+        each.clear_or_empty(&wipe_pool_block);
     });
-    return obtain_unpooled(Way::stream_ordered, bytes, [&] { return retry(forward); });
+    const CUresult result = counted(Way::stream_ordered, bytes, [&] { return retry(forward); });
+    if (result == CUDA_SUCCESS) note_stream_ordered(wanted);
+    return result;
   }
   const auto [result, address] = serve(*pool, bytes, *stream);
   *out = address.value_or(0);

@@ -3,34 +3,13 @@
 #include <bit>
 
 #include "shim/hooks/define_hook.h"
+#include "shim/interpose/array_formats.h"
 #include "shim/serve/admission.h"
 #include "shim/serve/retry.h"
 #include "shim/sync/stream_hold.h"
 
 namespace cupool {
 namespace {
-
-// Packed and compressed formats count as one byte for each channel.
-Bytes channel_bytes(CUarray_format format) {
-  switch (format) {
-    case CU_AD_FORMAT_UNSIGNED_INT32:
-    case CU_AD_FORMAT_SIGNED_INT32:
-    case CU_AD_FORMAT_FLOAT:
-      return 4;
-    case CU_AD_FORMAT_UNSIGNED_INT16:
-    case CU_AD_FORMAT_SIGNED_INT16:
-    case CU_AD_FORMAT_HALF:
-    case CU_AD_FORMAT_UNORM_INT16X1:
-    case CU_AD_FORMAT_UNORM_INT16X2:
-    case CU_AD_FORMAT_UNORM_INT16X4:
-    case CU_AD_FORMAT_SNORM_INT16X1:
-    case CU_AD_FORMAT_SNORM_INT16X2:
-    case CU_AD_FORMAT_SNORM_INT16X4:
-      return 2;
-    default:
-      return 1;
-  }
-}
 
 Bytes bytes_of(const CUDA_ARRAY3D_DESCRIPTOR& shape, unsigned levels = 1) {
   // Their memory is mapped later, and counted at cuMemCreate.

@@ -65,6 +65,8 @@
 
 // The driver's own pools.
 #define CUPOOL_DRIVER_POOL_HOOKS(X) \
+  X(cuMemGetDefaultMemPool, CUPOOL_AS(cuMemGetDefaultMemPool), 3, get_pool_of_location) \
+  X(cuMemGetMemPool, CUPOOL_AS(cuMemGetMemPool), 3, get_pool_of_location) \
   X(cuMemPoolCreate, CUPOOL_AS(cuMemPoolCreate), 2, mem_pool_create) \
   X(cuMemPoolGetAttribute, CUPOOL_AS(cuMemPoolGetAttribute), 3, mem_pool_get_attribute) \
   X(cuMemPoolSetAttribute, CUPOOL_AS(cuMemPoolSetAttribute), 3, mem_pool_set_attribute)

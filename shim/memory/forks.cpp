@@ -19,6 +19,7 @@ namespace {
 constinit std::mutex noticing;
 // A private page. Every fork write-protects it, so the next write to it is a page fault.
 constinit std::atomic<volatile char*> witness = nullptr;
+constinit std::atomic<bool> any_fork = false;
 
 // A sanitizer's own page faults would count too.
 __attribute__((noinline, no_sanitize("address", "thread", "undefined"))) bool write_faults(
@@ -31,7 +32,11 @@ __attribute__((noinline, no_sanitize("address", "thread", "undefined"))) bool wr
   return after.ru_minflt != before.ru_minflt;
 }
 
-bool forked_since_last_look() { return witness != nullptr && write_faults(witness); }
+bool forked_since_last_look() {
+  const bool forked = witness != nullptr && write_faults(witness);
+  if (forked) any_fork = true;
+  return forked;
+}
 
 // A signal handler may fork in the middle of an allocation. The witness then has the pool sealed later.
 template <typename Visit>
@@ -94,13 +99,18 @@ void watch_for_forks() {
   if (page == MAP_FAILED) return;
   // Automatic NUMA balancing makes a page fault now and then, unless the page has a policy of its own.
   syscall(SYS_mbind, page, 1, MPOL_PREFERRED, nullptr, 0, 0);
+  write_faults(static_cast<char*>(page));
   witness = static_cast<char*>(page);
-  forked_since_last_look();
 }
 
 void notice_silent_forks() {
   const std::scoped_lock lock(noticing);
   if (forked_since_last_look()) for_each_pinned_pool(seal);
+}
+
+bool may_have_forked() {
+  notice_silent_forks();
+  return any_fork || witness == nullptr;
 }
 
 }  // namespace cupool

@@ -9,5 +9,7 @@ namespace cupool {
 // Seals the segments if there has been a fork that ran no fork handler, as with _Fork() or clone(). Call
 // before pinned memory is cleared.
 void notice_silent_forks();
+// Whether there has been a fork of either kind since the watch began.
+bool may_have_forked();
 
 }  // namespace cupool

@@ -70,13 +70,23 @@ CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags) 
   return &added;
 }
 
-void note_unpooled(Way way) noexcept {
+void note_unpooled() noexcept {
   try {
-    const Context* context = context_to_serve();
-    if (context == nullptr || way != Way::stream_ordered || settings().pool != PoolMode::on) return;
-    if (caches_of(context->device()).default_pool.note_allocation()) answer_neighbours();
+    context_to_serve();
   } catch (const std::exception&) {
     return;  // The program has its memory, and the next call tries again.
+  }
+}
+
+void note_stream_ordered(CUmemoryPool from) noexcept {
+  try {
+    const Context* context = context_to_serve();
+    if (context == nullptr || settings().pool != PoolMode::on) return;
+    DefaultPool* named = DefaultPool::find(from);
+    DefaultPool& pool = named != nullptr ? *named : caches_of(context->device()).default_pool;
+    if (pool.note_allocation() && pool.kind() != MemoryKind::pinned) answer_neighbours();
+  } catch (const std::exception&) {
+    return;  // As above.
   }
 }
 

@@ -25,14 +25,17 @@ CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags =
 // Whether the pool only counts this block, which the driver allocates.
 bool is_left_to_the_driver(CudaPool& pool, Bytes bytes);
 
-// Starts what a report needs, and for stream-ordered memory has the driver's pool keep what is freed.
-void note_unpooled(Way way) noexcept;
+// Starts what a report needs.
+void note_unpooled() noexcept;
+// The same after an allocation from one of the driver's pools, which from then on keeps what is freed. `from`
+// is null for the device's current pool.
+void note_stream_ordered(CUmemoryPool from) noexcept;
 
 // For a call that gets memory from the driver, and that no pool serves.
 template <typename Call>
 CUresult obtain_unpooled(Way way, Bytes bytes, Call call) {
   const CUresult result = counted(way, bytes, call);
-  if (result == CUDA_SUCCESS) note_unpooled(way);
+  if (result == CUDA_SUCCESS) note_unpooled();
   return result;
 }
 

@@ -17,10 +17,9 @@ CUresult closing(const std::function<bool(const Context&)>& may_end, const std::
     if (context.handle() != nullptr && may_end(context)) closed.push_back(&context);
   });
   // The driver's pool may or may not outlast the context.
-  for_each_card([&](CardCaches& card) {
-    if (std::ranges::any_of(closed,
-                            [&](const Context* context) { return &context->device() == &card.device; }))
-      card.default_pool.restore();
+  DefaultPool::for_each([&](DefaultPool& pool) {
+    if (std::ranges::any_of(closed, [&](const Context* context) { return pool.serves(context->device()); }))
+      pool.restore();
   });
   for (Context* context : closed) context->begin_closing();
   const CUresult result = call();

@@ -14,7 +14,7 @@ CUresult serve_copy(const CopyCall& call) {
       const bool stages =
           bytes >= kSmallestStagedCopy && settings().pool == PoolMode::on && settings().copy_threads != 0U;
       if (Context* context = stages ? context_to_serve() : nullptr)
-        return copy_the_faster_way(*context, call);
+        return copy_the_faster_way(*context, call, bytes);
     } catch (const std::bad_alloc&) {
       log(LogLevel::debug, "no host memory to stage a copy");
     }

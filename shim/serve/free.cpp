@@ -52,9 +52,9 @@ OpenFree open_free(Address address, MemoryKind kind) {
   return open_claim(*pool, address);
 }
 
-// The block may have been from the driver's default pool.
+// The block may have been from one of the driver's default pools.
 void note_unpooled_free() {
-  for_each_card([](CardCaches& card) { card.default_pool.note_free(); });
+  DefaultPool::for_each([](DefaultPool& pool) { pool.note_free(); });
 }
 
 // The end of every free of a block that cupool knows. After an error the block is still live.
@@ -154,7 +154,7 @@ void note_synchronization() {
     pool.pending().settle(Effort::poll);
     pool.cache().trim(Urgency::quietly);
   });
-  for_each_card([](CardCaches& card) { card.default_pool.note_synchronization(); });
+  DefaultPool::for_each([](DefaultPool& pool) { pool.note_synchronization(); });
 }
 
 }  // namespace cupool

@@ -81,9 +81,7 @@ bool release_at_once(CudaPool& pool, Address address) {
   const RelaxedCapture relaxed;
   pool.source().forget(segment);
   pool.source().free_to_driver(segment);
-  pool.pool().budget().refund(segment.size);
-  pool.pool().count(&Counters::driver_frees);
-  pool.cache().broker().note_return();
+  pool.cache().note_released(1, segment.size);
   postpone([&pool, serial = claim.serial] { trace_free(pool.identity(), serial, 0); });
   return true;
 }
@@ -151,7 +149,7 @@ bool every_pool_can_be_locked() {
 }
 
 void empty_default_pools_without_locks() {
-  for_each_card([](CardCaches& card) { card.default_pool.empty_if_unprepared(); });
+  DefaultPool::for_each([](DefaultPool& pool) { pool.empty_if_unprepared(); });
 }
 
 }  // namespace cupool

@@ -235,3 +235,33 @@ CASE(a_small_upload_returns_before_its_stream_has_come_to_it) {
     EXPECT(holds_only(block, kBytes, round, stream));
   }
 }
+
+// Their own stream is idle, but an upload behind a waiting kernel may be ahead of them in the copy engine.
+CASE(small_uploads_return_before_the_copy_engine_has_come_to_them) {
+  constexpr std::size_t kBytes = 700 * kKiB;
+  const Kernels kernels;
+  const SharedWord flag;
+  const std::array blocks{allocate(kBytes), allocate(kBytes), allocate(kBytes)};
+  const CUdeviceptr pinned = allocate(kBytes, Memory::pinned);
+  CUstream held = create_stream();
+  const std::array streams{create_stream(), create_stream()};
+  std::vector<char> source(kBytes);
+  for (char round = 1; round < 100; ++round) {
+    const bool holds = round % 8 == 0;
+    flag.set(holds ? 0 : 1);
+    if (holds) {
+      kernels.spin(held, flag.address());
+      OK(cuMemcpyHtoDAsync(blocks.back(), pointer_to(pinned), kBytes, held));
+    }
+    for (std::size_t at = 0; at < streams.size(); ++at) {
+      std::ranges::fill(source, static_cast<char>(round + static_cast<char>(at)));
+      OK(cuMemcpyHtoDAsync(blocks.at(at), source.data(), kBytes, streams.at(at)));
+    }
+    std::ranges::fill(source, 0);
+    if (holds) EXPECT_EQ(cuStreamQuery(held), CUDA_ERROR_NOT_READY);
+    flag.set(1);
+    OK(cuCtxSynchronize());
+    for (std::size_t at = 0; at < streams.size(); ++at)
+      EXPECT(holds_only(blocks.at(at), kBytes, round + static_cast<int>(at)));
+  }
+}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from contents import Contents
 from objects import (
+    HOST_POOLS,
     IMPORTER,
     KINDS,
     LARGE_COPY,
@@ -141,8 +142,14 @@ class Model(Objects):
 
     def do_churn(self, step: Operation) -> Contents:
         kind, size = step.word("kind"), step.number("size")
-        require(kind in ("device", *PINNED, "managed") and size > 0, "a field is wrong")
+        require(kind in ("device", *PINNED, "managed", *HOST_POOLS) and size > 0, "a field is wrong")
         self.require_room(kind, size)
+        if kind in HOST_POOLS:
+            require("background" not in step and not self.capture, "the pool would not be emptied")
+            require(step.number("context") == 0, "not in this context")
+            self.uncaptured_stream(step)
+            self.order.host = self.order.after_context(0)
+            return Contents.UNIFORM
         self.uncaptured_stream(step)
         known = self.order.after_context(step.number("context"))
         if "background" not in step:

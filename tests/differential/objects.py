@@ -10,6 +10,8 @@ ORDERED = ("ordered", "from-pool")
 ON_DEVICE = ("device", "pitched", *ORDERED)
 PINNED = ("pinned", "portable")
 KINDS = (*ON_DEVICE, *PINNED, "managed", "pageable")
+# Stream-ordered memory that the host can reach. Only `churn` takes these.
+HOST_POOLS = ("pinned-pool", "managed-pool")
 # From this size, the driver gives a block pages of its own.
 OWN_PAGES = 2 * MIB
 # The driver sends a smaller upload the way of kernels.

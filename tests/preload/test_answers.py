@@ -16,7 +16,7 @@ CASES = [
         pytest.param(name, marks=[unsanitized] * ("collector" in name or "events" in name))
         for name in answer_cases("copies")
     ),
-    *(pytest.param(name, marks=unsanitized) for name in answer_cases("pages", "sharing", "bulk")),
+    *(pytest.param(name, marks=unsanitized) for name in answer_cases("pages", "sharing", "bulk", "pools")),
 ]
 
 
@@ -109,3 +109,10 @@ def test_every_form_is_staged(run, name):
     passes(run, name, report="r.json", **STAGING)
     ways = ["to_host"] if "follows" in name else ["to_host", "to_device"]
     assert all(run.read("r.json")["copies"][way]["staged_calls"] > 0 for way in ways)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+@pytest.mark.parametrize("name", [name for name in answer_cases("bulk") if name.startswith("small_uploads")])
+def test_small_async_uploads_are_staged(run, name):
+    passes(run, name, report="r.json", CUDA_DEVICE_MAX_CONNECTIONS=1, SIM_BUFFERED_US=5000, copy_threads=2)
+    assert run.read("r.json")["copies"]["to_device"]["staged_calls"] > 0

@@ -79,6 +79,7 @@ CUresult copy(const Box& box, CUstream stream, bool synchronous) {
   if (by_copy_engine) wait_for_the_copy_engine(queue);
   follow_blocking_streams(queue);
   if (!synchronous && !is_known(box.from) && box.span_of(box.from) <= kBufferBytes) {
+    std::this_thread::sleep_for(std::chrono::microseconds(setting("SIM_BUFFERED_US", 0)));
     const auto* bytes = static_cast<const char*>(pointer_to(box.from.base));
     enqueue(queue, touching(queue->context, box.to.base, box.span_of(box.to),
                             [box, buffer = std::vector(bytes, bytes + box.span_of(box.from))] {

@@ -79,11 +79,11 @@ CUresult allocate_pinned(const char* name, void** out, std::size_t size, unsigne
 }
 
 CUresult allocate_on_device(const char* name, Kind kind, CUdeviceptr* out, std::size_t size,
-                            unsigned flags = 0) {
+                            unsigned flags = 0, CUmemoryPool pool = nullptr) {
   if (out != nullptr) *out = 0;
   const Call call(name, kAllocating);
   if (call.refusal() != CUDA_SUCCESS) return call.refusal();
-  return out == nullptr || size == 0 ? CUDA_ERROR_INVALID_VALUE : allocate(kind, size, flags, out);
+  return out == nullptr || size == 0 ? CUDA_ERROR_INVALID_VALUE : allocate(kind, size, flags, out, pool);
 }
 
 }  // namespace
@@ -111,6 +111,10 @@ Mapping::~Mapping() {
   used -= size;
 }
 
+bool Allocation::is_managed() const {
+  return kind == Kind::managed || (kind == Kind::stream_ordered && mapping->pool->memory == Kind::managed);
+}
+
 std::size_t Device::free_bytes() { return world().capacity - std::min(world().capacity, used()); }
 
 Allocations::iterator sim::allocation_at(CUdeviceptr address) {
@@ -120,7 +124,7 @@ Allocations::iterator sim::allocation_at(CUdeviceptr address) {
   return address - after->first < after->second.size ? after : world().allocations.end();
 }
 
-CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out) {
+CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out, CUmemoryPool pool) {
   Context* context = current_owner();
   Device& device = current_device();
   std::size_t& used = kind == Kind::pinned ? world().pinned_used : device.used();
@@ -136,7 +140,7 @@ CUresult sim::allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr*
     return CUDA_SUCCESS;
   };
   if (kind == Kind::stream_ordered) {
-    const std::shared_ptr<Mapping> block = take_from_pool(device, size);
+    const std::shared_ptr<Mapping> block = take_from_pool(pool, size);
     return block != nullptr ? add(reinterpret_cast<CUdeviceptr>(block->base), block)
                             : CUDA_ERROR_OUT_OF_MEMORY;
   }
@@ -173,9 +177,8 @@ CUresult cuMemAllocManaged(CUdeviceptr* out, std::size_t size, unsigned flags) {
 CUresult cuMemAllocAsync(CUdeviceptr* out, std::size_t size, CUstream /*stream*/) {
   return allocate_on_device(__func__, Kind::stream_ordered, out, size);
 }
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* out, std::size_t size, CUmemoryPool /*pool*/,
-                                 CUstream /*stream*/) {
-  return allocate_on_device(__func__, Kind::stream_ordered, out, size);
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* out, std::size_t size, CUmemoryPool pool, CUstream /*stream*/) {
+  return allocate_on_device(__func__, Kind::stream_ordered, out, size, 0, pool);
 }
 CUresult cuMemHostAlloc(void** out, std::size_t size, unsigned flags) {
   return allocate_pinned(__func__, out, size, flags);

@@ -117,19 +117,22 @@ struct Allocation {
   unsigned long long id = 0;
   std::shared_ptr<Mapping> mapping;
 
+  [[nodiscard]] bool is_managed() const;
   [[nodiscard]] bool on_host() const { return kind == Kind::pinned || kind == Kind::registered; }
 };
 using Allocations = std::map<CUdeviceptr, Allocation>;
 
-// A device's default pool. It takes memory in pieces, and what is freed keeps its bytes until its piece goes
+// A default pool. It takes memory in pieces, and what is freed keeps its bytes until its piece goes
 // back.
 struct MemoryPool {
   static constexpr std::size_t kPiece = 16 * kPage;
 
   [[nodiscard]] std::size_t reserved() const { return pieces.size() * kPiece; }
 
+  Kind memory = Kind::device;
   char* addresses = nullptr;
   std::set<std::size_t> pieces;
+  std::map<CUdeviceptr, PageHints> hints;     // They last as long as their piece.
   std::map<std::size_t, std::size_t> blocks;  // Their sizes, by offset.
   std::size_t threshold = 0;
   std::size_t used = 0;
@@ -140,6 +143,7 @@ struct MemoryPool {
 struct Device {
   Context primary;
   MemoryPool pool;
+  MemoryPool managed_pool{Kind::managed};
   std::size_t own_use = 0;
   std::size_t* shared_use = nullptr;  // With SIM_CARD, that of all processes on the card.
 
@@ -154,6 +158,7 @@ struct World {
   int process = 0;  // That called cuInit.
   std::size_t capacity;
   std::size_t pinned_used = 0;
+  MemoryPool pinned_pool{Kind::pinned};
   std::vector<Device> devices;
   std::deque<Context> contexts;
   Allocations allocations;
@@ -255,10 +260,10 @@ Allocations::iterator allocation_at(CUdeviceptr address);
 bool is_allocated(CUdeviceptr address, std::size_t size);
 Work lasting(std::chrono::nanoseconds length);
 Work touching(Context* context, CUdeviceptr address, std::size_t size, std::function<void()> action);
-CUresult allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out);
+CUresult allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out, CUmemoryPool pool = nullptr);
 void destroy_context(Context* context);
-// Null if the device has no room for it.
-std::shared_ptr<Mapping> take_from_pool(Device& device, std::size_t requested);
+// Null if there is no room for it. A null handle names the current device's pool.
+std::shared_ptr<Mapping> take_from_pool(CUmemoryPool handle, std::size_t requested);
 // What a synchronization does to memory that was freed on a stream.
 void release_after_synchronization();
 

@@ -9,9 +9,26 @@ using namespace sim;
 
 namespace {
 
-// A pool of the program's own is the default one under another handle.
-Device& device_of(CUmemoryPool pool) {
-  return world().devices.at((reinterpret_cast<std::size_t>(pool) - 1) % world().devices.size());
+// The handles below these are those of the devices' own pools.
+constexpr std::size_t kPinnedHandle = 100;
+constexpr std::size_t kFirstManagedHandle = 200;
+
+// A pool, and the count of used bytes that its pieces add to.
+struct Located {
+  MemoryPool& pool;
+  std::size_t& used;
+};
+
+Located locate(CUmemoryPool handle) {
+  const auto number = reinterpret_cast<std::size_t>(handle);
+  if (number == kPinnedHandle) return {world().pinned_pool, world().pinned_used};
+  const bool managed = number >= kFirstManagedHandle;
+  // A pool of the program's own is the default one under another handle.
+  Device& device =
+      handle == nullptr
+          ? current_device()
+          : world().devices.at((number - (managed ? kFirstManagedHandle : 1)) % world().devices.size());
+  return {managed ? device.managed_pool : device.pool, device.used()};
 }
 
 constexpr std::size_t kPiece = MemoryPool::kPiece;
@@ -21,20 +38,31 @@ bool is_in_use(const MemoryPool& pool, std::size_t piece) {
   return after != pool.blocks.begin() && std::prev(after)->first + std::prev(after)->second > piece * kPiece;
 }
 
-void trim(Device& device, std::size_t keep) {
-  MemoryPool& pool = device.pool;
+// A forked child shares the pinned pages that it was born with.
+void map_new_pages(const MemoryPool& pool, std::size_t piece) {
+  const int sharing = pool.memory == Kind::pinned ? MAP_SHARED : MAP_PRIVATE;
+  if (mmap(pool.addresses + piece * kPiece, kPiece, PROT_READ | PROT_WRITE,
+           sharing | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+    std::abort();
+}
+
+void trim(Located located, std::size_t keep) {
+  MemoryPool& pool = located.pool;
   for (const std::size_t piece : std::vector(pool.pieces.rbegin(), pool.pieces.rend())) {
     if (pool.reserved() <= keep || is_in_use(pool, piece)) continue;
     pool.pieces.erase(piece);
-    madvise(pool.addresses + piece * kPiece, kPiece, MADV_DONTNEED);
-    device.used() -= kPiece;
+    const auto first_page = reinterpret_cast<CUdeviceptr>(pool.addresses + piece * kPiece) / kHostPage;
+    pool.hints.erase(pool.hints.lower_bound(first_page),
+                     pool.hints.lower_bound(first_page + kPiece / kHostPage));
+    map_new_pages(pool, piece);
+    located.used -= kPiece;
   }
 }
 
 }  // namespace
 
-std::shared_ptr<Mapping> sim::take_from_pool(Device& device, std::size_t requested) {
-  MemoryPool& pool = device.pool;
+std::shared_ptr<Mapping> sim::take_from_pool(CUmemoryPool handle, std::size_t requested) {
+  const auto [pool, used] = locate(handle);
   // A block takes whole units, but the pool's use counts only the bytes that were asked for.
   const std::size_t bytes = round_up(requested, 512);
   const std::size_t span = 4 * world().capacity;
@@ -50,9 +78,11 @@ std::shared_ptr<Mapping> sim::take_from_pool(Device& device, std::size_t request
   for (std::size_t piece = offset / kPiece; piece * kPiece < offset + bytes; ++piece) {
     if (!pool.pieces.contains(piece)) missing.insert(piece);
   }
-  if (offset + bytes > span || missing.size() * kPiece > device.free_bytes()) return nullptr;
+  if (offset + bytes > span || missing.size() * kPiece > world().capacity - std::min(world().capacity, used))
+    return nullptr;
   if (!missing.empty()) ++world().calls["pool growth"];
-  device.used() += missing.size() * kPiece;
+  for (const std::size_t piece : missing) map_new_pages(pool, piece);
+  used += missing.size() * kPiece;
   pool.pieces.merge(missing);
   pool.blocks[offset] = bytes;
   auto mapping = std::make_shared<Mapping>(pool, pool.addresses + offset, requested);
@@ -63,7 +93,11 @@ std::shared_ptr<Mapping> sim::take_from_pool(Device& device, std::size_t request
 
 void sim::release_after_synchronization() {
   world().awaiting_synchronization.clear();
-  for (Device& device : world().devices) trim(device, device.pool.threshold);
+  trim({world().pinned_pool, world().pinned_used}, world().pinned_pool.threshold);
+  for (Device& device : world().devices) {
+    for (MemoryPool* pool : {&device.pool, &device.managed_pool})
+      trim({*pool, device.used()}, pool->threshold);
+  }
 }
 
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
@@ -75,6 +109,16 @@ CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) {
   return cuDeviceGetDefaultMemPool(pool, device);
 }
 
+CUresult cuMemGetDefaultMemPool(CUmemoryPool* pool, CUmemLocation* location, CUmemAllocationType type) {
+  const bool on_device = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
+  if (type == CU_MEM_ALLOCATION_TYPE_PINNED && on_device)
+    return cuDeviceGetDefaultMemPool(pool, location->id);
+  if (type == CU_MEM_ALLOCATION_TYPE_MANAGED && !on_device) return CUDA_ERROR_NOT_SUPPORTED;
+  *pool = handle_for<CUmemoryPool>(on_device ? kFirstManagedHandle + static_cast<unsigned>(location->id)
+                                             : kPinnedHandle);
+  return Call(__func__, kNothing).refusal();
+}
+
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* /*properties*/) {
   *pool = handle_for<CUmemoryPool>(world().devices.size() + 1);
   return Call(__func__, kNothing).refusal();
@@ -82,7 +126,7 @@ CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* /*properties*
 
 CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* out) {
   SIM_ENTER(kNothing);
-  const MemoryPool& pool = device_of(handle).pool;
+  const MemoryPool& pool = locate(handle).pool;
   const std::map<CUmemPool_attribute, std::size_t> values{
       {CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, pool.threshold},
       {CU_MEMPOOL_ATTR_USED_MEM_CURRENT, pool.used},
@@ -96,7 +140,7 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribut
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
   SIM_ENTER(kNothing);
-  MemoryPool& pool = device_of(handle).pool;
+  MemoryPool& pool = locate(handle).pool;
   if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
     std::memcpy(&pool.threshold, value, sizeof(std::size_t));
   if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH) pool.most_reserved = pool.reserved();
@@ -106,7 +150,7 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribut
 
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, std::size_t keep) {
   SIM_ENTER(kNothing);
-  trim(device_of(pool), keep);
+  trim(locate(pool), keep);
   return CUDA_SUCCESS;
 }
 

@@ -109,9 +109,19 @@ inline CUmemoryPool default_pool() {
   return pool;
 }
 
-inline cuuint64_t default_pool_figure(CUmemPool_attribute attribute) {
+// The host's for pinned memory, and the first device's for managed memory.
+inline CUmemoryPool default_pool(Memory memory) {
+  const bool pinned = memory == Memory::pinned;
+  CUmemLocation location = location_of(pinned ? CU_DEVICE_CPU : 0);
+  CUmemoryPool pool = nullptr;
+  OK(cuMemGetDefaultMemPool(&pool, &location,
+                            pinned ? CU_MEM_ALLOCATION_TYPE_PINNED : CU_MEM_ALLOCATION_TYPE_MANAGED));
+  return pool;
+}
+
+inline cuuint64_t default_pool_figure(CUmemPool_attribute attribute, CUmemoryPool pool = default_pool()) {
   cuuint64_t value = 0;
-  OK(cuMemPoolGetAttribute(default_pool(), attribute, &value));
+  OK(cuMemPoolGetAttribute(pool, attribute, &value));
   return value;
 }
 

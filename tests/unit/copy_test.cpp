@@ -55,6 +55,19 @@ TEST_CASE("the driver gets the second copy only if staging was slow enough to lo
   CHECK(second_route(2, true) == Route::driver);
 }
 
+TEST_CASE("a trial of several copies finds a way that is faster only once it is warm") {
+  constexpr unsigned kTrialLength = 3;
+  Race race;
+  Route last = Route::staged;
+  for (int copy = 0; copy < 10; ++copy) {
+    const Route route = race.choose(1, false, kTrialLength).route;
+    const Nanoseconds by_driver = last == Route::driver ? 80 : 140;
+    race.note(route, 1, route == Route::staged ? 100 : by_driver);
+    last = route;
+  }
+  CHECK(last == Route::driver);
+}
+
 TEST_CASE("the race follows a change of the faster way") {
   Race race;
   for (int change = 0; change < 2; ++change) {

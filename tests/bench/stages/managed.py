@@ -51,8 +51,15 @@ SIZES = {
     "async-growing": [64 * MIB],
     "async-kept": [4 * KIB],
     "async-idle-waits": [4 * KIB],
+    # The default pools of the other two kinds.
+    "pinned-pool": [4 * KIB, 64 * MIB],
+    "pinned-pool-host": [64 * MIB],
+    "managed-pool": [4 * KIB, 64 * MIB],
+    "managed-pool-kernel": [4 * KIB, 64 * MIB],
+    "managed-pool-host-writes": [4 * KIB, 64 * MIB],
+    "managed-pool-host-reads": [4 * KIB, 64 * MIB],
 }
-SPEEDUPS = {"kernel-4K": 5, "kernel-4M": 20, "kernel-64M": 20, "async-64M": 3}
+SPEEDUPS = {"kernel-4K": 5, "kernel-4M": 20, "kernel-64M": 20, "async-64M": 3, "pinned-pool-64M": 10}
 
 
 def worker(command: list[str]) -> Program:
