@@ -157,7 +157,7 @@ Bytes DefaultPool::worth_clearing(Bytes held, Bytes used) {
   return wanted >= used + kPoolPiece ? wanted - used : 0;
 }
 
-void DefaultPool::clear_or_empty(PoolScrubber::Wipe wipe) {
+void DefaultPool::clear_or_empty(const PoolScrubber::Wiper& wiper) {
   // A failure costs about as much as a synchronization does bare. So while failures go on, the pause between
   // attempts doubles up to this many synchronizations, which keeps the loss to a few percent.
   constexpr unsigned kLongestPause = 64;
@@ -171,7 +171,7 @@ void DefaultPool::clear_or_empty(PoolScrubber::Wipe wipe) {
   // Memory that was freed since the synchronization may still be in use. A clear that had to wait for a
   // kernel would keep the pool's memory from everyone.
   const bool can_clear = raised() && work && *work && latest_ != Latest::free && context->barrier().is_idle();
-  const bool cleared = can_clear && scrubber_.scrub(*context, handle_, charged_, kind_, wipe);
+  const bool cleared = can_clear && scrubber_.scrub(*context, handle_, charged_, wiper);
   if (can_clear) {
     last_pause_ = cleared ? 0 : std::clamp(2 * last_pause_, 1U, kLongestPause);
     synchronizations_to_sit_out_ = last_pause_;

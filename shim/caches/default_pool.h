@@ -49,7 +49,7 @@ class DefaultPool final : public Cache {
   // Whether it may hold old bytes where the driver would give zeros. If so, call clear_or_empty() before
   // allocating from it.
   [[nodiscard]] bool needs_preparing() const { return synchronized_.load() || holds_old_bytes_.load(); }
-  [[gnu::noinline]] void clear_or_empty(PoolScrubber::Wipe wipe);
+  [[gnu::noinline]] void clear_or_empty(const PoolScrubber::Wiper& wiper);
   // The same where no lock can be taken. The next trim corrects the accounts.
   void empty_if_unprepared() const {
     if (needs_preparing()) driver::cuMemPoolTrimTo(handle_, 0);
@@ -144,7 +144,7 @@ class DefaultPool final : public Cache {
   Mutex mutex_;  // For every change of the driver's pool, and for what follows.
   Bytes charged_ = 0;
   bool restore_failed_ = false;
-  PoolScrubber scrubber_;
+  PoolScrubber scrubber_{kind_};
   unsigned synchronizations_to_sit_out_ = 0;
   unsigned last_pause_ = 0;
 };

@@ -28,7 +28,7 @@ void PoolScrubber::save_marks(CUmemoryPool pool) {
   for (Mark& mark : marks_) mark.highest = as_bare(mark.attribute, figure_of(pool, mark.attribute));
 }
 
-bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept, MemoryKind kind, Wipe wipe) {
+bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept, const Wiper& wiper) {
   let_go(pool, false);
   if (context_ == nullptr) queue_.emplace(*(context_ = &context));
   CUstream stream = nullptr;
@@ -38,18 +38,22 @@ bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept, Memory
   const Bytes used = figure_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
   const Bytes unused = beyond(held, used) / kUnit * kUnit;
   // Any more lies in holes between live blocks, and one block of that size would make the pool grow by it.
-  if (unused == 0 || unused >= kept + kPoolPiece) return false;
+  if (unused == 0 || unused >= kept + kPoolPiece || !wiper.may_reuse(context, kind_, unused)) return false;
   save_marks(pool);
   CUdeviceptr base = 0;
   if (driver::cuMemAllocFromPoolAsync(&base, unused, pool, stream) != CUDA_SUCCESS) return false;
   block_ = {base, unused};
+  wiper_ = &wiper;
+  is_wiped_ = false;
   // The pool grows if its free memory lies in several pieces.
   const bool has_grown = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) != held;
-  const bool cleared = !has_grown && wipe(context, kind, *queue_, block_);
+  wipe();
   if (is_busy()) return false;
-  free_block(pool, cleared);
-  return cleared;
+  free_block(pool, !has_grown);
+  return is_wiped_ && !has_grown;
 }
+
+void PoolScrubber::wipe() { is_wiped_ = is_wiped_ || wiper_->wipe(*context_, kind_, *queue_, block_); }
 
 bool PoolScrubber::is_busy() {
   CUstream stream = nullptr;
@@ -59,13 +63,15 @@ bool PoolScrubber::is_busy() {
 void PoolScrubber::free_block(CUmemoryPool pool, bool keeps_memory) {
   CUstream stream = nullptr;
   queue_->stream.get(stream);
+  // Even memory that is to go back is cleared, since the program may get it before a trim can.
+  wipe();
   driver::cuMemFreeAsync(std::exchange(block_, {}).base, stream);
   reset_mark(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
   // Only a synchronization lets a trim have the memory. A free that takes longer than this is behind a fence.
   constexpr std::chrono::microseconds kLongestFree(50);
   if (wait_until(deadline_in(kLongestFree), [this] { return !is_busy(); }))
     driver::cuStreamSynchronize(stream);
-  if (keeps_memory) return;
+  if (keeps_memory && is_wiped_) return;
   // What the pool has grown by must not stay in its mark.
   driver::cuMemPoolTrimTo(pool, 0);
   reset_mark(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);

@@ -20,13 +20,19 @@ Bytes figure_of(CUmemoryPool pool, CUmemPool_attribute attribute);
 
 class PoolScrubber {
  public:
-  // Writes zeros over a block that was allocated on the queue's stream, and waits a while for them. False if
-  // that memory is not to be used again.
-  using Wipe = bool (*)(Context& context, MemoryKind kind, ClearQueue& queue, Range block);
+  // How each kind of memory is cleared, which a higher layer knows.
+  struct Wiper {
+    bool (*may_reuse)(const Context& context, MemoryKind kind, Bytes bytes);
+    // Writes zeros over a block that was allocated on the queue's stream, and waits a while for them. False
+    // if it cannot do so now.
+    bool (*wipe)(Context& context, MemoryKind kind, ClearQueue& queue, Range block);
+  };
+
+  explicit PoolScrubber(MemoryKind kind) : kind_(kind) {}
 
   // After false, the caller has to empty the pool. The context must be current. `kept` is how much of the
   // free memory the driver would have released.
-  bool scrub(Context& context, CUmemoryPool pool, Bytes kept, MemoryKind kind, Wipe wipe);
+  bool scrub(Context& context, CUmemoryPool pool, Bytes kept, const Wiper& wiper);
 
   // A clear that outlasts the wait for it keeps its block, so that the program cannot get that memory. This
   // frees it if the clear has finished. With `regardless` it waits a while and then frees it anyway, and the
@@ -48,13 +54,17 @@ class PoolScrubber {
   };
 
   void save_marks(CUmemoryPool pool);
+  void wipe();
   bool is_busy();
   // Without `keeps_memory`, the pool is emptied too.
   void free_block(CUmemoryPool pool, bool keeps_memory);
 
+  const MemoryKind kind_;
+  const Wiper* wiper_ = nullptr;
   Context* context_ = nullptr;
   std::optional<ClearQueue> queue_;
   Range block_;
+  bool is_wiped_ = false;
   std::array<Mark, 2> marks_{{{CU_MEMPOOL_ATTR_USED_MEM_HIGH}, {CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH}}};
 };
 

@@ -18,12 +18,15 @@ Ring::Ring(Context& context, const PoolIdentity& identity, Bytes bytes_to_copy) 
   const bool paid_for = bytes_without_ring + bytes_to_copy >= kBytesThatPayForStart;
   if (pool_ == nullptr && paid_for) pool_ = &add_pool(context, identity);
   if (pool_ != nullptr) {
+    pool_->pending().poll();
     // The program's own allocation waits for the ring before it reports that the limit is reached.
     transit_ = std::make_unique<PoolCache::Transit>(pool_->cache());
     address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, false);
   }
   // A copy that finds a ring leaves the count alone, so that those beside it can pay for a second.
   if (address_ != 0) return;
+  // A ring that is waiting for its transfers comes back sooner than a new one could be pinned.
+  if (pool_ != nullptr && pool_->pending().any()) return;
   bytes_without_ring = paid_for ? 0 : bytes_without_ring + bytes_to_copy;
   if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, true);
 }
@@ -34,9 +37,11 @@ Ring::~Ring() {
   transit_->arrived();
 }
 
-void Ring::free_after_the_work_so_far() {
-  pool_->pool().defer_free(pool_->pool().begin_free(std::exchange(address_, 0)), kContextLane);
-  transit_.reset();
+void Ring::free_after(CUstream handle) {
+  const Claim claim = pool_->pool().begin_free(address_);
+  const std::optional<Stream> stream = stream_in(pool_->context(), handle);
+  if (!stream || !pool_->pending().free_on_stream(claim, *stream)) pool_->pool().cancel_free(claim);
+  abandon();
 }
 
 }  // namespace cupool

@@ -17,8 +17,8 @@ class Ring {
 
   // 0 if there is none.
   [[nodiscard]] Address address() const { return address_; }
-  // For a ring that queued transfers still read.
-  void free_after_the_work_so_far();
+  // For a ring that transfers on that stream still read.
+  void free_after(CUstream stream);
   // For a ring that a transfer may reach at any time. It goes with its context.
   void abandon() {
     address_ = 0;

@@ -154,7 +154,7 @@ class Attempt {
     const Nanoseconds start = monotonic_now();
     if (const Transferred outcome = transfer(copies, order, staging); outcome != Transferred::not_all) {
       const Nanoseconds time = monotonic_now() - start;
-      if (outcome == Transferred::on_its_way && use_) ring_->free_after_the_work_so_far();
+      if (outcome == Transferred::on_its_way && use_) ring_->free_after(order.stream);
       count_as_staged(candidate_, time);
       return Staged{time, call.queue_the_rest ? call.queue_the_rest() : CUDA_SUCCESS};
     }

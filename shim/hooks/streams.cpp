@@ -47,8 +47,7 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
                        : nullptr;
   if (pool == nullptr || !pool->pool().config().carve) {
     DefaultPool::for_each([&](DefaultPool& each) {
-      if (each.needs_preparing() && may_come_from(each, wanted, handle))
-        each.clear_or_empty(&wipe_pool_block);
+      if (each.needs_preparing() && may_come_from(each, wanted, handle)) each.clear_or_empty(kPoolWiper);
     });
     const CUresult result = counted(Way::stream_ordered, bytes, [&] { return retry(forward); });
     if (result == CUDA_SUCCESS) note_stream_ordered(wanted);

@@ -7,6 +7,7 @@
 
 #include <mutex>
 
+#include "pool/base/held_locks.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
 #include "shim/memory/pools.h"
@@ -16,7 +17,7 @@ namespace cupool {
 namespace {
 
 // Held from noticing a fork until the segments are sealed.
-constinit std::mutex noticing;
+constinit Mutex noticing;
 // A private page. Every fork write-protects it, so the next write to it is a page fault.
 constinit std::atomic<volatile char*> witness = nullptr;
 constinit std::atomic<bool> any_fork = false;

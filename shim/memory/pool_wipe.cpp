@@ -27,12 +27,9 @@ bool host_may_write(PrivateStream& own) {
 }
 
 // No device can reach a pinned pool unless the program says so, which leaves the clear to the host.
-bool wipe_pinned(Context& context, Range block) {
+void clear_on_all_cores(Range block, unsigned node) {
   // Small enough for the threads to finish together.
   constexpr Bytes kPieceBytes = 512 * kKiB;
-  // A child keeps the pages that the pool had at the fork.
-  if (may_have_forked() || !restore_access(block)) return false;
-  const unsigned node = identity_for(context, MemoryKind::pinned).numa_node;
   const auto clear_piece = [&](std::uint64_t number) {
     const Bytes at = number * kPieceBytes;
     std::memset(as_pointer(block.base + at), 0, std::min(kPieceBytes, block.size - at));
@@ -40,27 +37,34 @@ bool wipe_pinned(Context& context, Range block) {
   try {
     share_out(round_up(block.size, kPieceBytes) / kPieceBytes, node, Crew::of_node(node).room_for_helpers(),
               std::cref(clear_piece));
-    return true;
   } catch (const std::bad_alloc&) {
-    return false;
+    std::memset(as_pointer(block.base), 0, block.size);
   }
 }
 
-bool may_reuse_managed(const Context& context, Bytes bytes) {
-  return !any_hint && can_pool_managed_memory(context) && reuse_of_managed_memory_pays(bytes);
+bool may_reuse(const Context& context, MemoryKind kind, Bytes bytes) {
+  // A child keeps the pages that the pool had at the fork.
+  if (kind == MemoryKind::pinned) return !may_have_forked();
+  return kind == MemoryKind::device ||
+         (!any_hint && can_pool_managed_memory(context) && reuse_of_managed_memory_pays(bytes));
 }
 
-}  // namespace
-
-bool wipe_pool_block(Context& context, MemoryKind kind, ClearQueue& queue, Range block) {
+bool wipe(Context& context, MemoryKind kind, ClearQueue& queue, Range block) {
   if (traits_of(kind).host_visible && !host_may_write(queue.stream)) return false;
-  if (kind == MemoryKind::pinned) return wipe_pinned(context, block);
+  if (kind == MemoryKind::pinned) {
+    if (!restore_access_and_advice(block)) return false;
+    clear_on_all_cores(block, identity_for(context, kind).numa_node);
+    return true;
+  }
   Eraser eraser(context, kind, queue);
-  if (kind == MemoryKind::managed && !may_reuse_managed(context, block.size)) return false;
   if (eraser.clear(block) == Cleared::not_at_all) return false;
   queue.stream.finishes_clears_by(deadline_in(eraser.cost_of_a_miss(block.size)));
   return true;
 }
+
+}  // namespace
+
+constinit const PoolScrubber::Wiper kPoolWiper{&may_reuse, &wipe};
 
 void note_hint_on_unpooled_memory() { any_hint = true; }
 

@@ -3,7 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <random>
+#include <set>
+#include <sstream>
 
 #include "tests/answers/answers.h"
 
@@ -87,6 +90,7 @@ CASE(a_managed_pools_next_block_has_no_advice) {
     OK(cuMemRangeGetAttribute(&read_mostly, sizeof(read_mostly), CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY,
                               block.address, kBytes));
     EXPECT_EQ(read_mostly, 0);
+    block.check_and_soil(1);
     OK(cuMemAdvise(block.address, kBytes, CU_MEM_ADVISE_SET_READ_MOSTLY, location_of(0)));
   }
 }
@@ -110,6 +114,30 @@ CASE(a_child_keeps_its_block_of_the_pinned_pool) {
   for (int round = 0; round < kRounds; ++round) Temporary(Memory::pinned, kBytes, stream).check_and_soil(1);
   EXPECT_EQ(write(go_on[1], "", 1), 1);
   EXPECT_EQ(status_of(child), 0);
+}
+
+CASE(a_pinned_pools_next_block_reaches_a_child_as_the_first_did) {
+  CUstream stream = create_stream();
+  const auto flags_of_mapping = [](CUdeviceptr address) {
+    std::ifstream maps("/proc/self/smaps");
+    bool is_its_mapping = false;
+    for (std::string line; std::getline(maps, line);) {
+      CUdeviceptr start = 0;
+      CUdeviceptr end = 0;
+      char dash = 0;
+      if (std::istringstream(line) >> std::hex >> start >> dash >> end && dash == '-')
+        is_its_mapping = start <= address && address < end;
+      if (is_its_mapping && line.starts_with("VmFlags")) return line;
+    }
+    return std::string();
+  };
+  std::set<bool> left_out_of_forks;
+  for (int round = 0; round < kRounds; ++round) {
+    const Temporary block(Memory::pinned, kBytes, stream);
+    left_out_of_forks.insert(flags_of_mapping(block.address).find(" dc") != std::string::npos);
+    madvise(pointer_to(block.address), kBytes, MADV_DONTFORK);
+  }
+  EXPECT_EQ(left_out_of_forks.size(), 1);
 }
 
 CASE(the_pinned_and_managed_pools_wait_for_no_other_streams_kernel) {

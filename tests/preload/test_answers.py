@@ -116,3 +116,15 @@ def test_every_form_is_staged(run, name):
 def test_small_async_uploads_are_staged(run, name):
     passes(run, name, report="r.json", CUDA_DEVICE_MAX_CONNECTIONS=1, SIM_BUFFERED_US=5000, copy_threads=2)
     assert run.read("r.json")["copies"]["to_device"]["staged_calls"] > 0
+
+
+@unsanitized
+@pytest.mark.parametrize("name", [name for name in answer_cases("pools") if "child_keeps" in name or "advice" in name])
+def test_a_pool_that_is_not_reused_is_zero_however_slow_its_frees(run, name):
+    passes(run, name, SIM_FREE_US=300)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+def test_late_uploads_use_one_ring(run):
+    late = {"SIM_UPLOAD_US": 300, "SIM_BUFFERED_US": 5000, "copy_threads": 2, "idle_release": "1h"}
+    assert run.scenario("small_uploads_pin_one_ring", **late)["copies"]["to_device"]["staged_calls"] > 100

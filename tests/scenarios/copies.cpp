@@ -138,6 +138,18 @@ SCENARIO(a_misaligned_ring_waits_for_no_other_stream) {
   EXPECT_EQ(sim_calls("pageable copy"), 12);
 }
 
+SCENARIO(small_uploads_pin_one_ring) {
+  const std::vector<char> source(kMiB, 1);
+  const CUdeviceptr block = allocate(source.size());
+  CUstream stream = create_stream();
+  for (int upload = 0; upload < 300; ++upload) {
+    OK(cuMemcpyHtoDAsync(block, source.data(), source.size(), stream));
+    // Unlike a synchronization, this passes no hook.
+    eventually([&] { return cuStreamQuery(stream) == CUDA_SUCCESS; });
+  }
+  EXPECT_EQ(sim_used(-1), 32 * kMiB);
+}
+
 SCENARIO(a_free_waits_for_the_whole_of_another_threads_copy) {
   CUstream stream = create_stream();
   // The first two are left to the driver, and the others are the pool's.

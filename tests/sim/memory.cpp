@@ -217,6 +217,8 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   if (found == world().allocations.end() || found->second.on_host()) return CUDA_ERROR_INVALID_VALUE;
   if (found->second.kind == Kind::managed || setting("SIM_NO_POOLS", 0) != 0) return CUDA_ERROR_NOT_SUPPORTED;
   follow_blocking_streams(queue_of(stream));
+  static const std::chrono::microseconds delay(setting("SIM_FREE_US", 0));
+  if (delay.count() != 0) enqueue(queue_of(stream), lasting(delay));
   enqueue(queue_of(stream), [address] {
     const auto freed = world().allocations.extract(address);
     // A pool can use its own block again at once.

@@ -44,6 +44,7 @@ void map_new_pages(const MemoryPool& pool, std::size_t piece) {
   if (mmap(pool.addresses + piece * kPiece, kPiece, PROT_READ | PROT_WRITE,
            sharing | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
     std::abort();
+  if (pool.memory == Kind::managed) madvise(pool.addresses + piece * kPiece, kPiece, MADV_DONTFORK);
 }
 
 void trim(Located located, std::size_t keep) {
