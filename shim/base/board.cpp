@@ -36,7 +36,7 @@ constexpr auto kLongestSilence = 5 * kHeartbeat;
 // Even on a crowded machine a running process hears within this time. One that does not is stopped or dead.
 constexpr auto kLongestPickUp = 200ms;
 // Each user's key is this plus their id. Another layout needs another number.
-constexpr unsigned kFirstKey = 0xC2B0'01D1;
+constexpr unsigned kFirstKey = 0xC1B0'01D1;
 
 enum class RunState : std::uint8_t { may_run, stopped, dead };
 
@@ -231,8 +231,7 @@ bool ask_neighbours_on(Card card, Asking asking, Nanoseconds deadline) {
   std::vector<Asked> everyone;
   for (Seat& seat : board->used()) {
     const bool has_uncountable =
-        std::any_of(seat.releasable.begin() + Notice::kManaged, seat.releasable.end(),
-                    [](const std::atomic<Bytes>& bytes) { return bytes != 0; });
+        seat.releasable[Notice::kManaged] + seat.releasable[Notice::kDefaultPool] != 0;
     if (!is_neighbour(seat, card) || (asking == Asking::uncountable && !has_uncountable)) continue;
     const std::uint64_t gifts = seat.gifts;
     if (seat.heard == seat.asked) seat.unheard_since = monotonic_now();

@@ -19,8 +19,8 @@ using Card = std::uint64_t;
 
 // What a process shows the others on its card.
 struct Notice {
-  // Only device segments can be counted as free memory. The others have to go back for that.
-  enum Part : std::uint8_t { kDevice, kManaged, kDefaultPool, kDefaultManagedPool, kParts };
+  // Only device segments can be counted as free memory. The other two have to go back for that.
+  enum Part : std::uint8_t { kDevice, kManaged, kDefaultPool, kParts };
 
   std::atomic<Bytes> claim;  // On the allowance.
   std::array<std::atomic<Bytes>, kParts> releasable;

@@ -33,7 +33,7 @@ CardCaches::CardCaches(const Device& its_device, CardCaches* older)
       broker(allowance_for(settings(), false, device.capacity),
              has_neighbours(device) ? &other_processes : nullptr),
       device_pools(MemoryKind::device, device.capacity, broker),
-      default_pool({MemoryKind::device, &device, broker, device_pools.budget}) {
+      default_pool(device, broker, device_pools.budget) {
   // Without those frees, the cache can go back only at a time when the GPU is idle.
   if (device.has_stream_ordered_frees) other_processes.show(Notice::kDevice, device_pools.budget);
   other_processes.show(Notice::kDefaultPool, default_pool.budget());
@@ -109,16 +109,11 @@ PoolGroup& group_for(MemoryKind kind, const Device& device) {
   return traits_of(kind).migrates ? caches_of(device).managed_pools() : caches_of(device).device_pools;
 }
 
-void adopt_default_pool(CUmemoryPool handle, const Device* managed_on) {
-  const MemoryKind kind = managed_on != nullptr ? MemoryKind::managed : MemoryKind::pinned;
+void adopt_pinned_pool(CUmemoryPool handle) {
   HostCaches& host = host_caches();
-  CardCaches* card = managed_on != nullptr ? &caches_of(*managed_on) : nullptr;
-  const PoolGroup& group = card != nullptr ? card->managed_pools() : host.pinned_pools;
   const std::scoped_lock lock(making);
-  if (DefaultPool::find(handle) != nullptr) return;
-  Allowance* second = card != nullptr ? &host.broker.allowance() : nullptr;
-  auto* pool = new DefaultPool({kind, managed_on, group.broker, group.budget, second}, handle);
-  if (card != nullptr) card->other_processes.show(Notice::kDefaultManagedPool, pool->budget());
+  // It enters itself in the list of default pools.
+  if (DefaultPool::find(handle) == nullptr) new DefaultPool(handle, host.broker, host.pinned_pools.budget);
 }
 
 bool allowance_is_promised() { return settings().free == FreeMode::wait && !settings().async; }

@@ -65,8 +65,8 @@ inline constinit std::atomic<HostCaches*> host = nullptr;
 CardCaches& caches_of(const Device& device);
 HostCaches& host_caches();
 PoolGroup& group_for(MemoryKind kind, const Device& device);
-// For a default pool of pinned memory, or of managed memory on that device, that the program has asked for.
-void adopt_default_pool(CUmemoryPool handle, const Device* managed_on);
+// For a default pool of pinned memory that the program has asked for.
+void adopt_pinned_pool(CUmemoryPool handle);
 
 // Null until the program uses pinned or managed memory.
 inline HostCaches* host_caches_if_any() { return detail::host.load(); }

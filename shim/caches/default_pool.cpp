@@ -43,15 +43,14 @@ class DefaultPool::Turn {
   DefaultPool& pool_;
 };
 
-DefaultPool::DefaultPool(const Place& place, CUmemoryPool handle)
-    : kind_(place.kind),
-      device_(place.device),
-      broker_(place.broker),
-      own_pools_(place.own_pools),
-      budget_({.capacity = own_pools_.capacity(),
-               .cache_limit = settings().*traits_of(kind_).cache_limit,
-               .largest_cached = most_kept(kind_)},
-              broker_.allowance(), place.second_allowance),
+DefaultPool::DefaultPool(const Device* device, CUmemoryPool handle, Broker& broker, const Budget& own_pools)
+    : device_(device),
+      broker_(broker),
+      own_pools_(own_pools),
+      budget_({.capacity = own_pools.capacity(),
+               .cache_limit = settings().*traits_of(kind()).cache_limit,
+               .largest_cached = most_kept(kind())},
+              broker.allowance()),
       clears_(settings().fill != Fill::none),
       handle_(handle) {
   broker_.join(*this);
@@ -76,9 +75,9 @@ bool DefaultPool::raise() {
   if (state_ != State::untouched) return false;
   const RelaxedCapture relaxed;
   CUmemoryPool handle = handle_;
-  const bool wanted = !programs_own && budget_.cache_limit() != 0 &&
-                      (kind_ != MemoryKind::device ||
-                       driver::cuDeviceGetDefaultMemPool(&handle, device_->ordinal) == CUDA_SUCCESS);
+  const bool wanted =
+      !programs_own && budget_.cache_limit() != 0 &&
+      (device_ == nullptr || driver::cuDeviceGetDefaultMemPool(&handle, device_->ordinal) == CUDA_SUCCESS);
   handle_ = handle;
   // A threshold may have been set by a route that cupool does not see.
   const bool ours =
@@ -151,9 +150,6 @@ Bytes DefaultPool::worth_clearing(Bytes held, Bytes used) {
     return 0;
   }
   const Bytes wanted = std::min(held, round_up(figure(CU_MEMPOOL_ATTR_USED_MEM_HIGH), kPoolPiece));
-  // Of a larger peak, the managed pages that stay need not be the same each time, and a clear would have to
-  // fault them in.
-  if (traits_of(kind_).migrates && wanted > used + budget_.largest_cached()) return 0;
   return wanted >= used + kPoolPiece ? wanted - used : 0;
 }
 

@@ -1,5 +1,5 @@
-// One of the driver's default pools: a device's, from which cudaMallocAsync is served, or one for pinned or
-// managed memory.
+// One of the driver's default pools: a device's, from which cudaMallocAsync is served, or one of pinned
+// memory.
 //
 // The driver empties such a pool at every synchronization. cupool raises its release threshold and trims it
 // itself, to what the allowance has room for. The program is shown the pool as it would be bare, so what the
@@ -19,16 +19,12 @@ namespace cupool {
 
 class DefaultPool final : public Cache {
  public:
-  struct Place {
-    MemoryKind kind;
-    const Device* device;  // Null for pinned memory.
-    Broker& broker;
-    // What is kept stays within the user's limits, beside what cupool's own pools of the kind hold.
-    const Budget& own_pools;
-    Allowance* second_allowance = nullptr;
-  };
-  // Without a handle, it is the pool of the device's own memory. It is never destroyed.
-  explicit DefaultPool(const Place& place, CUmemoryPool handle = nullptr);
+  // A device's pool. What is kept stays within the user's limits, beside what cupool's own pools hold.
+  DefaultPool(const Device& device, Broker& broker, const Budget& own_pools)
+      : DefaultPool(&device, nullptr, broker, own_pools) {}
+  // A pool of pinned memory. Neither kind is ever destroyed.
+  DefaultPool(CUmemoryPool handle, Broker& broker, const Budget& own_pools)
+      : DefaultPool(nullptr, handle, broker, own_pools) {}
 
   template <typename Visit>
   static void for_each(Visit visit) {
@@ -36,7 +32,9 @@ class DefaultPool final : public Cache {
   }
   // Null for a pool of the program's own, and for a device's pool before its first use.
   static DefaultPool* find(CUmemoryPool handle);
-  [[nodiscard]] MemoryKind kind() const { return kind_; }
+  [[nodiscard]] MemoryKind kind() const {
+    return device_ != nullptr ? MemoryKind::device : MemoryKind::pinned;
+  }
   // Whether the program may use it in that device's contexts.
   [[nodiscard]] bool serves(const Device& device) const { return device_ == nullptr || device_ == &device; }
 
@@ -94,6 +92,7 @@ class DefaultPool final : public Cache {
 
   class Turn;
 
+  DefaultPool(const Device* device, CUmemoryPool handle, Broker& broker, const Budget& own_pools);
   [[gnu::noinline]] bool raise();
   [[gnu::noinline]] void trim_after_synchronization();
   void leave_synchronization_for_later() {
@@ -121,8 +120,7 @@ class DefaultPool final : public Cache {
   static inline constinit std::atomic<DefaultPool*> newest = nullptr;
 
   DefaultPool* older_ = nullptr;
-  const MemoryKind kind_;
-  const Device* const device_;
+  const Device* const device_;  // Null for pinned memory.
   Broker& broker_;
   const Budget& own_pools_;
   Budget budget_;
@@ -144,7 +142,7 @@ class DefaultPool final : public Cache {
   Mutex mutex_;  // For every change of the driver's pool, and for what follows.
   Bytes charged_ = 0;
   bool restore_failed_ = false;
-  PoolScrubber scrubber_{kind_};
+  PoolScrubber scrubber_;
   unsigned synchronizations_to_sit_out_ = 0;
   unsigned last_pause_ = 0;
 };

@@ -30,15 +30,15 @@ void PoolScrubber::save_marks(CUmemoryPool pool) {
 
 bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept, const Wiper& wiper) {
   let_go(pool, false);
-  if (context_ == nullptr) queue_.emplace(*(context_ = &context));
+  if (context_ == nullptr) stream_.emplace(*(context_ = &context));
   CUstream stream = nullptr;
-  if (block_.size != 0 || context_ != &context || queue_->stream.get(stream) != CUDA_SUCCESS) return false;
+  if (block_.size != 0 || context_ != &context || stream_->get(stream) != CUDA_SUCCESS) return false;
 
   const Bytes held = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   const Bytes used = figure_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
   const Bytes unused = beyond(held, used) / kUnit * kUnit;
   // Any more lies in holes between live blocks, and one block of that size would make the pool grow by it.
-  if (unused == 0 || unused >= kept + kPoolPiece || !wiper.may_reuse(context, kind_, unused)) return false;
+  if (unused == 0 || unused >= kept + kPoolPiece || !wiper.may_reuse()) return false;
   save_marks(pool);
   CUdeviceptr base = 0;
   if (driver::cuMemAllocFromPoolAsync(&base, unused, pool, stream) != CUDA_SUCCESS) return false;
@@ -53,16 +53,16 @@ bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept, const 
   return is_wiped_ && !has_grown;
 }
 
-void PoolScrubber::wipe() { is_wiped_ = is_wiped_ || wiper_->wipe(*context_, kind_, *queue_, block_); }
+void PoolScrubber::wipe() { is_wiped_ = is_wiped_ || wiper_->wipe(*context_, *stream_, block_); }
 
 bool PoolScrubber::is_busy() {
   CUstream stream = nullptr;
-  return queue_->stream.get(stream) == CUDA_SUCCESS && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;
+  return stream_->get(stream) == CUDA_SUCCESS && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;
 }
 
 void PoolScrubber::free_block(CUmemoryPool pool, bool keeps_memory) {
   CUstream stream = nullptr;
-  queue_->stream.get(stream);
+  stream_->get(stream);
   // Even memory that is to go back is cleared, since the program may get it before a trim can.
   wipe();
   driver::cuMemFreeAsync(std::exchange(block_, {}).base, stream);
@@ -84,7 +84,7 @@ void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
   // Many other processes' time slices fit into this. A clear that takes longer is behind one of the program's
   // kernels.
   constexpr std::chrono::milliseconds kLongestClear(200);
-  if (regardless) queue_->stream.finishes_clears_by(deadline_in(kLongestClear));
+  if (regardless) stream_->finishes_clears_by(deadline_in(kLongestClear));
   if (!regardless && is_busy()) return;
   // The program has gone on beside the block, and may have made the pool grow.
   save_marks(pool);
@@ -93,7 +93,7 @@ void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
 
 void PoolScrubber::close(CUmemoryPool pool) {
   let_go(pool, true);
-  if (queue_) queue_->stream.destroy();
+  if (stream_) stream_->destroy();
   context_ = nullptr;
 }
 

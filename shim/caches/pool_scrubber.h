@@ -7,7 +7,6 @@
 #include <array>
 #include <optional>
 
-#include "config/memory_kinds.h"
 #include "shim/sync/private_stream.h"
 
 namespace cupool {
@@ -20,15 +19,13 @@ Bytes figure_of(CUmemoryPool pool, CUmemPool_attribute attribute);
 
 class PoolScrubber {
  public:
-  // How each kind of memory is cleared, which a higher layer knows.
+  // How the pool's memory is cleared, which a higher layer knows.
   struct Wiper {
-    bool (*may_reuse)(const Context& context, MemoryKind kind, Bytes bytes);
-    // Writes zeros over a block that was allocated on the queue's stream, and waits a while for them. False
+    bool (*may_reuse)();
+    // Writes zeros over a block that was allocated on that stream, and waits a while for them. False
     // if it cannot do so now.
-    bool (*wipe)(Context& context, MemoryKind kind, ClearQueue& queue, Range block);
+    bool (*wipe)(Context& context, PrivateStream& stream, Range block);
   };
-
-  explicit PoolScrubber(MemoryKind kind) : kind_(kind) {}
 
   // After false, the caller has to empty the pool. The context must be current. `kept` is how much of the
   // free memory the driver would have released.
@@ -59,10 +56,9 @@ class PoolScrubber {
   // Without `keeps_memory`, the pool is emptied too.
   void free_block(CUmemoryPool pool, bool keeps_memory);
 
-  const MemoryKind kind_;
   const Wiper* wiper_ = nullptr;
   Context* context_ = nullptr;
-  std::optional<ClearQueue> queue_;
+  std::optional<PrivateStream> stream_;
   Range block_;
   bool is_wiped_ = false;
   std::array<Mark, 2> marks_{{{CU_MEMPOOL_ATTR_USED_MEM_HIGH}, {CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH}}};

@@ -92,8 +92,8 @@ bool program_handles_faults() {
 unsigned helpers_for(Bytes bytes, bool fresh_pages) {
   // More than this take the memory's bandwidth from the link, unless their time goes on page faults.
   constexpr unsigned kMostBesideLink = 10;
-  // One more for each doubling: 8 for 2 MiB, 10 for 8 MiB. More than that get in each other's way.
-  const auto helpers = static_cast<unsigned>(std::bit_width(bytes / (16 * kKiB)));
+  // 8 up to 2 MiB, and then one more for each doubling. More than that get in each other's way.
+  const auto helpers = static_cast<unsigned>(std::bit_width(std::max(bytes, 2 * kMiB) / (16 * kKiB)));
   return fresh_pages ? helpers : std::min(helpers, kMostBesideLink);
 }
 

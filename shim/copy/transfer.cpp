@@ -13,10 +13,13 @@ namespace {
 HostWork plan_for(std::span<const Copy> copies, const Staging& staging) {
   // Nothing overlaps the first chunk or the last, but each transfer has a fixed cost of a few microseconds.
   constexpr Bytes kFewestChunks = 4;
-  // Half of this still goes to the copy engine. A smaller upload may wait behind other streams' kernels.
-  constexpr Bytes kSmallestChunk = 128 * kKiB;
-  // Small enough that all helpers share one chunk, so that its transfer starts soon.
-  constexpr Bytes kPieceBytes = 32 * kKiB;
+  // Below this, a second transfer costs more than the overlap saves. Half of it still goes to the copy
+  // engine, while a small upload may wait behind other streams' kernels.
+  constexpr Bytes kSmallestChunk = 256 * kKiB;
+  // All helpers share one chunk, so that its transfer starts soon.
+  constexpr Bytes kFewestPieces = 16;
+  // The caller is back at the driver within a few microseconds.
+  constexpr Bytes kLargestPiece = 32 * kKiB;
   // Page faults close together share a lock, so there the helpers are kept further apart.
   constexpr Bytes kPiecesPerFreshChunk = 4;
   // Small copies go round the whole ring too. It is only a hint, so threads share it loosely.
@@ -26,7 +29,8 @@ HostWork plan_for(std::span<const Copy> copies, const Staging& staging) {
   HostWork work{.chunks = ChunkSequence(copies, chunk),
                 .ring = staging.ring,
                 .chunk_bytes = chunk,
-                .piece_bytes = staging.fresh_pages ? chunk / kPiecesPerFreshChunk : kPieceBytes,
+                .piece_bytes = staging.fresh_pages ? chunk / kPiecesPerFreshChunk
+                                                   : std::min(chunk / kFewestPieces, kLargestPiece),
                 .maps_each_piece = staging.maps_first && staging.fresh_pages,
                 .first_offset = round_up(next_offset, chunk)};
   next_offset = work.slot_of(work.chunks.count()) - work.ring;

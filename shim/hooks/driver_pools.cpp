@@ -5,23 +5,20 @@
 #include "shim/hooks/define_hook.h"
 #include "shim/memory/forks.h"
 #include "shim/serve/retry.h"
-#include "shim/sync/contexts.h"
 
 namespace cupool {
 namespace {
 
-// A device's own pool is found at its first use. The managed pools of the host keep what is freed even bare.
+// A device's own pool is found at its first use. The managed pools stay as they are; docs/managed.md says
+// why.
 void note_pool_of(CUmemLocation location, CUmemAllocationType type, CUmemoryPool handle) noexcept {
+  const bool is_pinned =
+      type == CU_MEM_ALLOCATION_TYPE_PINNED && location.type != CU_MEM_LOCATION_TYPE_DEVICE;
   // Until the program has made a pool, a location's current pool is its default one.
-  if (settings().pool != PoolMode::on || DefaultPool::is_left_to_the_program()) return;
-  const bool on_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+  if (!is_pinned || settings().pool != PoolMode::on || DefaultPool::is_left_to_the_program()) return;
   try {
-    if (type == CU_MEM_ALLOCATION_TYPE_PINNED && !on_device) {
-      watch_for_forks();
-      adopt_default_pool(handle, nullptr);
-    } else if (type == CU_MEM_ALLOCATION_TYPE_MANAGED && on_device && settings().managed) {
-      if (const Device* device = device_at(location.id)) adopt_default_pool(handle, device);
-    }
+    watch_for_forks();
+    adopt_pinned_pool(handle);
   } catch (const std::bad_alloc&) {
     return;  // The pool stays as it is bare.
   }

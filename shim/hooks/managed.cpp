@@ -5,7 +5,6 @@
 #include "shim/hooks/pointer_view.h"
 #include "shim/hooks/submit.h"
 #include "shim/memory/managed_hints.h"
-#include "shim/memory/pool_wipe.h"
 #include "shim/sources/managed_source.h"
 
 namespace cupool {
@@ -23,13 +22,6 @@ struct ManagedRange : PointerView {
   Range range;
 };
 
-// A range that the program is about to advise, prefetch, discard or attach.
-ManagedRange hinted(Address pointer, Bytes bytes) {
-  ManagedRange view(pointer, bytes);
-  if (!view.block) note_hint_on_unpooled_memory();
-  return view;
-}
-
 CUmemLocation location_of(CUmemLocation location) { return location; }
 CUmemLocation location_of(CUdevice device) {
   CUmemLocation location{};
@@ -40,7 +32,7 @@ CUmemLocation location_of(CUdevice device) {
 
 template <typename Function, typename Where>
 CUresult mem_advise(Function next, CUdeviceptr pointer, std::size_t bytes, CUmem_advise advice, Where where) {
-  const ManagedRange view = hinted(pointer, bytes);
+  const ManagedRange view(pointer, bytes);
   if (view.block) note_advice(*view.pool, *view.block, advice, location_of(where));
   return next(view.for_driver, bytes, advice, where);
 }
@@ -61,7 +53,7 @@ void note_discarded(const ManagedRange& view) {
 
 template <typename Function, typename... Rest>
 CUresult mem_prefetch(Function next, CUdeviceptr pointer, std::size_t bytes, Rest... rest) {
-  const ManagedRange view = hinted(pointer, bytes);
+  const ManagedRange view(pointer, bytes);
   const CUresult result = submit(next, view.for_driver, bytes, rest...);
   if (result == CUDA_SUCCESS) note_prefetched(view);
   return result;
@@ -74,7 +66,7 @@ CUresult on_batch(void (*note)(const ManagedRange&), Function next, CUdeviceptr*
   std::vector<ManagedRange> views;
   std::vector<CUdeviceptr> for_driver;
   for (std::size_t at = 0; at < count; ++at)
-    for_driver.push_back(views.emplace_back(hinted(pointers[at], sizes[at])).for_driver);
+    for_driver.push_back(views.emplace_back(pointers[at], sizes[at]).for_driver);
   const CUresult result = submit(next, for_driver.data(), sizes, count, rest...);
   if (result == CUDA_SUCCESS) std::ranges::for_each(views, note);
   return result;
@@ -121,7 +113,7 @@ CUresult mem_range_get_attributes(Next<driver::cuMemRangeGetAttributes> next, vo
 // segment stands in for the block, which has the driver check the stream and the flags, and is then put back.
 CUresult stream_attach_mem(Next<driver::cuStreamAttachMemAsync> next, CUstream stream, CUdeviceptr pointer,
                            std::size_t bytes, unsigned flags) {
-  const ManagedRange view = hinted(pointer, bytes);
+  const ManagedRange view(pointer, bytes);
   if (!view.block) return next(stream, view.for_driver, bytes, flags);
   const BlockInfo& block = *view.block;
   const Address segment = block.segment.base;

@@ -47,7 +47,8 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
                        : nullptr;
   if (pool == nullptr || !pool->pool().config().carve) {
     DefaultPool::for_each([&](DefaultPool& each) {
-      if (each.needs_preparing() && may_come_from(each, wanted, handle)) each.clear_or_empty(kPoolWiper);
+      if (each.needs_preparing() && may_come_from(each, wanted, handle))
+        each.clear_or_empty(wiper_for(each.kind()));
     });
     const CUresult result = counted(Way::stream_ordered, bytes, [&] { return retry(forward); });
     if (result == CUDA_SUCCESS) note_stream_ordered(wanted);

@@ -5,16 +5,12 @@
 #include "pool/base/wait.h"
 #include "shim/base/crew.h"
 #include "shim/base/pages.h"
-#include "shim/memory/eraser.h"
 #include "shim/memory/forks.h"
-#include "shim/memory/managed_reuse.h"
 #include "shim/memory/page_state.h"
 #include "shim/memory/pools.h"
 
 namespace cupool {
 namespace {
-
-constinit std::atomic<bool> any_hint = false;
 
 // The pool may have ordered the block after a free that another stream has yet to reach.
 bool host_may_write(PrivateStream& own) {
@@ -42,30 +38,26 @@ void clear_on_all_cores(Range block, unsigned node) {
   }
 }
 
-bool may_reuse(const Context& context, MemoryKind kind, Bytes bytes) {
-  // A child keeps the pages that the pool had at the fork.
-  if (kind == MemoryKind::pinned) return !may_have_forked();
-  return kind == MemoryKind::device ||
-         (!any_hint && can_pool_managed_memory(context) && reuse_of_managed_memory_pays(bytes));
+bool wipe_pinned(Context& context, PrivateStream& stream, Range block) {
+  if (!host_may_write(stream) || !restore_access_and_advice(block)) return false;
+  clear_on_all_cores(block, identity_for(context, MemoryKind::pinned).numa_node);
+  return true;
 }
 
-bool wipe(Context& context, MemoryKind kind, ClearQueue& queue, Range block) {
-  if (traits_of(kind).host_visible && !host_may_write(queue.stream)) return false;
-  if (kind == MemoryKind::pinned) {
-    if (!restore_access_and_advice(block)) return false;
-    clear_on_all_cores(block, identity_for(context, kind).numa_node);
-    return true;
-  }
-  Eraser eraser(context, kind, queue);
-  if (eraser.clear(block) == Cleared::not_at_all) return false;
-  queue.stream.finishes_clears_by(deadline_in(eraser.cost_of_a_miss(block.size)));
+bool wipe_on_device(Context& context, PrivateStream& stream, Range block) {
+  if (stream.queue_zeros(block) != CUDA_SUCCESS) return false;
+  // Mapping the memory anew would take the driver longer than this.
+  stream.finishes_clears_by(deadline_in(context.device().time_to_replace(block.size)));
   return true;
 }
 
 }  // namespace
 
-constinit const PoolScrubber::Wiper kPoolWiper{&may_reuse, &wipe};
-
-void note_hint_on_unpooled_memory() { any_hint = true; }
+const PoolScrubber::Wiper& wiper_for(MemoryKind kind) {
+  // A child keeps the pinned pages that the pool had at the fork.
+  static constexpr PoolScrubber::Wiper kPinned{[] { return !may_have_forked(); }, &wipe_pinned};
+  static constexpr PoolScrubber::Wiper kDevice{[] { return true; }, &wipe_on_device};
+  return kind == MemoryKind::pinned ? kPinned : kDevice;
+}
 
 }  // namespace cupool

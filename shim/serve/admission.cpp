@@ -84,7 +84,7 @@ void note_stream_ordered(CUmemoryPool from) noexcept {
     if (context == nullptr || settings().pool != PoolMode::on) return;
     DefaultPool* named = DefaultPool::find(from);
     DefaultPool& pool = named != nullptr ? *named : caches_of(context->device()).default_pool;
-    if (pool.note_allocation() && pool.kind() != MemoryKind::pinned) answer_neighbours();
+    if (pool.note_allocation() && pool.kind() == MemoryKind::device) answer_neighbours();
   } catch (const std::exception&) {
     return;  // As above.
   }

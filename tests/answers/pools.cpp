@@ -1,5 +1,4 @@
-// The driver's default pools of pinned and of managed memory, which bare are emptied at every
-// synchronization.
+// The driver's default pool of pinned memory, which bare is emptied at every synchronization.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,15 +11,14 @@
 
 namespace {
 
-constexpr std::array kHostVisible{Memory::pinned, Memory::managed};
 constexpr std::size_t kBytes = 40 * kMiB;
 // Enough for cupool to keep a pool's memory and use it again.
 constexpr int kRounds = 4;
 
 // A block that the host may use from its start to its end.
 struct Temporary {
-  Temporary(Memory memory, std::size_t its_size, CUstream its_stream) : size(its_size), stream(its_stream) {
-    OK(cuMemAllocFromPoolAsync(&address, size, default_pool(memory), stream));
+  Temporary(std::size_t its_size, CUstream its_stream) : size(its_size), stream(its_stream) {
+    OK(cuMemAllocFromPoolAsync(&address, size, default_pinned_pool(), stream));
     OK(cuStreamSynchronize(stream));
   }
   ~Temporary() {
@@ -42,56 +40,28 @@ struct Temporary {
 
 }  // namespace
 
-CASE(blocks_of_the_pinned_and_managed_pools_are_zero) {
+CASE(blocks_of_the_pinned_pool_are_zero) {
   constexpr std::array kSizes{std::size_t{1}, 4 * kKiB, 3 * kMiB + 1, kBytes, 64 * kMiB, 70 * kMiB};
   std::mt19937 random(26);
   CUstream stream = create_stream();
-  for (int step = 1; step <= 24; ++step) {
-    const Memory memory = kHostVisible.at(random() % 2);
-    const Temporary block(memory, kSizes.at(random() % kSizes.size()), stream);
-    if (memory == Memory::managed && step % 4 != 0) {
-      EXPECT(holds_only(block.address, block.size, 0, stream));
-      OK(cuMemsetD8Async(block.address, 1, block.size, stream));
-    } else {
-      block.check_and_soil(step);
-    }
-  }
+  for (int step = 1; step <= 24; ++step)
+    Temporary(kSizes.at(random() % kSizes.size()), stream).check_and_soil(step);
 }
 
-CASE(the_pinned_and_managed_pools_seem_to_keep_nothing) {
+CASE(the_pinned_pool_seems_to_keep_nothing) {
   CUstream stream = create_stream();
-  for (const Memory memory : kHostVisible) {
-    for (int round = 0; round < kRounds; ++round) Temporary(memory, kBytes, stream).check_and_soil(1);
-    const auto figure = [&](CUmemPool_attribute which) {
-      return default_pool_figure(which, default_pool(memory));
-    };
-    EXPECT_EQ(figure(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD), 0);
-    EXPECT_EQ(figure(CU_MEMPOOL_ATTR_USED_MEM_HIGH), kBytes);
-    EXPECT_EQ(figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 0);
-  }
+  for (int round = 0; round < kRounds; ++round) Temporary(kBytes, stream).check_and_soil(1);
+  EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, default_pinned_pool()), 0);
+  EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_USED_MEM_HIGH, default_pinned_pool()), kBytes);
+  EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, default_pinned_pool()), 0);
 }
 
-CASE(a_pools_next_block_is_not_protected) {
-  CUstream stream = create_stream();
-  for (const Memory memory : kHostVisible) {
-    for (int round = 0; round < kRounds; ++round) {
-      const Temporary block(memory, kBytes, stream);
-      block.check_and_soil(1);
-      OK(mprotect(pointer_to(block.address), kBytes, PROT_NONE));
-    }
-  }
-}
-
-CASE(a_managed_pools_next_block_has_no_advice) {
+CASE(the_pinned_pools_next_block_is_not_protected) {
   CUstream stream = create_stream();
   for (int round = 0; round < kRounds; ++round) {
-    const Temporary block(Memory::managed, kBytes, stream);
-    int read_mostly = -1;
-    OK(cuMemRangeGetAttribute(&read_mostly, sizeof(read_mostly), CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY,
-                              block.address, kBytes));
-    EXPECT_EQ(read_mostly, 0);
+    const Temporary block(kBytes, stream);
     block.check_and_soil(1);
-    OK(cuMemAdvise(block.address, kBytes, CU_MEM_ADVISE_SET_READ_MOSTLY, location_of(0)));
+    OK(mprotect(pointer_to(block.address), kBytes, PROT_NONE));
   }
 }
 
@@ -101,7 +71,7 @@ CASE(a_child_keeps_its_block_of_the_pinned_pool) {
   OK(pipe(go_on.data()));
   pid_t child = 0;
   {
-    const Temporary block(Memory::pinned, kBytes, stream);
+    const Temporary block(kBytes, stream);
     block.check_and_soil(7);
     if ((child = fork()) == 0) {
       // A driver may leave the pool's pages out of the child.
@@ -111,7 +81,7 @@ CASE(a_child_keeps_its_block_of_the_pinned_pool) {
       _exit(heard && (!has_pages || all_are(pointer_to(block.address), kBytes, 7)) ? 0 : 1);
     }
   }
-  for (int round = 0; round < kRounds; ++round) Temporary(Memory::pinned, kBytes, stream).check_and_soil(1);
+  for (int round = 0; round < kRounds; ++round) Temporary(kBytes, stream).check_and_soil(1);
   EXPECT_EQ(write(go_on[1], "", 1), 1);
   EXPECT_EQ(status_of(child), 0);
 }
@@ -133,26 +103,24 @@ CASE(a_pinned_pools_next_block_reaches_a_child_as_the_first_did) {
   };
   std::set<bool> left_out_of_forks;
   for (int round = 0; round < kRounds; ++round) {
-    const Temporary block(Memory::pinned, kBytes, stream);
+    const Temporary block(kBytes, stream);
     left_out_of_forks.insert(flags_of_mapping(block.address).find(" dc") != std::string::npos);
     madvise(pointer_to(block.address), kBytes, MADV_DONTFORK);
   }
   EXPECT_EQ(left_out_of_forks.size(), 1);
 }
 
-CASE(the_pinned_and_managed_pools_wait_for_no_other_streams_kernel) {
+CASE(the_pinned_pool_waits_for_no_other_streams_kernel) {
   const Kernels kernels;
   const SharedWord flag;
   CUstream held = create_stream();
   CUstream stream = create_stream();
-  for (const Memory memory : kHostVisible) {
-    for (int round = 0; round < kRounds; ++round) Temporary(memory, kBytes, stream).check_and_soil(1);
-    flag.set(0);
-    kernels.spin(held, flag.address());
-    Temporary(memory, kBytes, stream).check_and_soil(2);
-    default_pool_figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, default_pool(memory));
-    EXPECT_EQ(cuStreamQuery(held), CUDA_ERROR_NOT_READY);
-    flag.set(1);
-    OK(cuStreamSynchronize(held));
-  }
+  for (int round = 0; round < kRounds; ++round) Temporary(kBytes, stream).check_and_soil(1);
+  flag.set(0);
+  kernels.spin(held, flag.address());
+  Temporary(kBytes, stream).check_and_soil(2);
+  EXPECT_EQ(default_pool_figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, default_pinned_pool()), 0);
+  EXPECT_EQ(cuStreamQuery(held), CUDA_ERROR_NOT_READY);
+  flag.set(1);
+  OK(cuStreamSynchronize(held));
 }

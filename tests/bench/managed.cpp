@@ -164,16 +164,15 @@ void waits_on_an_idle_stream(Work& work, std::size_t bytes) {
   for (int wait = 0; wait < kWaits; ++wait) work.wait();
 }
 
-void leave_untouched(Work& /*work*/, Block& /*block*/) {}
-
-// A block of the default pinned or managed pool, which the host may use once its stream has been waited for.
-template <Memory kMemory, void (*use)(Work&, Block&)>
-void from_pool(Work& work, std::size_t bytes) {
-  static CUmemoryPool pool = default_pool(kMemory);
+template <bool kHostUsesIt>
+void from_the_pinned_pool(Work& work, std::size_t bytes) {
+  static CUmemoryPool pool = default_pinned_pool();
   Block block{0, bytes};
   OK(cuMemAllocFromPoolAsync(&block.address, bytes, pool, work.stream()));
-  if (use == use_on_host || use == use_as_input) work.wait();
-  use(work, block);
+  if (kHostUsesIt) {
+    work.wait();
+    use_on_host(work, block);
+  }
   OK(cuMemFreeAsync(block.address, work.stream()));
   work.wait();
 }
@@ -181,33 +180,28 @@ void from_pool(Work& work, std::size_t bytes) {
 constexpr Step kDeviceOnly = temporary<use_on_device>;
 constexpr Step kHostOnly = temporary<use_on_host>;
 
-const std::map<std::string, Step> kSteps{
-    {"kernel", kDeviceOnly},
-    {"host-writes", temporary<use_as_input>},
-    {"round-trip", temporary<use_both_ways>},
-    {"host-reads", temporary<use_as_output>},
-    {"in-and-out", input_and_output},
-    {"alternating", in_sequence<kHostOnly, kDeviceOnly>},
-    {"prefetched-in", temporary<use_as_prefetched_input>},
-    {"prefetched-out", temporary<use_as_prefetched_output>},
-    {"read-mostly", temporary<use_as_read_mostly_input>},
-    {"attached", temporary<use_attached>},
-    {"shared-page", neighbours},
-    {"beside-live", beside_a_live_block<kDeviceOnly>},
-    {"mem-info", in_sequence<kDeviceOnly, ask_for_free_memory>},
-    {"growing", growing<kDeviceOnly>},
-    {"async", stream_ordered},
-    {"async-mem-info", in_sequence<stream_ordered, ask_for_free_memory>},
-    {"async-pool-size", in_sequence<stream_ordered, ask_for_pool_size>},
-    {"async-growing", growing<stream_ordered>},
-    {"pinned-pool", from_pool<Memory::pinned, leave_untouched>},
-    {"pinned-pool-host", from_pool<Memory::pinned, use_on_host>},
-    {"managed-pool", from_pool<Memory::managed, leave_untouched>},
-    {"managed-pool-kernel", from_pool<Memory::managed, use_on_device>},
-    {"managed-pool-host-writes", from_pool<Memory::managed, use_as_input>},
-    {"managed-pool-host-reads", from_pool<Memory::managed, use_as_output>},
-    {"async-kept", kernels_on_a_kept_block},
-    {"async-idle-waits", waits_on_an_idle_stream}};
+const std::map<std::string, Step> kSteps{{"kernel", kDeviceOnly},
+                                         {"host-writes", temporary<use_as_input>},
+                                         {"round-trip", temporary<use_both_ways>},
+                                         {"host-reads", temporary<use_as_output>},
+                                         {"in-and-out", input_and_output},
+                                         {"alternating", in_sequence<kHostOnly, kDeviceOnly>},
+                                         {"prefetched-in", temporary<use_as_prefetched_input>},
+                                         {"prefetched-out", temporary<use_as_prefetched_output>},
+                                         {"read-mostly", temporary<use_as_read_mostly_input>},
+                                         {"attached", temporary<use_attached>},
+                                         {"shared-page", neighbours},
+                                         {"beside-live", beside_a_live_block<kDeviceOnly>},
+                                         {"mem-info", in_sequence<kDeviceOnly, ask_for_free_memory>},
+                                         {"growing", growing<kDeviceOnly>},
+                                         {"async", stream_ordered},
+                                         {"async-mem-info", in_sequence<stream_ordered, ask_for_free_memory>},
+                                         {"async-pool-size", in_sequence<stream_ordered, ask_for_pool_size>},
+                                         {"async-growing", growing<stream_ordered>},
+                                         {"pinned-pool", from_the_pinned_pool<false>},
+                                         {"pinned-pool-host", from_the_pinned_pool<true>},
+                                         {"async-kept", kernels_on_a_kept_block},
+                                         {"async-idle-waits", waits_on_an_idle_stream}};
 
 }  // namespace
 

@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable, Sequence
 
 from model import Model
-from objects import HOST_POOLS, IMPORTER, KINDS, ON_DEVICE, ORDERED, THREADS, Block
+from objects import IMPORTER, KINDS, ON_DEVICE, ORDERED, PINNED_POOL, THREADS, Block
 from ordering import Undefined
 from program import KIB, MIB, Field, Operation, operation
 
@@ -134,7 +134,7 @@ class Generator:
                 on_stream = self.chance(0.8) if block.kind in ORDERED else self.odd()
                 return operation(verb, block=name, stream=stream * on_stream, twice=self.odd(), protected=self.odd())
             case "churn":
-                kind = HOST_POOLS[value % len(HOST_POOLS)] if kind in ORDERED else kind
+                kind = PINNED_POOL if kind in ORDERED else kind
                 return operation(verb, kind=kind, size=size, stream=stream, value=value)
             case "read":
                 return operation(verb, block=name, stream=stream * (block.kind in ON_DEVICE or self.odd()))

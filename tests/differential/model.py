@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 from contents import Contents
 from objects import (
-    HOST_POOLS,
     IMPORTER,
     KINDS,
     LARGE_COPY,
@@ -17,6 +16,7 @@ from objects import (
     ORDERED,
     OWN_PAGES,
     PINNED,
+    PINNED_POOL,
     POOL_PIECE,
     THREADS,
     Block,
@@ -142,9 +142,9 @@ class Model(Objects):
 
     def do_churn(self, step: Operation) -> Contents:
         kind, size = step.word("kind"), step.number("size")
-        require(kind in ("device", *PINNED, "managed", *HOST_POOLS) and size > 0, "a field is wrong")
+        require(kind in ("device", *PINNED, "managed", PINNED_POOL) and size > 0, "a field is wrong")
         self.require_room(kind, size)
-        if kind in HOST_POOLS:
+        if kind == PINNED_POOL:
             require("background" not in step and not self.capture, "the pool would not be emptied")
             require(step.number("context") == 0, "not in this context")
             self.uncaptured_stream(step)

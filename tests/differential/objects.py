@@ -10,8 +10,8 @@ ORDERED = ("ordered", "from-pool")
 ON_DEVICE = ("device", "pitched", *ORDERED)
 PINNED = ("pinned", "portable")
 KINDS = (*ON_DEVICE, *PINNED, "managed", "pageable")
-# Stream-ordered memory that the host can reach. Only `churn` takes these.
-HOST_POOLS = ("pinned-pool", "managed-pool")
+# The default pool of pinned memory. Only `churn` takes this kind.
+PINNED_POOL = "pinned-pool"
 # From this size, the driver gives a block pages of its own.
 OWN_PAGES = 2 * MIB
 # The driver sends a smaller upload the way of kernels.

@@ -119,9 +119,8 @@ def test_small_async_uploads_are_staged(run, name):
 
 
 @unsanitized
-@pytest.mark.parametrize("name", [name for name in answer_cases("pools") if "child_keeps" in name or "advice" in name])
-def test_a_pool_that_is_not_reused_is_zero_however_slow_its_frees(run, name):
-    passes(run, name, SIM_FREE_US=300)
+def test_a_pool_that_is_not_reused_is_zero_however_slow_its_frees(run):
+    passes(run, "a_child_keeps_its_block_of_the_pinned_pool", SIM_FREE_US=300)
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")

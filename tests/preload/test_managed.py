@@ -51,7 +51,7 @@ UNCLEARED = {"fill": "none", **KEPT, **LARGE_CACHE}
         ("the_default_pool_empties_when_idle", {"idle_release": "50ms"}),
         ("the_default_pool_keeps_at_most_40m", {"cache_limit": "40M", **KEPT}),
         ("the_default_pool_keeps_at_most_40m", {"limit": "40M", **KEPT}),
-        ("the_pinned_and_managed_pools_keep_a_block_until_they_are_asked", KEPT),
+        ("the_pinned_pool_keeps_64m_until_it_is_asked", KEPT),
         ("the_default_pool_is_left_alone", {"cache_limit": 0}),
         ("the_default_pool_is_left_alone", {"pool": "observe"}),
         ("a_threshold_of_the_program_s_holds", {}),

@@ -161,20 +161,19 @@ SCENARIO(the_default_pool_empties_when_idle) {
   eventually([] { return sim_used(0) == 0; });
 }
 
-SCENARIO(the_pinned_and_managed_pools_keep_a_block_until_they_are_asked) {
-  for (const Memory memory : {Memory::pinned, Memory::managed}) {
-    const long growths_before = sim_calls("pool growth");
-    for (int step = 0; step < 3; ++step) {
-      CUdeviceptr block = 0;
-      OK(cuMemAllocFromPoolAsync(&block, 64 * kMiB, default_pool(memory), nullptr));
-      OK(cuMemFreeAsync(block, nullptr));
-      OK(cuCtxSynchronize());
-    }
-    EXPECT_EQ(sim_calls("pool growth") - growths_before, 1);
-    std::uint64_t released = 0;
-    OK(API(cupool_empty_cache)(&released));
-    EXPECT_EQ(released, 64 * kMiB);
+SCENARIO(the_pinned_pool_keeps_64m_until_it_is_asked) {
+  for (const std::size_t bytes : {64 * kMiB, 64 * kMiB, 40 * kMiB, 200 * kMiB}) {
+    CUdeviceptr block = 0;
+    OK(cuMemAllocFromPoolAsync(&block, bytes, default_pinned_pool(), nullptr));
+    OK(cuMemFreeAsync(block, nullptr));
+    OK(cuCtxSynchronize());
+    EXPECT_EQ(sim_used(-1), 64 * kMiB);
   }
+  EXPECT_EQ(sim_calls("pool growth"), 2);
+  std::uint64_t released = 0;
+  OK(API(cupool_empty_cache)(&released));
+  EXPECT_EQ(released, 64 * kMiB);
+  EXPECT_EQ(sim_used(-1), 0);
 }
 
 SCENARIO(the_default_pool_keeps_at_most_40m) {

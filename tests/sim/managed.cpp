@@ -12,11 +12,9 @@ std::vector<PageHints*> pages_of(CUdeviceptr address, std::size_t size) {
   std::vector<PageHints*> pages;
   if (size == 0 || size > world().capacity || !is_allocated(address, size)) return pages;
   const Allocation& allocation = allocation_at(address)->second;
-  if (!allocation.is_managed()) return pages;
-  auto& hints =
-      allocation.mapping->pool != nullptr ? allocation.mapping->pool->hints : allocation.mapping->hints;
+  if (allocation.kind != Kind::managed) return pages;
   for (CUdeviceptr page = address / kHostPage; page * kHostPage < address + size; ++page)
-    pages.push_back(&hints[page]);
+    pages.push_back(&allocation.mapping->hints[page]);
   return pages;
 }
 

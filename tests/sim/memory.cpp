@@ -111,10 +111,6 @@ Mapping::~Mapping() {
   used -= size;
 }
 
-bool Allocation::is_managed() const {
-  return kind == Kind::managed || (kind == Kind::stream_ordered && mapping->pool->memory == Kind::managed);
-}
-
 std::size_t Device::free_bytes() { return world().capacity - std::min(world().capacity, used()); }
 
 Allocations::iterator sim::allocation_at(CUdeviceptr address) {

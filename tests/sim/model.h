@@ -117,7 +117,6 @@ struct Allocation {
   unsigned long long id = 0;
   std::shared_ptr<Mapping> mapping;
 
-  [[nodiscard]] bool is_managed() const;
   [[nodiscard]] bool on_host() const { return kind == Kind::pinned || kind == Kind::registered; }
 };
 using Allocations = std::map<CUdeviceptr, Allocation>;
@@ -129,10 +128,9 @@ struct MemoryPool {
 
   [[nodiscard]] std::size_t reserved() const { return pieces.size() * kPiece; }
 
-  Kind memory = Kind::device;
+  bool is_pinned = false;
   char* addresses = nullptr;
   std::set<std::size_t> pieces;
-  std::map<CUdeviceptr, PageHints> hints;     // They last as long as their piece.
   std::map<std::size_t, std::size_t> blocks;  // Their sizes, by offset.
   std::size_t threshold = 0;
   std::size_t used = 0;
@@ -143,7 +141,6 @@ struct MemoryPool {
 struct Device {
   Context primary;
   MemoryPool pool;
-  MemoryPool managed_pool{Kind::managed};
   std::size_t own_use = 0;
   std::size_t* shared_use = nullptr;  // With SIM_CARD, that of all processes on the card.
 
@@ -158,7 +155,7 @@ struct World {
   int process = 0;  // That called cuInit.
   std::size_t capacity;
   std::size_t pinned_used = 0;
-  MemoryPool pinned_pool{Kind::pinned};
+  MemoryPool pinned_pool{.is_pinned = true};
   std::vector<Device> devices;
   std::deque<Context> contexts;
   Allocations allocations;

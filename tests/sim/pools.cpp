@@ -9,9 +9,8 @@ using namespace sim;
 
 namespace {
 
-// The handles below these are those of the devices' own pools.
+// The handles below this are those of the devices' pools.
 constexpr std::size_t kPinnedHandle = 100;
-constexpr std::size_t kFirstManagedHandle = 200;
 
 // A pool, and the count of used bytes that its pieces add to.
 struct Located {
@@ -22,13 +21,10 @@ struct Located {
 Located locate(CUmemoryPool handle) {
   const auto number = reinterpret_cast<std::size_t>(handle);
   if (number == kPinnedHandle) return {world().pinned_pool, world().pinned_used};
-  const bool managed = number >= kFirstManagedHandle;
   // A pool of the program's own is the default one under another handle.
   Device& device =
-      handle == nullptr
-          ? current_device()
-          : world().devices.at((number - (managed ? kFirstManagedHandle : 1)) % world().devices.size());
-  return {managed ? device.managed_pool : device.pool, device.used()};
+      handle == nullptr ? current_device() : world().devices.at((number - 1) % world().devices.size());
+  return {device.pool, device.used()};
 }
 
 constexpr std::size_t kPiece = MemoryPool::kPiece;
@@ -40,11 +36,10 @@ bool is_in_use(const MemoryPool& pool, std::size_t piece) {
 
 // A forked child shares the pinned pages that it was born with.
 void map_new_pages(const MemoryPool& pool, std::size_t piece) {
-  const int sharing = pool.memory == Kind::pinned ? MAP_SHARED : MAP_PRIVATE;
+  const int sharing = pool.is_pinned ? MAP_SHARED : MAP_PRIVATE;
   if (mmap(pool.addresses + piece * kPiece, kPiece, PROT_READ | PROT_WRITE,
            sharing | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
     std::abort();
-  if (pool.memory == Kind::managed) madvise(pool.addresses + piece * kPiece, kPiece, MADV_DONTFORK);
 }
 
 void trim(Located located, std::size_t keep) {
@@ -52,9 +47,6 @@ void trim(Located located, std::size_t keep) {
   for (const std::size_t piece : std::vector(pool.pieces.rbegin(), pool.pieces.rend())) {
     if (pool.reserved() <= keep || is_in_use(pool, piece)) continue;
     pool.pieces.erase(piece);
-    const auto first_page = reinterpret_cast<CUdeviceptr>(pool.addresses + piece * kPiece) / kHostPage;
-    pool.hints.erase(pool.hints.lower_bound(first_page),
-                     pool.hints.lower_bound(first_page + kPiece / kHostPage));
     map_new_pages(pool, piece);
     located.used -= kPiece;
   }
@@ -95,10 +87,7 @@ std::shared_ptr<Mapping> sim::take_from_pool(CUmemoryPool handle, std::size_t re
 void sim::release_after_synchronization() {
   world().awaiting_synchronization.clear();
   trim({world().pinned_pool, world().pinned_used}, world().pinned_pool.threshold);
-  for (Device& device : world().devices) {
-    for (MemoryPool* pool : {&device.pool, &device.managed_pool})
-      trim({*pool, device.used()}, pool->threshold);
-  }
+  for (Device& device : world().devices) trim({device.pool, device.used()}, device.pool.threshold);
 }
 
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
@@ -111,12 +100,9 @@ CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) {
 }
 
 CUresult cuMemGetDefaultMemPool(CUmemoryPool* pool, CUmemLocation* location, CUmemAllocationType type) {
-  const bool on_device = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
-  if (type == CU_MEM_ALLOCATION_TYPE_PINNED && on_device)
-    return cuDeviceGetDefaultMemPool(pool, location->id);
-  if (type == CU_MEM_ALLOCATION_TYPE_MANAGED && !on_device) return CUDA_ERROR_NOT_SUPPORTED;
-  *pool = handle_for<CUmemoryPool>(on_device ? kFirstManagedHandle + static_cast<unsigned>(location->id)
-                                             : kPinnedHandle);
+  if (type != CU_MEM_ALLOCATION_TYPE_PINNED) return CUDA_ERROR_NOT_SUPPORTED;
+  if (location->type == CU_MEM_LOCATION_TYPE_DEVICE) return cuDeviceGetDefaultMemPool(pool, location->id);
+  *pool = handle_for<CUmemoryPool>(kPinnedHandle);
   return Call(__func__, kNothing).refusal();
 }
 

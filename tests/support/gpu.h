@@ -109,13 +109,10 @@ inline CUmemoryPool default_pool() {
   return pool;
 }
 
-// The host's for pinned memory, and the first device's for managed memory.
-inline CUmemoryPool default_pool(Memory memory) {
-  const bool pinned = memory == Memory::pinned;
-  CUmemLocation location = location_of(pinned ? CU_DEVICE_CPU : 0);
+inline CUmemoryPool default_pinned_pool() {
+  CUmemLocation host = location_of(CU_DEVICE_CPU);
   CUmemoryPool pool = nullptr;
-  OK(cuMemGetDefaultMemPool(&pool, &location,
-                            pinned ? CU_MEM_ALLOCATION_TYPE_PINNED : CU_MEM_ALLOCATION_TYPE_MANAGED));
+  OK(cuMemGetDefaultMemPool(&pool, &host, CU_MEM_ALLOCATION_TYPE_PINNED));
   return pool;
 }
 

@@ -51,13 +51,6 @@ SIZES = {
     "async-growing": [64 * MIB],
     "async-kept": [4 * KIB],
     "async-idle-waits": [4 * KIB],
-    # The default pools of the other two kinds.
-    "pinned-pool": [4 * KIB, 64 * MIB],
-    "pinned-pool-host": [64 * MIB],
-    "managed-pool": [4 * KIB, 64 * MIB],
-    "managed-pool-kernel": [4 * KIB, 64 * MIB],
-    "managed-pool-host-writes": [4 * KIB, 64 * MIB],
-    "managed-pool-host-reads": [4 * KIB, 64 * MIB],
 }
 SPEEDUPS = {"kernel-4K": 5, "kernel-4M": 20, "kernel-64M": 20, "async-64M": 3, "pinned-pool-64M": 10}
 
@@ -96,6 +89,8 @@ def groups(machine: Machine) -> list[Group]:
         Load("solver", f"solver {size}", [Bound(1 / 2, required=True), no_slower_than("RMM")]),
     ]
 
+    pinned_pool = [load("pinned-pool", 4 * KIB), load("pinned-pool", 64 * MIB), load("pinned-pool-host", 64 * MIB)]
+
     def cupy(variant: str) -> Program:
         return worker(script("bench/framework_worker.py", f"cupy-managed{variant}"))
 
@@ -104,6 +99,8 @@ def groups(machine: Machine) -> list[Group]:
     return [
         # Each kind has its own processes, so that what cupool has learnt from one cannot help or harm another.
         *(group(native, [load(kind, size) for size in sizes]) for kind, sizes in SIZES.items()),
+        # Helpers clear that pool, so its process keeps all its cores.
+        group(bare_and_cupool(partial(Worker, built("bench_managed"))), pinned_pool),
         group(native + rmm, solver),
         group(bare_and_cupool(cupy("")) + cupy_pools, [Load("cupy", "cupy", cupy_bounds)], missing_modules("cupy")),
     ]

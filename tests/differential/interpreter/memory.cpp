@@ -83,18 +83,15 @@ CUresult create_physical_memory(CUmemGenericAllocationHandle& handle, std::size_
   return cuMemCreate(&handle, size / (2 * kMiB) * (2 * kMiB), &properties, 0);
 }
 
-// No device can reach the pinned pool, so the host does all the work there.
-std::string churn_in_a_pool(const Operation& operation) {
-  const Memory memory = operation.word("kind") == "pinned-pool" ? Memory::pinned : Memory::managed;
+// No device can reach that pool, so the host does all the work.
+std::string churn_in_the_pinned_pool(const Operation& operation) {
   CUstream stream = stream_of(operation);
   Block block{0, operation.number("size")};
-  const CUresult result = cuMemAllocFromPoolAsync(&block.address, block.size, default_pool(memory), stream);
+  const CUresult result = cuMemAllocFromPoolAsync(&block.address, block.size, default_pinned_pool(), stream);
   if (result != CUDA_SUCCESS) return words(result);
   OK(cuStreamSynchronize(stream));
-  std::string found = memory == Memory::pinned ? describe_bytes(pointer_to(block.address), block.size)
-                                               : download(block, stream);
-  if (memory == Memory::pinned) write_bytes(block, operation.value(), false);
-  if (memory == Memory::managed) OK(cuMemsetD8Async(block.address, operation.value(), block.size, stream));
+  std::string found = describe_bytes(pointer_to(block.address), block.size);
+  write_bytes(block, operation.value(), false);
   OK(cuMemFreeAsync(block.address, stream));
   OK(cuCtxSynchronize());
   return found;
@@ -140,7 +137,7 @@ VERB(free) {
 
 // The whole life of a block that nothing else knows.
 VERB(churn) {
-  if (operation.word("kind").ends_with("-pool")) return churn_in_a_pool(operation);
+  if (operation.word("kind") == "pinned-pool") return churn_in_the_pinned_pool(operation);
   Block block;
   if (const CUresult result = allocate_block(operation, block); result != CUDA_SUCCESS) return words(result);
   std::string found = download(block, stream_of(operation));
