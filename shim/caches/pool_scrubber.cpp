@@ -84,7 +84,7 @@ void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
   // Many other processes' time slices fit into this. A clear that takes longer is behind one of the program's
   // kernels.
   constexpr std::chrono::milliseconds kLongestClear(200);
-  if (regardless) stream_->finishes_clears_by(deadline_in(kLongestClear));
+  if (regardless) wait_until(deadline_in(kLongestClear), [this] { return !is_busy(); });
   if (!regardless && is_busy()) return;
   // The program has gone on beside the block, and may have made the pool grow.
   save_marks(pool);

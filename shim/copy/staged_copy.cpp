@@ -244,6 +244,8 @@ std::optional<Races::Kind> kind_of(const CopyCall& call, Bytes bytes) {
       direction == Direction::to_device && !always_waits && bytes < kSmallestUploadThatWaits;
   // A blocking call ends with a transfer that waits, and a box may have more chunks than the ring has slots.
   if (is_buffered && (order.blocking || !extent.flat())) return std::nullopt;
+  // The ring of a late upload waits on its stream, which takes CUDA 12 to name.
+  if (is_buffered && !driver::cuStreamGetId.exists()) return std::nullopt;
   // The look would slow a small copy down by some percent.
   const bool fresh_pages =
       bytes >= kSmallestLargeCopy && !is_in_memory(host.side.at(extent.width / 2, extent.height / 2, 0));

@@ -17,17 +17,15 @@ bool restore_access(Range range) {
          mprotect(as_pointer(pages.base), pages.size, kRights) == 0;
 }
 
-bool restore_access_and_advice(Range range) {
-  const Range pages = whole_pages_of(range);
-  if (!restore_access(range)) return false;
+void undo_locks_and_advice(Range pages) {
   syscall(SYS_munlock, pages.base, pages.size);
-  for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK, MADV_DODUMP}) advise_pages(range, advice);
-  return true;
+  for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK, MADV_DODUMP}) advise_pages(pages, advice);
 }
 
 bool restore_pinned_pages(Range range) {
-  return restore_access_and_advice(range) &&
-         for_each_run_of_pages(range, [](Range /*part*/, bool on_host) { return on_host; });
+  if (!restore_access(range)) return false;
+  undo_locks_and_advice(whole_pages_of(range));
+  return for_each_run_of_pages(range, [](Range /*part*/, bool on_host) { return on_host; });
 }
 
 bool for_each_run_of_pages(Range range, const std::function<bool(Range, bool)>& visit) {

@@ -11,11 +11,10 @@ namespace cupool {
 // Makes the pages readable and writable again. False if they are no longer mapped.
 bool restore_access(Range range);
 
-// The same, and undoes locks and advice.
-bool restore_access_and_advice(Range range);
+void undo_locks_and_advice(Range pages);
 
-// The same, but false also if the program has taken pages out of the mapping, so
-// that the host and the device would no longer see the same bytes.
+// Does both. False also if the program has taken pages out of the mapping, so that the host and the device
+// would no longer see the same bytes.
 bool restore_pinned_pages(Range range);
 
 // Calls `visit(part, on_host)` for each run of pages that the host has mapped, or has not. It gives false as

@@ -39,7 +39,10 @@ void clear_on_all_cores(Range block, unsigned node) {
 }
 
 bool wipe_pinned(Context& context, PrivateStream& stream, Range block) {
-  if (!host_may_write(stream) || !restore_access_and_advice(block)) return false;
+  if (!host_may_write(stream) || !restore_access(block)) return false;
+  // A live block may share the pages at either end.
+  const Address first_page = round_up(block.base, host_page_size());
+  undo_locks_and_advice({first_page, beyond(host_page_of(block.base + block.size), first_page)});
   clear_on_all_cores(block, identity_for(context, MemoryKind::pinned).numa_node);
   return true;
 }
