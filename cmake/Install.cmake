@@ -7,7 +7,7 @@ install(EXPORT cupool NAMESPACE cupool:: FILE cupoolConfig.cmake DESTINATION "${
 write_basic_package_version_file(cupoolConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES "${PROJECT_BINARY_DIR}/cupoolConfigVersion.cmake" DESTINATION "${package_folder}")
 install(FILES docs/cupool.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
-install(FILES README.md CHANGELOG.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DOCDIR}" PATTERN cupool.1 EXCLUDE)
 if(CUPOOL_COMMAND)
   install(TARGETS cupool_command RUNTIME)
