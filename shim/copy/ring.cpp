@@ -26,7 +26,7 @@ Ring::Ring(Context& context, const PoolIdentity& identity, Bytes bytes_to_copy) 
   // A copy that finds a ring leaves the count alone, so that those beside it can pay for a second.
   if (address_ != 0) return;
   // A ring that is waiting for its transfers comes back sooner than a new one could be pinned.
-  if (pool_ != nullptr && pool_->pending().any()) return;
+  if (pool_ != nullptr && pool_->pool().pending().bytes != 0) return;
   bytes_without_ring = paid_for ? 0 : bytes_without_ring + bytes_to_copy;
   if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, true);
 }
@@ -40,8 +40,10 @@ Ring::~Ring() {
 void Ring::free_after(CUstream handle) {
   const Claim claim = pool_->pool().begin_free(address_);
   const std::optional<Stream> stream = stream_in(pool_->context(), handle);
-  if (!stream || !pool_->pending().free_on_stream(claim, *stream)) pool_->pool().cancel_free(claim);
+  const bool follows_stream = stream && pool_->pending().free_on_stream(claim, *stream);
   abandon();
+  // It then waits for all of the context's work so far.
+  if (!follows_stream) pool_->pool().defer_free(claim, kContextLane);
 }
 
 }  // namespace cupool

@@ -7,6 +7,7 @@ from conftest import answer_cases, program, unsanitized
 
 # A number of threads holds on a busy machine too, and so slow a driver loses the race.
 STAGING = {"copy_threads": 2, "SIM_PAGEABLE_US": 20_000}
+LATE_UPLOADS = {"SIM_UPLOAD_US": 300, "SIM_BUFFERED_US": 5000, "copy_threads": 2, "idle_release": "1h"}
 ZEROS = answer_cases("zeros")
 # The sanitizers allow neither deep binding nor a fork beside threads, and ThreadSanitizer holds signals back.
 # It also reports the thread that watches a copy arrive.
@@ -125,5 +126,10 @@ def test_a_pool_that_is_not_reused_is_zero_however_slow_its_frees(run):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
 def test_late_uploads_use_one_ring(run):
-    late = {"SIM_UPLOAD_US": 300, "SIM_BUFFERED_US": 5000, "copy_threads": 2, "idle_release": "1h"}
-    assert run.scenario("small_uploads_pin_one_ring", **late)["copies"]["to_device"]["staged_calls"] > 100
+    assert run.scenario("small_uploads_pin_one_ring", **LATE_UPLOADS)["copies"]["to_device"]["staged_calls"] > 100
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+def test_a_late_uploads_ring_comes_back_even_if_its_stream_cannot_be_followed(run):
+    report = run.scenario("small_uploads_pin_one_ring", SIM_NO_STREAM_IDS=1, **LATE_UPLOADS)
+    assert report["copies"]["to_device"]["staged_calls"] > 1

@@ -10,11 +10,12 @@
 //   SIM_IPC_LAYOUT    1 moves the offset in IPC handles
 //   SIM_LATENCY       1 makes allocations and frees take about as long as on an H100
 //   SIM_PAGEABLE_US   what the driver's own pageable copy takes, on top of moving the bytes
-//   SIM_FREE_US       what a free on a stream takes there
 //   SIM_BUFFERED_US   the same for a small Async upload, which the driver takes into its buffer
+//   SIM_FREE_US       what a free on a stream takes there
 //   SIM_TIME_SLICE_US  how long each fill waits for other processes' turns on the card
 //   SIM_UPLOAD_US     how long each upload from pinned memory waits for the copy engine
 //   SIM_NO_2D_COPIES  1 has cuMemcpy2DAsync run out of memory
+//   SIM_NO_STREAM_IDS  1 has cuStreamGetId fail
 //   SIM_MISALIGN      1 gives large allocations an odd base, as a debugging tool might
 #pragma once
 

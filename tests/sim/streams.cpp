@@ -117,6 +117,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
   SIM_ENTER(kHealth);
   SIM_QUEUE(stream);
+  if (setting("SIM_NO_STREAM_IDS", 0) != 0) return CUDA_ERROR_UNKNOWN;
   *id = queue->id;
   return CUDA_SUCCESS;
 }
