@@ -147,14 +147,11 @@ class Model(Objects):
         if kind == PINNED_POOL:
             require("background" not in step and not self.capture, "the pool would not be emptied")
             require(step.number("context") == 0, "not in this context")
-            self.uncaptured_stream(step)
-            self.order.host = self.order.after_context(0)
-            return Contents.UNIFORM
         self.uncaptured_stream(step)
         known = self.order.after_context(step.number("context"))
         if "background" not in step:
             self.order.host = known
-        return Contents.UNIFORM if size >= OWN_PAGES else Contents.NEW
+        return Contents.UNIFORM if size >= OWN_PAGES or kind == PINNED_POOL else Contents.NEW
 
     def do_borrow(self, step: Operation) -> None:
         require(step.number("size") >= OWN_PAGES, "it is less than a page")

@@ -38,22 +38,18 @@ class WatchedProcess(Process):
         return Answer(answer.result, answer.figures | {"GPU memory": (peak - before) * MIB})
 
 
-def model_group(name: str, phases: list[str], lacks: list[str]) -> Group:
-    contenders = bare_and_cupool(partial(WatchedProcess, script("apps/models.py")))
-    return Group(contenders, [Load(name, name, [Bound(NOISE, phase) for phase in phases], times=phases)], lacks=lacks)
+def application(program: str, name: str, times: list[str], lacks: list[str]) -> Group:
+    contenders = bare_and_cupool(partial(WatchedProcess, script(program)))
+    return Group(contenders, [Load(name, name, [Bound(NOISE, time) for time in times], times=times)], lacks=lacks)
 
 
 def groups(_: Machine) -> list[Group]:
-    contenders = bare_and_cupool(partial(WatchedProcess, script("apps/loads.py")))
-    bounds = [Bound(NOISE, time) for time in TIMES]
-    packages = [
-        Group(contenders, [Load(name, name, bounds, times=TIMES)], lacks=missing_modules(*modules))
-        for name, modules in MODULES.items()
-    ]
     hugging_face_phases = ["save", "load", "to the CPU", "offloaded steps", "whole process"]
     lacks_llama_cpp = missing_modules("gguf") + ["llama-simple"] * (shutil.which("llama-simple") is None)
     return [
-        *packages,
-        model_group("hugging-face", hugging_face_phases, missing_modules("transformers", "accelerate")),
-        model_group("llama-cpp", ["load", "llama-simple"], lacks_llama_cpp),
+        *(application("apps/loads.py", name, TIMES, missing_modules(*modules)) for name, modules in MODULES.items()),
+        application(
+            "apps/models.py", "hugging-face", hugging_face_phases, missing_modules("transformers", "accelerate")
+        ),
+        application("apps/models.py", "llama-cpp", ["load", "llama-simple"], lacks_llama_cpp),
     ]
