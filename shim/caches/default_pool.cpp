@@ -61,7 +61,7 @@ DefaultPool::DefaultPool(const Device* device, CUmemoryPool handle, Broker& brok
 DefaultPool* DefaultPool::find(CUmemoryPool handle) {
   DefaultPool* found = nullptr;
   for_each([&](DefaultPool& pool) {
-    if (handle != nullptr && pool.handle_ == handle) found = &pool;
+    if (pool.has_handle(handle)) found = &pool;
   });
   return found;
 }

@@ -32,6 +32,7 @@ class DefaultPool final : public Cache {
   }
   // Null for a pool of the program's own, and for a device's pool before its first use.
   static DefaultPool* find(CUmemoryPool handle);
+  [[nodiscard]] bool has_handle(CUmemoryPool handle) const { return handle != nullptr && handle_ == handle; }
   [[nodiscard]] MemoryKind kind() const {
     return device_ != nullptr ? MemoryKind::device : MemoryKind::pinned;
   }

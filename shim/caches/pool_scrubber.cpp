@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "pool/base/wait.h"
 #include "pool/heap/block.h"
 #include "shim/base/no_cancellation.h"
 #include "shim/interpose/scopes.h"
@@ -55,9 +54,8 @@ bool PoolScrubber::scrub(Context& context, CUmemoryPool pool, Bytes kept, const 
 
 void PoolScrubber::wipe() { is_wiped_ = is_wiped_ || wiper_->wipe(*context_, *stream_, block_); }
 
-bool PoolScrubber::is_busy() {
-  CUstream stream = nullptr;
-  return stream_->get(stream) == CUDA_SUCCESS && driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;
+bool PoolScrubber::is_busy(std::chrono::nanoseconds patience) {
+  return stream_->query(patience) == CUDA_ERROR_NOT_READY;
 }
 
 void PoolScrubber::free_block(CUmemoryPool pool, bool keeps_memory) {
@@ -69,8 +67,7 @@ void PoolScrubber::free_block(CUmemoryPool pool, bool keeps_memory) {
   reset_mark(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
   // Only a synchronization lets a trim have the memory. A free that takes longer than this is behind a fence.
   constexpr std::chrono::microseconds kLongestFree(50);
-  if (wait_until(deadline_in(kLongestFree), [this] { return !is_busy(); }))
-    driver::cuStreamSynchronize(stream);
+  if (!is_busy(kLongestFree)) driver::cuStreamSynchronize(stream);
   if (keeps_memory && is_wiped_) return;
   // What the pool has grown by must not stay in its mark.
   driver::cuMemPoolTrimTo(pool, 0);
@@ -84,7 +81,7 @@ void PoolScrubber::let_go(CUmemoryPool pool, bool regardless) {
   // Many other processes' time slices fit into this. A clear that takes longer is behind one of the program's
   // kernels.
   constexpr std::chrono::milliseconds kLongestClear(200);
-  if (regardless) wait_until(deadline_in(kLongestClear), [this] { return !is_busy(); });
+  if (regardless) stream_->query(kLongestClear);
   if (!regardless && is_busy()) return;
   // The program has gone on beside the block, and may have made the pool grow.
   save_marks(pool);

@@ -52,7 +52,7 @@ class PoolScrubber {
 
   void save_marks(CUmemoryPool pool);
   void wipe();
-  bool is_busy();
+  bool is_busy(std::chrono::nanoseconds patience = {});
   // Without `keeps_memory`, the pool is emptied too.
   void free_block(CUmemoryPool pool, bool keeps_memory);
 

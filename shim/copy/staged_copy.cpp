@@ -48,7 +48,7 @@ class Races {
     Bytes bytes;
     bool is_flat;
     bool fresh_pages;
-    bool is_buffered;
+    CopyOrder order;
   };
   Race::Choice choose(const Kind& kind) {
     // The first copy of a trial wakes the helpers or warms the cache, and the third is at full speed. A long
@@ -71,7 +71,7 @@ class Races {
     std::size_t number =
         std::min<std::size_t>(std::bit_width(kind.bytes / kSmallestStagedCopy / 2), kSizes - 1);
     for (const bool trait :
-         {kind.direction == Direction::to_host, kind.is_flat, kind.fresh_pages, kind.is_buffered})
+         {kind.direction == Direction::to_host, kind.is_flat, kind.fresh_pages, kind.order.is_buffered})
       number = 2 * number + (trait ? 1 : 0);
     return races_.at(number);
   }
@@ -101,7 +101,6 @@ unsigned helpers_for(Bytes bytes, bool fresh_pages) {
 struct Candidate {
   Context& context;
   const CopyCall& call;
-  CopyOrder order;
   std::span<const Copy> copies;  // They all go one way. The largest is the first.
   Races::Kind kind;
   PoolIdentity ring_pool;
@@ -139,8 +138,8 @@ class Attempt {
   // Gives nothing if the driver has to make it. `calls_before` is
   // Submission::finished_by_others() from before the wait for the stream.
   std::optional<Staged> run(std::uint64_t calls_before, bool maps_first) {
-    const auto& [context, call, order, copies, kind, ring_pool, crew, need] = candidate_;
-    const auto [direction, bytes, is_flat, fresh_pages, is_buffered] = kind;
+    const auto& [context, call, copies, kind, ring_pool, crew, need] = candidate_;
+    const auto [direction, bytes, is_flat, fresh_pages, order] = kind;
     if (!use_) return std::nullopt;
     ++under_way;
     counted_ = true;
@@ -190,7 +189,7 @@ class Attempt {
 bool is_sparse(const Copy& copy) { return copy.host.span(copy.extent).size / 4 > copy.extent.bytes(); }
 
 bool wait_for_turn(const Candidate& candidate) {
-  return wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.order);
+  return wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.kind.order);
 }
 
 std::optional<Staged> stage(const Candidate& candidate) {
@@ -200,11 +199,11 @@ std::optional<Staged> stage(const Candidate& candidate) {
   const std::uint64_t calls_before = Submission::finished_by_others();
   // Only a small copy gains enough by leaving the wait out.
   const bool waits = candidate.kind.bytes >= kSmallestLargeCopy ||
-                     !has_just_waited(candidate.context, candidate.copies.front(), candidate.order);
+                     !has_just_waited(candidate.context, candidate.copies.front(), candidate.kind.order);
   if (waits && !wait_for_turn(candidate)) {
     // A look at a busy stream is time lost. It counts as a copy that took a nanosecond for each byte, so that
     // a few in a row give the lead to the driver.
-    if (candidate.kind.is_buffered) races.note(candidate.kind, Route::staged, candidate.kind.bytes);
+    if (candidate.kind.order.is_buffered) races.note(candidate.kind, Route::staged, candidate.kind.bytes);
     return std::nullopt;
   }
   try {
@@ -223,7 +222,7 @@ CUresult time_copy(const Candidate& candidate, Route route) {
     races.note(kind, Route::staged, staged->time);
     return staged->result;
   }
-  const bool can_time_driver = route == Route::driver && (kind.is_buffered || wait_for_turn(candidate));
+  const bool can_time_driver = route == Route::driver && (kind.order.is_buffered || wait_for_turn(candidate));
   // Nothing is held here, since a handler of the program's may jump out of the call.
   const Nanoseconds start = monotonic_now();
   const CUresult result = call.by_driver();
@@ -237,19 +236,18 @@ CUresult time_copy(const Candidate& candidate, Route route) {
 // Nothing for a call that staging could not end at the driver's moment.
 std::optional<Races::Kind> kind_of(const CopyCall& call, Bytes bytes) {
   const auto& [direction, host, device, extent] = call.pageable.front();
-  const CopyOrder order = call.order;
+  CopyOrder order = call.order;
   if (order.is_batch && bytes < kSmallestStagedBatch) return std::nullopt;
   const bool always_waits = order.blocking && order.stream != CU_STREAM_PER_THREAD;
-  const bool is_buffered =
-      direction == Direction::to_device && !always_waits && bytes < kSmallestUploadThatWaits;
+  order.is_buffered = direction == Direction::to_device && !always_waits && bytes < kSmallestUploadThatWaits;
   // A blocking call ends with a transfer that waits, and a box may have more chunks than the ring has slots.
-  if (is_buffered && (order.blocking || !extent.flat())) return std::nullopt;
+  if (order.is_buffered && (order.blocking || !extent.flat())) return std::nullopt;
   // The ring of a late upload waits on its stream, which takes CUDA 12 to name.
-  if (is_buffered && !driver::cuStreamGetId.exists()) return std::nullopt;
+  if (order.is_buffered && !driver::cuStreamGetId.exists()) return std::nullopt;
   // The look would slow a small copy down by some percent.
   const bool fresh_pages =
       bytes >= kSmallestLargeCopy && !is_in_memory(host.side.at(extent.width / 2, extent.height / 2, 0));
-  return Races::Kind{direction, bytes, extent.flat() && !order.is_batch, fresh_pages, is_buffered};
+  return Races::Kind{direction, bytes, extent.flat() && !order.is_batch, fresh_pages, order};
 }
 
 // Empty unless every pageable copy of the call can be staged.
@@ -294,9 +292,7 @@ CUresult copy_the_faster_way(Context& context, const CopyCall& call, Bytes bytes
                               ? Crew::Need{room, true}
                               : Crew::Need{std::min(room, helpers_for(bytes, kind->fresh_pages)),
                                            bytes >= kSmallestWorthBusyCores};
-  CopyOrder order = call.order;
-  order.is_buffered = kind->is_buffered;
-  return time_copy({context, call, order, copies, *kind, ring_pool, crew, need}, choice.route);
+  return time_copy({context, call, copies, *kind, ring_pool, crew, need}, choice.route);
 }
 
 void stop_staging() {

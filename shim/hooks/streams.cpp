@@ -27,10 +27,11 @@ bool is_default_pool(CUdevice device, CUmemoryPool wanted) {
 
 // With a null `wanted`, the memory comes from the stream's device. If that is not known, it may be any.
 bool may_come_from(const DefaultPool& pool, CUmemoryPool wanted, CUstream stream) {
-  if (wanted != nullptr) return &pool == DefaultPool::find(wanted);
+  if (wanted != nullptr) return pool.has_handle(wanted);
+  if (pool.kind() != MemoryKind::device) return false;
   CUcontext handle = destination_of(stream).context;
   const Context* context = handle != nullptr ? find_context(handle) : nullptr;
-  return pool.kind() == MemoryKind::device && (context == nullptr || pool.serves(context->device()));
+  return context == nullptr || pool.serves(context->device());
 }
 
 template <typename Forward>
@@ -50,9 +51,9 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
       if (each.needs_preparing() && may_come_from(each, wanted, handle))
         each.clear_or_empty(wiper_for(each.kind()));
     });
-    const CUresult result = counted(Way::stream_ordered, bytes, [&] { return retry(forward); });
-    if (result == CUDA_SUCCESS) note_stream_ordered(wanted);
-    return result;
+    return obtain_unpooled(
+        Way::stream_ordered, bytes, [&] { return retry(forward); },
+        [&](const Context& current) { note_stream_ordered(current, wanted); });
   }
   const auto [result, address] = serve(*pool, bytes, *stream);
   *out = address.value_or(0);

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "pool/base/wait.h"
 #include "shim/base/crew.h"
 #include "shim/base/pages.h"
 #include "shim/memory/forks.h"
@@ -16,10 +15,7 @@ namespace {
 bool host_may_write(PrivateStream& own) {
   // An idle stream passes an allocation within this time.
   constexpr std::chrono::microseconds kLongestAllocation(50);
-  CUstream stream = nullptr;
-  return own.get(stream) == CUDA_SUCCESS && wait_until(deadline_in(kLongestAllocation), [&] {
-           return driver::cuStreamQuery(stream) == CUDA_SUCCESS;
-         });
+  return own.query(kLongestAllocation) == CUDA_SUCCESS;
 }
 
 // No device can reach a pinned pool unless the program says so, which leaves the clear to the host.

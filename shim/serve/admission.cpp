@@ -70,24 +70,11 @@ CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags) 
   return &added;
 }
 
-void note_unpooled() noexcept {
-  try {
-    context_to_serve();
-  } catch (const std::exception&) {
-    return;  // The program has its memory, and the next call tries again.
-  }
-}
-
-void note_stream_ordered(CUmemoryPool from) noexcept {
-  try {
-    const Context* context = context_to_serve();
-    if (context == nullptr || settings().pool != PoolMode::on) return;
-    DefaultPool* named = DefaultPool::find(from);
-    DefaultPool& pool = named != nullptr ? *named : caches_of(context->device()).default_pool;
-    if (pool.note_allocation() && pool.kind() == MemoryKind::device) answer_neighbours();
-  } catch (const std::exception&) {
-    return;  // As above.
-  }
+void note_stream_ordered(const Context& context, CUmemoryPool from) {
+  if (settings().pool != PoolMode::on) return;
+  DefaultPool* named = DefaultPool::find(from);
+  DefaultPool& pool = named != nullptr ? *named : caches_of(context.device()).default_pool;
+  if (pool.note_allocation() && pool.kind() == MemoryKind::device) answer_neighbours();
 }
 
 void act_on_violations(Pool& pool) {

@@ -25,19 +25,26 @@ CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags =
 // Whether the pool only counts this block, which the driver allocates.
 bool is_left_to_the_driver(CudaPool& pool, Bytes bytes);
 
-// Starts what a report needs.
-void note_unpooled() noexcept;
-// The same after an allocation from one of the driver's pools, which from then on keeps what is freed. `from`
-// is null for the device's current pool.
-void note_stream_ordered(CUmemoryPool from) noexcept;
-
-// For a call that gets memory from the driver, and that no pool serves.
-template <typename Call>
-CUresult obtain_unpooled(Way way, Bytes bytes, Call call) {
+// For a call that gets memory from the driver, and that no pool serves. After a success it starts what a
+// report needs, and calls `note` with the context.
+template <typename Call, typename Note>
+CUresult obtain_unpooled(Way way, Bytes bytes, Call call, Note note) {
   const CUresult result = counted(way, bytes, call);
-  if (result == CUDA_SUCCESS) note_unpooled();
+  try {
+    if (const Context* context = result == CUDA_SUCCESS ? context_to_serve() : nullptr) note(*context);
+  } catch (const std::exception&) {
+    return result;  // The program has its memory, and the next call tries again.
+  }
   return result;
 }
+template <typename Call>
+CUresult obtain_unpooled(Way way, Bytes bytes, Call call) {
+  return obtain_unpooled(way, bytes, call, [](const Context& /*context*/) {});
+}
+
+// Call after an allocation from one of the driver's pools, which from then on keeps what is freed. `from` is
+// null for the device's current pool.
+void note_stream_ordered(const Context& context, CUmemoryPool from);
 
 // For CUPOOL_CHECK=always, after an operation on the pool.
 void act_on_violations(Pool& pool);

@@ -1,5 +1,6 @@
 #include "shim/sync/private_stream.h"
 
+#include "pool/base/wait.h"
 #include "shim/interpose/scopes.h"
 
 namespace cupool {
@@ -79,6 +80,17 @@ bool PrivateStream::finishes_clears_by(Nanoseconds deadline) {
     if (result != CUDA_ERROR_NOT_READY || monotonic_now() >= deadline) return false;
   }
   return true;
+}
+
+CUresult PrivateStream::query(std::chrono::nanoseconds patience) {
+  CUstream stream = nullptr;
+  CUresult result = get(stream);
+  if (result != CUDA_SUCCESS) return result;
+  wait_until(deadline_in(patience), [&] {
+    result = driver::cuStreamQuery(stream);
+    return result != CUDA_ERROR_NOT_READY;
+  });
+  return result;
 }
 
 bool PrivateStream::synchronize(Nanoseconds deadline_if_stuck) {

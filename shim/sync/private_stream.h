@@ -25,6 +25,8 @@ class PrivateStream {
   // Whether the zeros that were queued before the call have been written by then. It polls, since a
   // synchronization has no deadline and would empty the program's memory pools.
   bool finishes_clears_by(Nanoseconds deadline);
+  // What cuStreamQuery says once all work on the stream has finished, or else after that time.
+  CUresult query(std::chrono::nanoseconds patience = {});
   // By this time the clears have finished, unless they wait for a kernel or for another process.
   [[nodiscard]] Nanoseconds clears_are_due() const { return due_; }
   // The clears queued so far may be behind a kernel that waits for the host.
