@@ -18,7 +18,7 @@ Ring::Ring(Context& context, const PoolIdentity& identity, Bytes bytes_to_copy) 
   const bool paid_for = bytes_without_ring + bytes_to_copy >= kBytesThatPayForStart;
   if (pool_ == nullptr && paid_for) pool_ = &add_pool(context, identity);
   if (pool_ != nullptr) {
-    pool_->pending().poll();
+    pool_->pending().poll_in_a_copy();
     // The program's own allocation waits for the ring before it reports that the limit is reached.
     transit_ = std::make_unique<PoolCache::Transit>(pool_->cache());
     address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, false);
@@ -40,7 +40,7 @@ Ring::~Ring() {
 void Ring::free_after(CUstream handle) {
   const Claim claim = pool_->pool().begin_free(address_);
   const std::optional<Stream> stream = stream_in(pool_->context(), handle);
-  const bool follows_stream = stream && pool_->pending().free_on_stream(claim, *stream);
+  const bool follows_stream = stream && pool_->pending().free_on_stream_in_a_copy(claim, *stream);
   abandon();
   // It then waits for all of the context's work so far.
   if (!follows_stream) pool_->pool().defer_free(claim, kContextLane);

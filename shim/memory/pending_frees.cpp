@@ -22,14 +22,19 @@ std::optional<Stream> stream_in(const Context& context, CUstream handle) {
   return Stream{handle, id};
 }
 
-// `record` records the event and gives the tick that it covers, or 0. It comes last, so that running out of
-// host memory leaves nothing half done.
 template <typename Record>
 bool PendingFrees::add_checkpoint(Lane lane, Record record) {
   const std::scoped_lock lock(mutex_);
   if (lanes_.events_on(lane) >= EventLanes::kEventsBeforeRetiring) retire(lane, 0);
   // Lanes of streams that are gone are only ever retired by a sweep.
   if (lanes_.wants_sweep()) retire_all(0);
+  return append_checkpoint(lane, record);
+}
+
+// `record` records the event and gives the tick that it covers, or 0. It comes last, so that running out of
+// host memory leaves nothing half done.
+template <typename Record>
+bool PendingFrees::append_checkpoint(Lane lane, Record record) {
   CUevent event = nullptr;
   Tick tick = 0;
   try {
@@ -48,6 +53,23 @@ bool PendingFrees::free_on_stream(const Claim& claim, Stream stream) {
     const bool recorded = driver::cuEventRecord(event, stream.handle) == CUDA_SUCCESS;
     return recorded ? pool_.defer_free(claim, stream.lane).tick : 0;
   });
+}
+
+bool PendingFrees::free_on_stream_in_a_copy(const Claim& claim, Stream stream) {
+  CUevent event = nullptr;
+  try {
+    const std::scoped_lock lock(mutex_);
+    event = lanes_.lend();
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  if (event == nullptr && context_.barrier().create_event(&event) != CUDA_SUCCESS) return false;
+  const bool recorded = driver::cuEventRecord(event, stream.handle) == CUDA_SUCCESS;
+  const std::scoped_lock lock(mutex_);
+  lanes_.take_back(event);
+  return recorded && append_checkpoint(stream.lane, [&](CUevent /*event*/) {
+           return pool_.defer_free(claim, stream.lane).tick;
+         });
 }
 
 // After a failure, the next batch covers these frees too.
@@ -86,6 +108,19 @@ void PendingFrees::poll() {
   if (!any()) return;
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (lock) retire_all(0);
+}
+
+void PendingFrees::poll_in_a_copy() {
+  if (!any()) return;
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  for (std::optional<Lane> lane; lock && (lane = lanes_.lane_after(lane));) {
+    const auto [point, event] = lanes_.newest_on(*lane);
+    if (event == nullptr) continue;
+    lock.unlock();
+    const bool is_reached = driver::cuEventQuery(event) == CUDA_SUCCESS;
+    // If another thread has retired the point meanwhile, the answer may be about a later use of the event.
+    if (lock.try_lock() && is_reached && lanes_.newest_on(*lane).point == point) retire(*lane, point);
+  }
 }
 
 Waited PendingFrees::drain() {

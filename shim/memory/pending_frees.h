@@ -39,6 +39,10 @@ class PendingFrees final : public Waiter {
   // Covers every free on the context's lane so far with one event.
   [[gnu::noinline]] void close_batch();
   [[gnu::noinline]] void poll();
+  // These do the same as free_on_stream() and poll(), but make their driver calls outside the lock. They are
+  // for a staged copy, to which a signal handler may never return. No other thread may use the stream.
+  bool free_on_stream_in_a_copy(const Claim& claim, Stream stream);
+  void poll_in_a_copy();
   // Waits for the whole context, after which nothing is pending.
   [[gnu::noinline]] Waited drain();
   void forget();
@@ -50,6 +54,8 @@ class PendingFrees final : public Waiter {
  private:
   template <typename Record>
   bool add_checkpoint(Lane lane, Record record);
+  template <typename Record>
+  bool append_checkpoint(Lane lane, Record record);
   void retire(Lane lane, Tick known_complete);
   void retire_all(Tick known_complete);
   void reorder();

@@ -11,21 +11,28 @@ std::size_t EventLanes::events_on(Number lane) const {
   return known != lanes_.end() ? known->second.size() : 0;
 }
 
-CUevent EventLanes::open(Number lane) {
+CUevent EventLanes::lend() {
   if (spare_.empty()) {
     if (spare_.capacity() <= created_) spare_.reserve(2 * created_ + 1);
-    CUevent event = nullptr;
-    if (barrier_.create_event(&event) != CUDA_SUCCESS) return nullptr;
-    spare_.push_back(event);
     ++created_;
+    return nullptr;
   }
+  CUevent event = spare_.back();
+  spare_.pop_back();
+  return event;
+}
+
+CUevent EventLanes::open(Number lane) {
+  CUevent event = lend();
+  if (event == nullptr && barrier_.create_event(&event) != CUDA_SUCCESS) return nullptr;
+  take_back(event);
   auto place = lanes_.find(lane);
   if (place == lanes_.end() && spare_lane_) {
     spare_lane_.key() = lane;
     place = lanes_.insert(std::move(spare_lane_)).position;
   }
   (place != lanes_.end() ? place->second : lanes_[lane]).emplace_back();
-  return spare_.back();
+  return event;
 }
 
 void EventLanes::close(Number lane, Number point) {
@@ -33,6 +40,10 @@ void EventLanes::close(Number lane, Number point) {
   if (point == 0) return checkpoints.pop_back();
   checkpoints.back() = {point, spare_.back()};
   spare_.pop_back();
+}
+
+EventLanes::Checkpoint EventLanes::newest_on(Number lane) const {
+  return events_on(lane) != 0 ? lanes_.at(lane).back() : Checkpoint();
 }
 
 CUevent EventLanes::event_at(Number lane, Number point) const {

@@ -27,6 +27,18 @@ class EventLanes {
   // Says which point the event stands for. With 0, it was not recorded after all.
   void close(Number lane, Number point);
 
+  // For an event that is recorded before open(). This gives a spare one, or null if the caller has to make
+  // it. May throw std::bad_alloc.
+  CUevent lend();
+  // The next open() gives this event.
+  void take_back(CUevent event) { spare_.push_back(event); }
+
+  struct Checkpoint {
+    Number point = 0;
+    CUevent event = nullptr;
+  };
+  // Its event is null if the lane has none.
+  [[nodiscard]] Checkpoint newest_on(Number lane) const;
   // Null if the point has been reached.
   [[nodiscard]] CUevent event_at(Number lane, Number point) const;
   struct Retired {
@@ -45,11 +57,6 @@ class EventLanes {
   void forget();
 
  private:
-  struct Checkpoint {
-    Number point = 0;
-    CUevent event = nullptr;
-  };
-
   Barrier& barrier_;
   std::map<Number, std::deque<Checkpoint>> lanes_;
   // A loop empties its lane in every round, and a new one uses the heap.

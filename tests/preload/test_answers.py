@@ -133,3 +133,10 @@ def test_late_uploads_use_one_ring(run):
 def test_a_late_uploads_ring_comes_back_even_if_its_stream_cannot_be_followed(run):
     report = run.scenario("small_uploads_pin_one_ring", SIM_NO_STREAM_IDS=1, **LATE_UPLOADS)
     assert report["copies"]["to_device"]["staged_calls"] > 1
+
+
+@unsanitized
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+@pytest.mark.parametrize("place", ["a_rings_free", "a_look_at_a_late_ring"])
+def test_a_jump_out_of_a_late_upload_leaves_no_lock_held(run, place):
+    run.scenario(f"a_handler_jumps_out_of_{place}", **LATE_UPLOADS)

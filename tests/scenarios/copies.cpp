@@ -6,6 +6,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <functional>
+#include <span>
 
 #include "tests/scenarios/staging.h"
 
@@ -138,15 +139,23 @@ SCENARIO(a_misaligned_ring_waits_for_no_other_stream) {
   EXPECT_EQ(sim_calls("pageable copy"), 12);
 }
 
-SCENARIO(small_uploads_pin_one_ring) {
+namespace {
+
+void make_small_uploads(int count) {
   const std::vector<char> source(kMiB, 1);
   const CUdeviceptr block = allocate(source.size());
   CUstream stream = create_stream();
-  for (int upload = 0; upload < 300; ++upload) {
+  for (int upload = 0; upload < count; ++upload) {
     OK(cuMemcpyHtoDAsync(block, source.data(), source.size(), stream));
     // Unlike a synchronization, this passes no hook.
     eventually([&] { return cuStreamQuery(stream) == CUDA_SUCCESS; });
   }
+}
+
+}  // namespace
+
+SCENARIO(small_uploads_pin_one_ring) {
+  make_small_uploads(300);
   EXPECT_EQ(sim_used(-1), 32 * kMiB);
 }
 
@@ -242,6 +251,27 @@ void interrupt_a_staged_copy(void (*handler)(int)) {
 
 sigjmp_buf before_the_copy;
 
+// Only the free of a late upload's ring asks for the stream's id. The jump comes in the last of the calls
+// that follow, each of which is the next of its name.
+void jump_after_a_late_upload(std::initializer_list<const char*> calls) {
+  static std::span<const char* const> left;
+  left = calls;
+  std::signal(SIGUSR1, [](int) {
+    if (left.empty()) siglongjmp(before_the_copy, 1);
+    sim_raise_in(left.front(), SIGUSR1);
+    left = left.subspan(1);
+  });
+  // By then, staging has won its race.
+  make_small_uploads(100);
+  if (sigsetjmp(before_the_copy, 1) == 0) {
+    sim_raise_in("cuStreamGetId", SIGUSR1);
+    make_small_uploads(300);
+    std::abort();
+  }
+  in_thread([] { OK(cuDevicePrimaryCtxReset(0)); }).join();
+  EXPECT_EQ(sim_used(-1), 0);
+}
+
 }  // namespace
 
 SCENARIO(a_handler_jumps_out_of_a_copy) {
@@ -252,6 +282,12 @@ SCENARIO(a_handler_jumps_out_of_a_copy) {
   in_thread([] { OK(cuMemsetD8(allocate(kKiB), 1, kKiB)); }).join();
   RoundTrips().make(1);
   OK(cuDevicePrimaryCtxReset(0));
+}
+
+SCENARIO(a_handler_jumps_out_of_a_rings_free) { jump_after_a_late_upload({"cuEventRecord"}); }
+
+SCENARIO(a_handler_jumps_out_of_a_look_at_a_late_ring) {
+  jump_after_a_late_upload({"cuStreamIsCapturing", "cuEventQuery"});
 }
 
 SCENARIO(a_handler_resets_and_exits_in_a_copy) {
