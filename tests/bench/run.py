@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 from outcomes import Outcome, Referee
@@ -28,7 +29,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="where the figures go; benchmark.json in the build by default")
     parser.add_argument("--rounds", type=int, help="turns of each contender at each load, instead of the load's own")
     parser.add_argument("--contender", action="append", help="run only this one beside bare; can be repeated")
-    parser.add_argument("--released", type=Path, help="another libcupool.so, to time each preloaded contender against")
+    parser.add_argument(
+        "--released",
+        type=Path,
+        action="append",
+        default=[],
+        help="another libcupool.so to time against; can be repeated",
+    )
     parser.add_argument("--simulated", action="store_true", help="use the simulated driver, where times fail nothing")
     parser.add_argument("--timeout", type=float, default=120, help="seconds after which a turn counts as hung")
     parser.add_argument("--list", action="store_true", help="only name the loads")
@@ -37,15 +44,17 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     arguments.json = arguments.json or arguments.build / "benchmark.json"
-    for path in (arguments.build / "libcupool.so", arguments.released, arguments.json.parent):
-        if path and not path.exists():
+    for path in (arguments.build / "libcupool.so", *arguments.released, arguments.json.parent):
+        if not path.exists():
             parser.error(f"there is no {path}")
     return arguments
 
 
 def with_released_twins(group: Group, library: Path) -> Group:
-    preloaded = {each.name: each for each in group.contenders if each.settings is not None}
-    twins = {name: replace(each, name=f"released {name}", library=library) for name, each in preloaded.items()}
+    preloaded = {each.name: each for each in group.contenders if each.settings is not None and not each.library}
+    twins = {
+        name: replace(each, name=f"{name} of {library}", library=library.resolve()) for name, each in preloaded.items()
+    }
 
     def with_twins(load: Load) -> Load:
         bounds = [Bound(NO_SLOWER, time, name, [twin.name]) for name, twin in twins.items() for time in load.times]
@@ -70,7 +79,7 @@ def adjusted(group: Group, arguments: argparse.Namespace) -> Group:
         group = replace(group, contenders=chosen, loads=loads)
     contenders = [on_its_own(each) for each in group.contenders]
     group = replace(group, contenders=contenders, rounds=arguments.rounds or group.rounds)
-    return with_released_twins(group, arguments.released.resolve()) if arguments.released else group
+    return reduce(with_released_twins, arguments.released, group)
 
 
 def chosen_groups(machine: Machine, arguments: argparse.Namespace) -> Iterator[tuple[str, Group]]:

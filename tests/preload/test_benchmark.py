@@ -36,7 +36,7 @@ def test_the_other_programs_speak_the_protocol(run):
     output = benchmark(run, "--simulated", "--released", BUILD / "libcupool.so", *names).stdout
     assert output.endswith("4 loads compared; failed: none\n")
     assert all(f"{name} (simulated), " in output for name in names)
-    assert "released uncleared (FILL=none NEIGHBOURS=off) " in output
+    assert f"uncleared of {BUILD}/libcupool.so (FILL=none NEIGHBOURS=off) " in output
 
 
 def test_a_full_card_is_not_oversubscribed(run):
