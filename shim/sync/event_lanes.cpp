@@ -54,10 +54,12 @@ CUevent EventLanes::event_at(Number lane, Number point) const {
 }
 
 EventLanes::Retired EventLanes::retire(Number lane, Number known_reached) {
-  const RelaxedCapture relaxed;
+  std::optional<RelaxedCapture> relaxed;
   std::deque<Checkpoint>& checkpoints = lanes_.at(lane);
   const auto reached = [&](const Checkpoint& checkpoint) {
-    return checkpoint.point <= known_reached || driver::cuEventQuery(checkpoint.event) == CUDA_SUCCESS;
+    if (checkpoint.point <= known_reached) return true;
+    if (!relaxed) relaxed.emplace();
+    return driver::cuEventQuery(checkpoint.event) == CUDA_SUCCESS;
   };
   // A lane's events complete in order.
   auto end = checkpoints.begin();

@@ -45,7 +45,8 @@ class EventLanes {
     Number point = 0;  // The last one reached, or 0.
     std::size_t events = 0;
   };
-  // Recycles the lane's events that have completed. Those up to `known_reached` are not asked.
+  // Recycles the lane's events that have completed. The driver is called only for those after
+  // `known_reached`.
   Retired retire(Number lane, Number known_reached);
 
   // Whether an event for a point up to this one has yet to be retired.

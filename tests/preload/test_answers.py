@@ -137,6 +137,6 @@ def test_a_late_uploads_ring_comes_back_even_if_its_stream_cannot_be_followed(ru
 
 @unsanitized
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
-@pytest.mark.parametrize("place", ["a_rings_free", "a_look_at_a_late_ring"])
+@pytest.mark.parametrize("place", ["a_rings_free", "a_look_at_a_late_ring", "the_call_after_that_look"])
 def test_a_jump_out_of_a_late_upload_leaves_no_lock_held(run, place):
     run.scenario(f"a_handler_jumps_out_of_{place}", **LATE_UPLOADS)

@@ -290,6 +290,10 @@ SCENARIO(a_handler_jumps_out_of_a_look_at_a_late_ring) {
   jump_after_a_late_upload({"cuStreamIsCapturing", "cuEventQuery"});
 }
 
+SCENARIO(a_handler_jumps_out_of_the_call_after_that_look) {
+  jump_after_a_late_upload({"cuStreamIsCapturing", "cuEventQuery", "cuThreadExchangeStreamCaptureMode"});
+}
+
 SCENARIO(a_handler_resets_and_exits_in_a_copy) {
   interrupt_a_staged_copy([](int) { std::exit(cuDevicePrimaryCtxReset(0)); });
   std::abort();
