@@ -24,6 +24,7 @@ TRACES = ["resnet", "transformer", "two-models", "gpt2-training", "gpt2-generati
 HELD_OUT_TRACES = ["bert", "detection", "llama", "sparse", "xgboost"]
 
 unsanitized = pytest.mark.skipif(bool(SANITIZER), reason="does not work under a sanitizer")
+needs_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
 
 
 def program(name):

@@ -1,9 +1,7 @@
 """The cases of tests/answers on the simulated driver. tests/gpu runs them on a GPU."""
 
-import os
-
 import pytest
-from conftest import answer_cases, program, unsanitized
+from conftest import answer_cases, needs_two_cores, program, unsanitized
 
 # A number of threads holds on a busy machine too, and so slow a driver loses the race.
 STAGING = {"copy_threads": 2, "SIM_PAGEABLE_US": 20_000}
@@ -104,7 +102,7 @@ def test_memory_that_others_need(run, name):
     passes(run, name, SIM_CARD=run.folder / "card")
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+@needs_two_cores
 @pytest.mark.parametrize("name", [name for name in answer_cases("bulk") if "batch" in name or "array" in name])
 def test_every_form_is_staged(run, name):
     passes(run, name, report="r.json", **STAGING)
@@ -112,7 +110,7 @@ def test_every_form_is_staged(run, name):
     assert all(run.read("r.json")["copies"][way]["staged_calls"] > 0 for way in ways)
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+@needs_two_cores
 @pytest.mark.parametrize("name", [name for name in answer_cases("bulk") if name.startswith("small_uploads")])
 def test_small_async_uploads_are_staged(run, name):
     passes(run, name, report="r.json", CUDA_DEVICE_MAX_CONNECTIONS=1, SIM_BUFFERED_US=5000, copy_threads=2)
@@ -124,19 +122,19 @@ def test_a_pool_that_is_not_reused_is_zero_however_slow_its_frees(run):
     passes(run, "a_child_keeps_its_block_of_the_pinned_pool", SIM_FREE_US=300)
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+@needs_two_cores
 def test_late_uploads_use_one_ring(run):
     assert run.scenario("small_uploads_pin_one_ring", **LATE_UPLOADS)["copies"]["to_device"]["staged_calls"] > 100
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+@needs_two_cores
 def test_a_late_uploads_ring_comes_back_even_if_its_stream_cannot_be_followed(run):
     report = run.scenario("small_uploads_pin_one_ring", SIM_NO_STREAM_IDS=1, **LATE_UPLOADS)
     assert report["copies"]["to_device"]["staged_calls"] > 1
 
 
 @unsanitized
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+@needs_two_cores
 @pytest.mark.parametrize("place", ["a_rings_free", "a_look_at_a_late_ring", "the_call_after_that_look"])
 def test_a_jump_out_of_a_late_upload_leaves_no_lock_held(run, place):
     run.scenario(f"a_handler_jumps_out_of_{place}", **LATE_UPLOADS)

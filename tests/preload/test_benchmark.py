@@ -39,6 +39,13 @@ def test_the_other_programs_speak_the_protocol(run):
     assert f"uncleared of {BUILD}/libcupool.so (FILL=none NEIGHBOURS=off) " in output
 
 
+def test_each_other_build_is_timed_once(run):
+    builds = [BUILD / "libcupool.so", BUILD / "tests/../libcupool.so"]
+    benchmark(run, "--simulated", "--released", builds[0], "--released", builds[1], "managed/kernel-4K")
+    timed = run.read("b.json")["loads"]["managed/kernel-4K"]["figures"]["time"]
+    assert list(timed) == ["bare", "cupool", *(f"cupool of {each}" for each in builds)]
+
+
 def test_a_full_card_is_not_oversubscribed(run):
     output = benchmark(run, "--simulated", "managed/kernel-4K", "managed/solver", SIM_CAPACITY_MIB=512, status=1).stdout
     assert "free on the card" in output

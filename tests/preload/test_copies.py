@@ -1,9 +1,7 @@
-import os
-
 import pytest
-from conftest import DATA, MIB, program, unsanitized
+from conftest import DATA, MIB, needs_two_cores, program, unsanitized
 
-pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="staging needs a second core")
+pytestmark = needs_two_cores
 # A number of threads holds on a busy machine too, and so slow a driver loses the race.
 STAGING = {"copy_threads": 2, "SIM_PAGEABLE_US": 100_000}
 
