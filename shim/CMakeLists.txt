@@ -3,7 +3,8 @@ add_library(cupool_library SHARED
   base/activity.cpp base/board.cpp base/control_group.cpp base/cores.cpp base/files.cpp base/host_memory.cpp base/log.cpp
   base/crew.cpp base/pieces.cpp base/postponed.cpp base/process.cpp base/worker.cpp
   interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loader_entries.S interpose/driver.cpp interpose/export_entries.S
-  interpose/exports.cpp interpose/loaded_library.cpp interpose/loader.cpp interpose/next_definition.cpp
+  interpose/exports.cpp interpose/loaded_library.cpp interpose/loader.cpp interpose/loader_look_ups.cpp
+  interpose/next_definition.cpp
   interpose/stand_ins.S interpose/unseen_captures.cpp interpose/variables.cpp
   sync/barrier.cpp sync/capture_search.cpp sync/captures.cpp sync/context.cpp sync/contexts.cpp
   sync/event_lanes.cpp sync/private_stream.cpp sync/stream_hold.cpp sync/submission_gate.cpp
@@ -30,7 +31,8 @@ target_link_libraries(cupool_library PRIVATE cupool_pool cuda_headers spdlog_hea
 target_compile_options(cupool_library PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-ftls-model=initial-exec>")
 cupool_product_code(cupool_library)
 # A sanitizer's runtime calls dlsym before it is ready to check anything.
-set_source_files_properties(interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loader.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loaded_library.cpp
+  interpose/loader.cpp interpose/loader_look_ups.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 # A good guest: only libc at load time, and no symbol but the hooks and the API.
 target_link_options(cupool_library PRIVATE

@@ -85,17 +85,27 @@ void cover_earlier_deep_bindings() {
       "pooling");
 }
 
+void cover_deep_binding() {
+  const NoCancellation uncancelled;
+  const bool was_bound = driver_bound();
+  any_deep_binding = true;
+  // Another thread may have bound the driver in between, and not seen the flag.
+  if ((was_bound || driver_bound()) && active()) redirect_driver();
+}
+
 }  // namespace cupool
 
-// The exported dlopen, in loader_entries.S, jumps to the function that this gives.
+// The exports in loader_entries.S jump to the functions that these give.
+
+// A new namespace has a driver of its own, so only the program's own namespace matters.
+extern "C" [[gnu::used]] void* cupool_route_dlmopen(Lmid_t space, const char* /*path*/, int flags) {
+  using namespace cupool;
+  if (space == LM_ID_BASE && (flags & RTLD_DEEPBIND) != 0) cover_deep_binding();
+  return next_dlmopen();
+}
+
 extern "C" [[gnu::used]] void* cupool_route_dlopen(const char* /*path*/, int flags) {
   using namespace cupool;
-  if ((flags & RTLD_DEEPBIND) != 0) {
-    const NoCancellation uncancelled;
-    const bool was_bound = driver_bound();
-    any_deep_binding = true;
-    // Another thread may have bound the driver in between, and not seen the flag.
-    if ((was_bound || driver_bound()) && active()) redirect_driver();
-  }
+  if ((flags & RTLD_DEEPBIND) != 0) cover_deep_binding();
   return next_dlopen();
 }

@@ -9,5 +9,7 @@ namespace cupool {
 
 // Call as the driver is bound, before any hook can run.
 void cover_earlier_deep_bindings();
+// Call before the process gets such a library.
+void cover_deep_binding();
 
 }  // namespace cupool

@@ -6,6 +6,7 @@
 #include "shim/base/process.h"
 #include "shim/interpose/exports.h"
 #include "shim/interpose/loader.h"
+#include "shim/interpose/loader_look_ups.h"
 #include "shim/interpose/next_definition.h"
 #include "shim/interpose/unseen_captures.h"
 #include "shim/interpose/variables.h"
@@ -77,8 +78,10 @@ Dlsym route_driver_like(void* handle, const char* name, const void* caller) {
 }  // namespace
 }  // namespace cupool
 
-extern "C" [[gnu::used]] cupool::Dlsym cupool_route_dlsym(void* handle, const char* name,
+extern "C" [[gnu::used]] cupool::Dlsym cupool_route_dlsym(void* handle, const char* name, void* /*unused*/,
                                                           const void* caller) {
   using namespace cupool;
-  return name != nullptr && is_driver_like(name) ? route_driver_like(handle, name, caller) : next_dlsym();
+  if (name == nullptr) return next_dlsym();
+  return is_driver_like(name) ? route_driver_like(handle, name, caller)
+                              : route_other_name(handle, name, caller);
 }

@@ -12,7 +12,7 @@ struct SymbolRange {
 
 // The symbols that share a bucket with `name` in a DT_GNU_HASH table. After its header, the table has a Bloom
 // filter, the first symbol of each bucket, and a word for each hashed symbol that is odd at a bucket's end.
-SymbolRange bucket_of(std::string_view name, const Elf64_Word* table) {
+SymbolRange bucket_of(const char* name, const Elf64_Word* table) {
   const Elf64_Word bucket_count = table[0];
   const Elf64_Word first_hashed = table[1];
   const std::size_t filter_bytes = table[2] * sizeof(Elf64_Xword);
@@ -21,7 +21,7 @@ SymbolRange bucket_of(std::string_view name, const Elf64_Word* table) {
   const Elf64_Word* words = buckets + bucket_count;
 
   Elf64_Word hash = 5381;  // The format prescribes Bernstein's hash.
-  for (const char letter : name) hash = hash * 33 + static_cast<unsigned char>(letter);
+  for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
   const Elf64_Word first = bucket_count != 0 ? buckets[hash % bucket_count] : STN_UNDEF;
   if (first == STN_UNDEF) return {};
   Elf64_Word last = first;
@@ -43,12 +43,12 @@ std::span<const Elf64_Rela> LoadedLibrary::symbol_relocations() const {
   return all.subspan(nameless);
 }
 
-void* LoadedLibrary::definition_of(std::string_view name) const {
+void* LoadedLibrary::definition_of(const char* name) const {
   const Elf64_Sym* entry = entry_of(name);
   return entry != nullptr ? at<void>(base_ + entry->st_value) : nullptr;
 }
 
-const Elf64_Sym* LoadedLibrary::entry_of(std::string_view name) const {
+const Elf64_Sym* LoadedLibrary::entry_of(const char* name) const {
   SymbolRange candidates;
   if (const auto* hashed = table<Elf64_Word>(DT_GNU_HASH)) {
     candidates = bucket_of(name, hashed);
@@ -57,7 +57,7 @@ const Elf64_Sym* LoadedLibrary::entry_of(std::string_view name) const {
   }
   for (Elf64_Word index = candidates.first; index < candidates.end; ++index) {
     const Elf64_Sym& candidate = symbol(index);
-    if (candidate.st_shndx != SHN_UNDEF && name == name_of(candidate)) return &candidate;
+    if (candidate.st_shndx != SHN_UNDEF && is_same_name(name, name_of(candidate))) return &candidate;
   }
   return nullptr;
 }

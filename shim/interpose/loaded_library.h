@@ -14,6 +14,14 @@ T* at(Elf64_Addr address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+// strcmp() will not do: a sanitizer's runtime looks names up before its own string functions work.
+inline bool is_same_name(const char* left, const char* right) {
+  for (; *left == *right; ++left, ++right) {
+    if (*left == '\0') return true;
+  }
+  return false;
+}
+
 class LoadedLibrary {
  public:
   explicit LoadedLibrary(const link_map& library) : base_(library.l_addr), dynamic_(library.l_ld) {}
@@ -29,8 +37,8 @@ class LoadedLibrary {
   }
   [[nodiscard]] const char* name_of(const Elf64_Sym& symbol) const { return string(symbol.st_name); }
   // Its own definition of `name`, or null.
-  [[nodiscard]] void* definition_of(std::string_view name) const;
-  [[nodiscard]] const Elf64_Sym* entry_of(std::string_view name) const;
+  [[nodiscard]] void* definition_of(const char* name) const;
+  [[nodiscard]] const Elf64_Sym* entry_of(const char* name) const;
   // The file name of its `index`th direct dependency, or null past the last.
   [[nodiscard]] const char* dependency(std::size_t index) const;
 

@@ -3,55 +3,54 @@
 #include <dlfcn.h>
 
 #include "cupool.h"
+#include "shim/interpose/loaded_library.h"
 
 namespace cupool {
 namespace {
 
-#if defined(__x86_64__)
-constexpr const char* kFirstDlsymVersion = "GLIBC_2.2.5";
-#elif defined(__aarch64__)
-constexpr const char* kFirstDlsymVersion = "GLIBC_2.17";
-#else
-#error "cupool supports x86-64 and aarch64"
-#endif
-
 // Builtins, because the linker may pick a sanitized copy of std::atomic's functions.
 template <typename Find>
-Dlsym remembered(void*& slot, Find find) {
+void* remembered(void*& slot, Find find) {
   if (__atomic_load_n(&slot, __ATOMIC_RELAXED) == nullptr) __atomic_store_n(&slot, find(), __ATOMIC_RELAXED);
-  return reinterpret_cast<Dlsym>(__atomic_load_n(&slot, __ATOMIC_RELAXED));
+  return __atomic_load_n(&slot, __ATOMIC_RELAXED);
 }
 
-constinit void* found_in_libc = nullptr;
-constinit void* found_next = nullptr;
-constinit void* found_dlopen = nullptr;
+void* next_function(void*& slot, const char* name) {
+  return remembered(slot, [name] {
+    void* next = symbol_after_cupool(name);
+    // Before glibc 2.34 it is in libdl, which a program may load ahead of cupool.
+    return next != nullptr ? next : libc_function(name);
+  });
+}
+
+constinit void* dlsym_of_libc = nullptr;
+constinit void* following_dlsym = nullptr;
+constinit void* following_dlvsym = nullptr;
+constinit void* following_dlopen = nullptr;
+constinit void* following_dlmopen = nullptr;
 
 }  // namespace
 
+// The walk ends among the libraries that were loaded at the start, whose links never change.
+void* libc_function(const char* name) {
+  const link_map* library = library_at(&dlsym_of_libc);
+  while (library->l_prev != nullptr) library = library->l_prev;
+  // No one replaces dladdr1, so the library that has it is the loader's own.
+  while (LoadedLibrary(*library).definition_of("dladdr1") == nullptr) library = library->l_next;
+  return LoadedLibrary(*library).definition_of(name);
+}
+
 Dlsym libc_dlsym() {
-  return remembered(found_in_libc, [] {
-    // Before glibc 2.34 it is in libdl, which a program may load ahead of cupool.
-    void* next = dlvsym(RTLD_NEXT, "dlsym", kFirstDlsymVersion);
-    return next != nullptr ? next : dlvsym(RTLD_DEFAULT, "dlsym", kFirstDlsymVersion);
-  });
+  return reinterpret_cast<Dlsym>(remembered(dlsym_of_libc, [] { return libc_function("dlsym"); }));
 }
 
-Dlsym next_dlsym() {
-  return remembered(found_next, [] {
-    void* next = symbol_after_cupool("dlsym");
-    return next != nullptr ? next : reinterpret_cast<void*>(libc_dlsym());
-  });
-}
-
-void* next_dlopen() {
-  return reinterpret_cast<void*>(remembered(found_dlopen, [] {
-    void* next = symbol_after_cupool("dlopen");
-    return next != nullptr ? next : dlvsym(RTLD_DEFAULT, "dlopen", kFirstDlsymVersion);
-  }));
-}
+Dlsym next_dlsym() { return reinterpret_cast<Dlsym>(next_function(following_dlsym, "dlsym")); }
+Dlvsym next_dlvsym() { return reinterpret_cast<Dlvsym>(next_function(following_dlvsym, "dlvsym")); }
+void* next_dlopen() { return next_function(following_dlopen, "dlopen"); }
+void* next_dlmopen() { return next_function(following_dlmopen, "dlmopen"); }
 
 bool another_dlsym_comes_first() {
-  return library_at(libc_dlsym()(RTLD_DEFAULT, "dlsym")) != library_at(&found_next);
+  return library_at(libc_dlsym()(RTLD_DEFAULT, "dlsym")) != library_at(&dlsym_of_libc);
 }
 
 bool is_in_lower_layer(const void* address) {

@@ -6,11 +6,16 @@
 namespace cupool {
 
 using Dlsym = void* (*)(void*, const char*);
+using Dlvsym = void* (*)(void*, const char*, const char*);
 
+// One of the loader's functions, such as dlopen, as libc itself defines it.
+void* libc_function(const char* name);
 Dlsym libc_dlsym();
 // The lower layer's, if there is one.
 Dlsym next_dlsym();
+Dlvsym next_dlvsym();
 void* next_dlopen();
+void* next_dlmopen();
 bool another_dlsym_comes_first();
 // The lower layer is a library after cupool that replaces dlsym too, as profilers and GPU-sharing limiters
 // do. It finds the driver in ways that cupool cannot follow, and would take pooled pointers there. So it

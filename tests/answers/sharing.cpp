@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "tests/answers/answers.h"
+#include "tests/support/unhooked.h"
 
 namespace {
 
@@ -87,15 +88,60 @@ CASE(small_blocks_are_packed) {
   EXPECT(before - after <= kBlocks * 4 * kKiB + 4 * kMiB);
 }
 
-CASE(a_deeply_bound_library_frees_only_its_block) {
-  const std::array blocks{allocate(kKiB), allocate(kKiB), allocate(kKiB), allocate(kKiB)};
-  const auto path = std::filesystem::read_symlink("/proc/self/exe").replace_filename("libdeeply_bound.so");
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_DEEPBIND);
-  EXPECT(library != nullptr);
+namespace {
+
+using Free = CUresult(CUdeviceptr);
+
+// The first block starts its segment, so the driver's own free of it would destroy the others.
+template <typename FindFrees>
+void expect_each_to_free_only_its_block(FindFrees find_frees) {
+  std::array<CUdeviceptr, 8> blocks{};
+  for (CUdeviceptr& block : blocks) block = allocate(kKiB);
   std::size_t next = 0;
-  for (const char* route : {"free_by_name", "free_by_look_up", "free_by_resolver"})
-    OK(reinterpret_cast<CUresult (*)(CUdeviceptr)>(dlsym(library, route))(blocks.at(next++)));
+  for (void* function : find_frees()) {
+    EXPECT(function != nullptr);
+    OK(reinterpret_cast<Free*>(function)(blocks.at(next++)));
+  }
   OK(cuMemsetD8(blocks.back(), 4, kKiB));
   EXPECT(holds_only(blocks.back(), kKiB, 4));
   OK(cuMemFree(blocks.back()));
+}
+
+template <typename Open>
+void free_from_a_deeply_bound_library(Open open) {
+  expect_each_to_free_only_its_block([&] {
+    const auto path = std::filesystem::read_symlink("/proc/self/exe").replace_filename("libdeeply_bound.so");
+    void* library = open(path.c_str(), RTLD_NOW | RTLD_DEEPBIND);
+    EXPECT(library != nullptr);
+    return std::array{dlsym(library, "free_by_name"), dlsym(library, "free_by_look_up"),
+                      dlsym(library, "free_by_resolver")};
+  });
+}
+
+// As a language runtime with a foreign-function interface finds the loader's functions.
+template <typename Function>
+Function* from_libdl(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libdl.so.2", RTLD_LAZY), name));
+}
+
+}  // namespace
+
+CASE(a_deeply_bound_library_frees_only_its_block) { free_from_a_deeply_bound_library(dlopen); }
+
+CASE(a_deeply_bound_library_from_dlmopen_frees_only_its_block) {
+  free_from_a_deeply_bound_library(
+      [](const char* path, int flags) { return dlmopen(LM_ID_BASE, path, flags); });
+}
+
+CASE(a_deeply_bound_library_from_a_looked_up_dlopen_frees_only_its_block) {
+  free_from_a_deeply_bound_library(from_libdl<decltype(dlopen)>("dlopen"));
+}
+
+CASE(a_free_from_a_looked_up_dlsym_frees_only_its_block) {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  for (const char* version : {"libcuda.so.1", ""}) EXPECT(dlvsym(driver, "cuMemFree_v2", version) == nullptr);
+  expect_each_to_free_only_its_block([&] {
+    return std::array{libc_dlsym(driver, "cuMemFree_v2"),
+                      from_libdl<decltype(dlsym)>("dlsym")(driver, "cuMemFree_v2")};
+  });
 }

@@ -8,9 +8,8 @@ namespace {
 CUresult record_nothing(CUcontext /*context*/, CUevent /*event*/) { return CUDA_SUCCESS; }
 
 [[gnu::constructor]] void remove_barrier() {
-  void* record = libc_dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuCtxRecordEvent");
-  EXPECT(record != nullptr);
-  write_jump(record, reinterpret_cast<void*>(&record_nothing));
+  EXPECT(dlopen("libcuda.so.1", RTLD_LAZY) != nullptr);
+  write_jump(unhooked<void>("cuCtxRecordEvent"), reinterpret_cast<void*>(&record_nothing));
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ def test_library_exports_only_hooks_and_api(run):
     exported = {line.split()[-1] for line in run.bare("nm", "-D", "--defined-only", LIBRARY).stdout.splitlines()}
     hooks = re.findall(r"X\((cu\w+),.*, (?!none)\w+\)", (ROOT / "shim/interpose/hook_list.h").read_text())
     api = re.findall(r"(cupool_\w+)\(", (ROOT / "shim/include/cupool.h").read_text())
-    assert exported == {"dlopen", "dlsym", *hooks, *api}
+    assert exported == {"dlopen", "dlmopen", "dlsym", "dlvsym", *hooks, *api}
 
 
 def test_a_process_without_cuda_is_left_alone(run):

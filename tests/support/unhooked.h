@@ -1,11 +1,14 @@
-// Reaches the driver past cupool. Static, because RTLD_NEXT must be asked from the library that means it.
+// Reaches the driver past cupool.
 #pragma once
 
 #include <dlfcn.h>
+#include <link.h>
+
+#include <cstring>
 
 #include "tests/support/gpu.h"
 
-// A route that cupool cannot see: dlvsym finds the dlsym of libc.
+// libc's dlsym, as a library that replaces it finds it. Static, because RTLD_NEXT is relative to the caller.
 [[maybe_unused]] static void* libc_dlsym(void* handle, const char* symbol) {
 #ifdef __x86_64__
   constexpr const char* kFirstVersion = "GLIBC_2.2.5";
@@ -17,18 +20,24 @@
   return find(handle, symbol);
 }
 
-// The driver's own function. The driver must be loaded.
+// The driver's own function, read from its symbol table. The driver must be loaded, and have that function.
 template <typename Function>
-static Function* unhooked(const char* name) {
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  EXPECT(driver != nullptr);
-  void* function = libc_dlsym(driver, name);
-  EXPECT(function != nullptr);
-  return reinterpret_cast<Function*>(function);
+Function* unhooked(const char* name) {
+  void* handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  const link_map* driver = nullptr;
+  EXPECT(handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&driver)) == 0);
+  const auto table = [&](Elf64_Sxword tag) {
+    const Elf64_Dyn* entry = driver->l_ld;
+    while (entry->d_tag != tag) ++entry;
+    return pointer_to(entry->d_un.d_ptr);
+  };
+  const auto* symbol = reinterpret_cast<const Elf64_Sym*>(table(DT_SYMTAB));
+  while (std::strcmp(table(DT_STRTAB) + symbol->st_name, name) != 0) ++symbol;
+  return reinterpret_cast<Function*>(pointer_to(driver->l_addr + symbol->st_value));
 }
 
 // By the driver's own count, in which a cache's memory is taken.
-[[maybe_unused]] static std::size_t free_device_bytes() {
+inline std::size_t free_device_bytes() {
   static const auto get_info = unhooked<decltype(cuMemGetInfo)>("cuMemGetInfo_v2");
   std::size_t available = 0;
   std::size_t total = 0;
