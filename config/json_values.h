@@ -7,7 +7,7 @@
 
 namespace cupool {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 // Bytes that are not UTF-8, as in a program's name, become U+FFFD.
 std::string json_string(std::string_view text);

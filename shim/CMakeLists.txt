@@ -13,9 +13,10 @@ add_library(cupool_library SHARED
   release/driver_sink.cpp release/queued_frees.cpp release/real_frees.cpp
   caches/brokers.cpp caches/default_pool.cpp caches/other_processes.cpp caches/pool_scrubber.cpp
   memory/clearing.cpp memory/cuda_pool.cpp memory/direct_blocks.cpp memory/direct_clearer.cpp memory/eraser.cpp
-  memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/managed_hints.cpp memory/managed_reuse.cpp
+  memory/forks.cpp memory/free_modes.cpp memory/ipc_handle.cpp memory/managed_hints.cpp
   memory/page_state.cpp memory/pending_frees.cpp memory/pool_wipe.cpp memory/pools.cpp
   memory/sync_memops.cpp
+  managed/blocks.cpp managed/launch.cpp managed/prefetch.cpp
   copy/copy_use.cpp copy/eligibility.cpp copy/host_work.cpp copy/staged_copy.cpp copy/stream_wait.cpp
   copy/ring.cpp copy/transfer.cpp
   life/call_stacks.cpp life/control_server.cpp  life/neighbours.cpp life/releaser.cpp
@@ -24,7 +25,7 @@ add_library(cupool_library SHARED
   serve/interrupted.cpp serve/retry.cpp
   hooks/bounds.cpp hooks/capture.cpp hooks/context.cpp hooks/copies.cpp hooks/memory.cpp hooks/pointers.cpp hooks/resolver.cpp
   hooks/sharing.cpp hooks/streams.cpp hooks/thin.cpp
-  hooks/batches.cpp hooks/driver_pools.cpp hooks/managed.cpp hooks/unpooled.cpp)
+  hooks/batches.cpp hooks/driver_pools.cpp hooks/launches.cpp hooks/managed.cpp hooks/unpooled.cpp)
 target_include_directories(cupool_library PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
                                          "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(cupool_library PRIVATE cupool_pool cuda_headers spdlog_headers ${CMAKE_DL_LIBS})

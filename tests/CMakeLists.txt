@@ -12,7 +12,7 @@ link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(sim_objects OBJECT
   sim/call.cpp sim/contexts.cpp sim/copies.cpp sim/managed.cpp sim/memory.cpp sim/pointers.cpp sim/pools.cpp
-  sim/resolver.cpp sim/streams.cpp sim/work.cpp)
+  sim/residency.cpp sim/resolver.cpp sim/streams.cpp sim/work.cpp)
 target_link_libraries(sim_objects PUBLIC cuda_headers)
 set_target_properties(sim_objects PROPERTIES CXX_VISIBILITY_PRESET hidden)
 foreach(driver sim old_sim)
@@ -39,7 +39,7 @@ driver_program(awkward
   awkward/trial.cpp)
 driver_program(answers
   answers/bulk.cpp answers/capacity.cpp answers/copies.cpp answers/main.cpp
-  answers/pages.cpp answers/pools.cpp answers/sharing.cpp answers/zeros.cpp)
+  answers/pages.cpp answers/pools.cpp answers/prefetches.cpp answers/sharing.cpp answers/zeros.cpp)
 add_library(deeply_bound MODULE guests/deeply_bound.cpp)
 target_link_libraries(deeply_bound PRIVATE sim cuda_headers)
 set_target_properties(deeply_bound PROPERTIES SKIP_BUILD_RPATH ON)
@@ -52,13 +52,14 @@ driver_program(bench_hooks bench/hooks.cpp)
 driver_program(bench_copies bench/copies.cpp)
 driver_program(bench_pairs bench/pairs.cpp)
 driver_program(bench_managed bench/managed.cpp)
+driver_program(bench_first_use bench/first_use.cpp)
 driver_program(footprint bench/footprint.cpp)
 driver_program(demo_driver demo/driver_loop.cpp)
 # The first file supplies the inline functions, which the tests of call sites need with their line numbers.
 driver_program(scenarios
   scenarios/allowance.cpp scenarios/clearing.cpp scenarios/pooling.cpp scenarios/contexts.cpp scenarios/copies.cpp scenarios/faults.cpp
   scenarios/guest.cpp scenarios/interrupted.cpp scenarios/lifetimes.cpp scenarios/main.cpp scenarios/pressure.cpp scenarios/process.cpp
-  scenarios/releases.cpp
+  scenarios/prefetches.cpp scenarios/releases.cpp
   scenarios/default_pool.cpp scenarios/kernel_features.cpp scenarios/managed.cpp scenarios/streams.cpp)
 target_include_directories(scenarios PRIVATE "${PROJECT_SOURCE_DIR}/shim/include")
 target_link_libraries(scenarios PRIVATE nlohmann_json::nlohmann_json)
@@ -68,7 +69,6 @@ add_executable(lookups guests/lookups.cpp)
 add_library(other_interposer MODULE guests/other_interposer.cpp)
 add_library(lazy_stub MODULE guests/lazy_stub.cpp)
 add_library(failing_malloc MODULE guests/failing_malloc.cpp)
-add_library(faulting_host MODULE guests/faulting_host.cpp)
 add_library(no_barrier MODULE guests/no_barrier.cpp)
 add_library(lower_layer MODULE guests/lower_layer.cpp)
 add_library(runtime_like SHARED guests/runtime_like.cpp)

@@ -8,7 +8,7 @@ namespace cupool::cli {
 
 int show_config(const Settings& settings, ConfigFormat format) {
   if (format == ConfigFormat::json) {
-    std::cout << Json::parse(settings_json(settings)).dump(2) << '\n';
+    std::cout << nlohmann::ordered_json::parse(settings_json(settings)).dump(2) << '\n';
   } else if (format == ConfigFormat::markdown) {
     std::cout << "| Variable | Default | Accepts | Meaning |\n|---|---|---|---|\n";
     for (const Option& option : options()) {

@@ -54,14 +54,14 @@ std::uint64_t run_file(Replay& replay, const std::string& path) {
 
 }  // namespace
 
-Json replay_file(const Settings& settings, const ReplayOptions& options) {
+std::string replay_file(const Settings& settings, const ReplayOptions& options) {
   if (settings.pool != PoolMode::on) throw Failure("a replay always pools, so CUPOOL_POOL must be on");
   Replay replay(settings, capacity_of(settings, options));
   // Version 1 has its managed rows in a second file.
   const std::string managed_rows = tag_path(options.trace, "managed");
   if (run_file(replay, options.trace) == 1 && std::filesystem::is_regular_file(managed_rows))
     run_file(replay, managed_rows);
-  return Json::parse(replay.report(std::filesystem::path(options.trace).filename()).text());
+  return replay.report(std::filesystem::path(options.trace).filename()).text();
 }
 
 void note_what_was_left_out(const Json& report, const ReplayOptions& options) {
@@ -78,10 +78,11 @@ void note_what_was_left_out(const Json& report, const ReplayOptions& options) {
 }
 
 int replay(const Settings& settings, const ReplayOptions& options) {
-  const Json report = replay_file(settings, options);
+  const std::string text = replay_file(settings, options);
+  const Json report = Json::parse(text);
   note_what_was_left_out(report, options);
   if (options.json) {
-    std::cout << report << '\n';
+    std::cout << text;
   } else {
     print_summary(std::cout, summarise(report));
   }

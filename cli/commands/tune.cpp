@@ -169,7 +169,7 @@ int tune(const Settings& settings, const ReplayOptions& options) {
     throw Failure(printable(options.trace) +
                   ": tune reads the trace several times, so it needs a plain file");
   }
-  const Json first = replay_file(settings, options);
+  const Json first = Json::parse(replay_file(settings, options));
   note_what_was_left_out(first, options);
   const Summary summary = summarise(first);
   std::string lines;

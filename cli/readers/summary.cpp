@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "cli/readers/json_number.h"
 
@@ -62,18 +63,27 @@ Refusal refusal_of(const Json& event, const PoolFigures& pool) {
   return refusal;
 }
 
+// A name that the report lacks had no calls.
+void read_named_activities(const Json& report, const char* key, std::span<const char* const> names,
+                           std::span<Activity> activities) {
+  const Json& entries = part(report, key, Json::value_t::object);
+  for (std::size_t at = 0; at < names.size(); ++at) {
+    if (!entries.contains(names[at])) continue;
+    const Json& entry = part(entries, names[at], Json::value_t::object);
+    activities[at] = {field<std::uint64_t>(entry, "calls"), field<Bytes>(entry, "bytes"),
+                      field<Nanoseconds>(entry, "ns")};
+  }
+}
+
 void read_activities(const Json& report, Summary& summary) {
   summary.counts_every_way = report.contains("activity");
   if (!summary.counts_every_way) {
     for (const PoolFigures& pool : summary.pools) summary.activities.at(index_of(pool.kind)).add_pool(pool);
     return;
   }
-  for (std::size_t way = 0; way < kWayNames.size(); ++way) {
-    const Json& entry =
-        part(part(report, "activity", Json::value_t::object), kWayNames.at(way), Json::value_t::object);
-    summary.activities.at(way) = {field<std::uint64_t>(entry, "calls"), field<Bytes>(entry, "bytes"),
-                                  field<Nanoseconds>(entry, "ns")};
-  }
+  read_named_activities(report, "activity", kWayNames, summary.activities);
+  if (report.contains("left_to_driver"))
+    read_named_activities(report, "left_to_driver", kReasonNames, summary.left_to_driver);
 }
 
 void read_slack(const Json& report, Summary& summary) {

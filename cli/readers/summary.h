@@ -76,6 +76,7 @@ struct Summary {
   std::vector<SlackFigures> slack;
   std::array<CopyCounts<std::uint64_t>, kCopyDirections.size()> copies;
   Activities activities;
+  ActivitiesByReason left_to_driver;
   bool counts_every_way = true;   // Older reports have only the pools of device and pinned memory.
   std::vector<Refusal> refusals;  // Oldest first.
   std::vector<CallSite> sites;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cli/views/reasons.h"
 #include "cli/views/table.h"
 #include "config/text.h"
 
@@ -74,6 +75,14 @@ void advise_on_bare_run(const Summary& summary, Strings& advice) {
   advice.push_back(text);
 }
 
+void advise_on_reasons(const Summary& summary, Strings& advice) {
+  for (const auto& [what, cure, activity] : reasons_of(summary)) {
+    if (cure.empty() || !matters(activity.ns, summary)) continue;
+    advice.push_back("The driver spent " + of_the_run(activity.ns, summary) + " on " + std::string(what) +
+                     ". " + std::string(cure));
+  }
+}
+
 void advise_on_pools(const Summary& summary, Strings& advice) {
   // Fewer say nothing of a share, unless they took long.
   constexpr std::uint64_t kManyAllocations = 1000;
@@ -106,6 +115,7 @@ void advise_on_pools(const Summary& summary, Strings& advice) {
 Strings advice_for(const Summary& summary) {
   Strings advice;
   advise_on_faults(summary, advice);
+  advise_on_reasons(summary, advice);
   summary.pool_mode == "observe" ? advise_on_bare_run(summary, advice) : advise_on_pools(summary, advice);
   if (summary.reason == "exit") advice.emplace_back("cupool try -- PROGRAM measures what cupool gains.");
   if (advice.empty()) advice.emplace_back("Nothing to change.");

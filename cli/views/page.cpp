@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/views/advice.h"
+#include "cli/views/reasons.h"
 #include "cli/views/report_text.h"
 #include "config/text.h"
 #include "page_template.h"
@@ -24,15 +25,11 @@ void Page::add(const Json& report, const Summary& summary) {
     pools.push_back(pool);
     pools.back()["name"] = summary.pools.at(pools.size() - 1).name();
   }
-  const Json entry{{"title", title_of(summary)},
-                   {"live_label", live_label(summary)},
-                   {"breakdown", breakdown_of(summary)},
-                   {"advice", advice_for(summary)},
-                   {"consistent", summary.consistent},
-                   {"violations", summary.violations},
-                   {"sites", std::move(sites)},
-                   {"pools", std::move(pools)},
-                   {"timed", summary.timed}};
+  const Json entry{{"title", title_of(summary)},         {"live_label", live_label(summary)},
+                   {"breakdown", breakdown_of(summary)}, {"reasons", reason_rows(summary)},
+                   {"advice", advice_for(summary)},      {"consistent", summary.consistent},
+                   {"violations", summary.violations},   {"sites", std::move(sites)},
+                   {"pools", std::move(pools)},          {"timed", summary.timed}};
   if (!reports_.empty()) reports_ += ',';
   // With no "<" left, no string can end the element that holds the data.
   for (const char letter : entry.dump(-1, ' ', false, Json::error_handler_t::replace)) {

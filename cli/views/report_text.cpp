@@ -3,15 +3,16 @@
 #include <algorithm>
 
 #include "cli/views/advice.h"
+#include "cli/views/reasons.h"
 #include "cli/views/table.h"
 #include "config/text.h"
 
 namespace cupool::cli {
 namespace {
 
-constexpr std::array kWayLabels{"device memory",         "pinned memory",  "managed memory",
-                                "stream-ordered memory", "arrays",         "cuMemCreate",
-                                "host registration",     "pageable copies"};
+constexpr std::array kWayLabels{
+    "device memory", "pinned memory",     "managed memory",  "stream-ordered memory", "arrays",
+    "cuMemCreate",   "host registration", "pageable copies", "copies under 128 KiB",  "cupool's prefetches"};
 static_assert(kWayLabels.size() == kWayNames.size());
 
 void print_sites(std::ostream& out, const char* heading, std::vector<CallSite> sites, Bytes CallSite::*bytes,
@@ -127,11 +128,12 @@ void print_pools(std::ostream& out, const Summary& summary) {
                    ? "-"
                    : decimal(100 * std::clamp(pool.fragmentation, 0.0, 1.0), 0) + '%'});
   }
-  Table breakdown("lrrrr");
-  const std::vector<Strings> rows = breakdown_of(summary);
-  for (const Strings& row : rows) breakdown.add(row);
   out << title_of(summary) << '\n';
-  if (!rows.empty()) out << '\n' << breakdown;
+  for (const std::vector<Strings>& rows : {breakdown_of(summary), reason_rows(summary)}) {
+    Table figures("lrrrr");
+    for (const Strings& row : rows) figures.add(row);
+    if (!rows.empty()) out << '\n' << figures;
+  }
   if (!summary.pools.empty()) out << '\n' << table;
 }
 

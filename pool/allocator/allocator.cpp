@@ -75,7 +75,10 @@ Growth Allocator::plan_growth(const Request& request, bool exact) {
   const bool stays_dirty =
       request.bytes >= kPage && request.lane == kContextLane && cleaner_ != nullptr && cleaner_->is_paused();
   const Bytes size = block_size_for(request.bytes);
-  if (unpoolable_ || stays_dirty) return {{size, request.bytes}, SegmentKind::direct, pool_.generation()};
+  if (unpoolable_ || stays_dirty) {
+    const Reason reason = unpoolable_ ? Reason::unusable_memory : Reason::shared_card;
+    return {{size, request.bytes}, SegmentKind::direct, pool_.generation(), false, reason};
+  }
   if (request.prefers_new_page && size < kPage && !exact && pool_.config().carve)
     return {{size, kPage}, SegmentKind::pooled, pool_.generation()};
   return pool_.plan_growth(request, exact);

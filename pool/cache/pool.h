@@ -42,6 +42,7 @@ struct Growth : NewSegment {
   SegmentKind kind = SegmentKind::pooled;
   std::uint32_t generation = 0;
   bool over_bound = false;
+  Reason reason = Reason::nothing_cached;
 };
 
 struct PoolSums {

@@ -25,7 +25,10 @@ Growth Pool::plan_growth(const Request& request, bool exact) {
     if (size < kPage || is_better_direct(request, size)) growth.kind = SegmentKind::direct;
     growth.segment = growth.kind == SegmentKind::direct ? bytes : size;
     growth.risk = 0;
+    if (growth.kind == SegmentKind::direct)
+      growth.reason = size < kPage ? Reason::no_room_to_cache : Reason::new_large_size;
   }
+  if (size > std::max(budget_.largest_cached(), kPage)) growth.reason = Reason::too_large_to_cache;
   growth.over_bound = excess_footprint(totals, state_.statistics.counters.peak_occupied_bytes,
                                        config_.segment_size, config_.isolates, growth) != 0;
   return growth;
@@ -51,6 +54,7 @@ std::optional<Allocation> Pool::add_segment(Address base, const Growth& growth, 
   if (growth.block > std::max(budget_.largest_cached(), kPage)) arena.seal(segment);
   if (budget_.excess() == 0) budget_.note_peak_slack();
   allocation.direct = growth.kind == SegmentKind::direct;
+  allocation.missed_because = growth.reason;
   return allocation;
 }
 

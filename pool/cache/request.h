@@ -1,6 +1,7 @@
 // What goes into a pool and what comes out.
 #pragma once
 
+#include "pool/base/reasons.h"
 #include "pool/heap/occupancy.h"
 
 namespace cupool {
@@ -24,6 +25,7 @@ struct Allocation {
   std::uint64_t serial = 0;
   LanePoint freed_at;  // Where a block that was still pending had been freed; otherwise tick 0.
   bool direct = false;
+  Reason missed_because = Reason::none;  // None for a hit.
 
   explicit operator bool() const { return address != 0; }
 };

@@ -91,16 +91,17 @@ void add_segments(JsonWriter& json, std::string_view name, const std::vector<Map
   json.close_array();
 }
 
-void add_activities(JsonWriter& json, const Activities& activities) {
+void add_activity(JsonWriter& json, std::string_view name, const Activity& activity) {
+  json.key(name).open_object().field("calls", activity.calls).field("bytes", activity.bytes);
+  json.field("ns", activity.ns).close_object();
+}
+
+void add_activities(JsonWriter& json, const Activities& ways, const ActivitiesByReason& reasons) {
   json.key("activity").open_object();
-  for (std::size_t way = 0; way < activities.size(); ++way) {
-    const auto& [calls, bytes, ns] = activities.at(way);
-    json.key(kWayNames.at(way))
-        .open_object()
-        .field("calls", calls)
-        .field("bytes", bytes)
-        .field("ns", ns)
-        .close_object();
+  for (std::size_t way = 0; way < ways.size(); ++way) add_activity(json, kWayNames.at(way), ways.at(way));
+  json.close_object().key("left_to_driver").open_object();
+  for (std::size_t at = 0; at < reasons.size(); ++at) {
+    if (reasons.at(at).calls != 0) add_activity(json, kReasonNames.at(at), reasons.at(at));
   }
   json.close_object();
 }
@@ -204,11 +205,14 @@ void Report::add_slack(std::optional<int> device, const Broker& broker, bool che
     violations_.push_back(*violation);
 }
 
-JsonWriter& Report::end_pools(const Activities& unpooled) {
-  std::copy(unpooled.begin() + kMemoryKinds.size(), unpooled.end(),
-            activities_.begin() + kMemoryKinds.size());
+JsonWriter& Report::end_pools(const CallCounts& calls) {
+  for (std::size_t way = 0; way < activities_.size(); ++way) {
+    const bool is_pooled = way < kMemoryKinds.size();
+    if (!is_pooled) activities_.at(way) = calls.ways.at(way);
+    activities_.at(way).ns = calls.ways.at(way).ns;
+  }
   json_.close_array().key("slack").raw('[' + slack_.text() + ']');
-  add_activities(json_, activities_);
+  add_activities(json_, activities_, calls.reasons);
   json_.key("consistency").open_object().field("ok", violations_.empty()).key("violations").open_array();
   for (const std::string& violation : violations_) json_.value(violation);
   return json_.close_array().close_object();

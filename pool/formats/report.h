@@ -35,7 +35,7 @@ class Report {
   // `device` is nothing for the host. With `checks`, a bound that is broken is a violation.
   void add_slack(std::optional<int> device, const Broker& broker, bool checks);
   // Call once, after the last pool and the slack. More top-level fields may be added to what it gives.
-  JsonWriter& end_pools(const Activities& unpooled = {});
+  JsonWriter& end_pools(const CallCounts& calls = {});
 
   [[nodiscard]] std::string text() const { return json_.text() + "}\n"; }
   [[nodiscard]] bool has_activity() const {

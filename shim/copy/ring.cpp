@@ -27,6 +27,7 @@ Ring::Ring(Context& context, const PoolIdentity& identity, Bytes bytes_to_copy) 
   if (address_ != 0) return;
   // A ring that is waiting for its transfers comes back sooner than a new one could be pinned.
   if (pool_ != nullptr && pool_->pool().pending().bytes != 0) return;
+  is_too_early_ = !paid_for;
   bytes_without_ring = paid_for ? 0 : bytes_without_ring + bytes_to_copy;
   if (paid_for) address_ = pool_->allocator().allocate_if_there_is_room({HostWork::kRingBytes}, true);
 }

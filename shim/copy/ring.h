@@ -17,6 +17,8 @@ class Ring {
 
   // 0 if there is none.
   [[nodiscard]] Address address() const { return address_; }
+  // Whether there is none because the process has not copied enough.
+  [[nodiscard]] bool is_too_early() const { return is_too_early_; }
   // For a ring that transfers on that stream still read.
   void free_after(CUstream stream);
   // For a ring that a transfer may reach at any time. It goes with its context.
@@ -29,6 +31,7 @@ class Ring {
   CudaPool* pool_ = nullptr;
   std::unique_ptr<PoolCache::Transit> transit_;
   Address address_ = 0;
+  bool is_too_early_ = false;
 };
 
 }  // namespace cupool

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <memory>
 #include <mutex>
+#include <variant>
 
 #include "pool/base/wait.h"
 #include "pool/formats/copy_counts.h"
@@ -120,6 +121,8 @@ struct Staged {
   Nanoseconds time = 0;  // Of the copies themselves.
   CUresult result = CUDA_SUCCESS;
 };
+// Or else why the driver has to make the copy.
+using Outcome = std::variant<Staged, Reason>;
 
 // One attempt at a staged copy, with all that it holds.
 class Attempt {
@@ -135,21 +138,22 @@ class Attempt {
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
 
-  // Gives nothing if the driver has to make it. `calls_before` is
-  // Submission::finished_by_others() from before the wait for the stream.
-  std::optional<Staged> run(std::uint64_t calls_before, bool maps_first) {
+  // `calls_before` is Submission::finished_by_others() from before the wait for the stream.
+  Outcome run(std::uint64_t calls_before, bool maps_first) {
     const auto& [context, call, copies, kind, ring_pool, crew, need] = candidate_;
     const auto [direction, bytes, is_flat, fresh_pages, order] = kind;
-    if (!use_) return std::nullopt;
+    if (!use_) return Reason::staging_failed;
     ++under_way;
     counted_ = true;
     pieces_ = crew.begin_job(need);
-    if (pieces_ == nullptr || ring_.emplace(context, ring_pool, bytes).address() == 0) return std::nullopt;
+    if (pieces_ == nullptr) return Reason::many_copies_at_once;
+    if (ring_.emplace(context, ring_pool, bytes).address() == 0)
+      return ring_->is_too_early() ? Reason::too_little_copied : Reason::no_staging_memory;
     const Staging staging{use_, crew, *pieces_, ring_->address(), bytes, fresh_pages, maps_first};
     // Work that another thread has queued since the wait may need that thread to go on.
     if (!hold_.emplace().take(destination_of(order.stream)) || stopped || capture_possible() ||
         (Submission::finished_by_others() != calls_before && !is_idle(order.stream)))
-      return std::nullopt;
+      return Reason::busy_stream;
     const Nanoseconds start = monotonic_now();
     if (const Transferred outcome = transfer(copies, order, staging); outcome != Transferred::not_all) {
       const Nanoseconds time = monotonic_now() - start;
@@ -158,7 +162,7 @@ class Attempt {
       return Staged{time, call.queue_the_rest ? call.queue_the_rest() : CUDA_SUCCESS};
     }
     if (use_ && !fetch_a_byte(copies.front(), order)) ring_->abandon();
-    return std::nullopt;
+    return Reason::staging_failed;
   }
 
  private:
@@ -192,10 +196,10 @@ bool wait_for_turn(const Candidate& candidate) {
   return wait_for_earlier_work(candidate.context, candidate.copies.front(), candidate.kind.order);
 }
 
-std::optional<Staged> stage(const Candidate& candidate) {
+Outcome stage(const Candidate& candidate) {
   const bool maps_first = program_handles_faults();
   if (maps_first && (std::ranges::any_of(candidate.copies, is_sparse) || !can_map_first()))
-    return std::nullopt;
+    return Reason::signal_handler;
   const std::uint64_t calls_before = Submission::finished_by_others();
   // Only a small copy gains enough by leaving the wait out.
   const bool waits = candidate.kind.bytes >= kSmallestLargeCopy ||
@@ -204,95 +208,113 @@ std::optional<Staged> stage(const Candidate& candidate) {
     // A look at a busy stream is time lost. It counts as a copy that took a nanosecond for each byte, so that
     // a few in a row give the lead to the driver.
     if (candidate.kind.order.is_buffered) races.note(candidate.kind, Route::staged, candidate.kind.bytes);
-    return std::nullopt;
+    return Reason::busy_stream;
   }
   try {
-    std::optional<Staged> staged = Attempt(candidate).run(calls_before, maps_first);
-    if (staged && waits) staged->time += in_nanoseconds(kWaitOnAnIdleStream);
-    return staged;
+    Outcome outcome = Attempt(candidate).run(calls_before, maps_first);
+    if (Staged* staged = std::get_if<Staged>(&outcome); staged != nullptr && waits)
+      staged->time += in_nanoseconds(kWaitOnAnIdleStream);
+    return outcome;
   } catch (const std::bad_alloc&) {
-    return std::nullopt;
+    return Reason::staging_failed;
   }
 }
 
-CUresult time_copy(const Candidate& candidate, Route route) {
+Copied time_copy(const Candidate& candidate, Route route) {
   const Races::Kind& kind = candidate.kind;
   const CopyCall& call = candidate.call;
-  if (const std::optional<Staged> staged = route == Route::staged ? stage(candidate) : std::nullopt) {
+  const Outcome outcome = route == Route::staged ? stage(candidate) : Reason::driver_is_as_fast;
+  if (const Staged* staged = std::get_if<Staged>(&outcome)) {
     races.note(kind, Route::staged, staged->time);
-    return staged->result;
+    return {staged->result};
   }
   const bool can_time_driver = route == Route::driver && (kind.order.is_buffered || wait_for_turn(candidate));
   // Nothing is held here, since a handler of the program's may jump out of the call.
   const Nanoseconds start = monotonic_now();
-  const CUresult result = call.by_driver();
-  if (result != CUDA_SUCCESS || !can_time_driver) return result;
+  const Copied copied{call.by_driver(), std::get<Reason>(outcome)};
+  if (copied.result != CUDA_SUCCESS || !can_time_driver) return copied;
   // Any driver moves a byte in a nanosecond.
   if (call.order.is_batch) is_idle(call.order.stream, std::chrono::nanoseconds(kind.bytes));
   races.note(kind, Route::driver, monotonic_now() - start);
-  return result;
+  return copied;
 }
 
-// Nothing for a call that staging could not end at the driver's moment.
-std::optional<Races::Kind> kind_of(const CopyCall& call, Bytes bytes) {
-  const auto& [direction, host, device, extent] = call.pageable.front();
+CopyOrder order_of(const CopyCall& call, Bytes bytes) {
   CopyOrder order = call.order;
-  if (order.is_batch && bytes < kSmallestStagedBatch) return std::nullopt;
   const bool always_waits = order.blocking && order.stream != CU_STREAM_PER_THREAD;
-  order.is_buffered = direction == Direction::to_device && !always_waits && bytes < kSmallestUploadThatWaits;
+  order.is_buffered = call.pageable.front().direction == Direction::to_device && !always_waits &&
+                      bytes < kSmallestUploadThatWaits;
+  return order;
+}
+
+// What rules staging out, as far as that can be told without a question to the driver.
+Reason obstacle_to(const Context& context, const CopyCall& call, CopyOrder order, Bytes bytes) {
+  const PageableCall& first = call.pageable.front();
+  if (context.device().reads_pageable_memory) return Reason::coherent_device;
+  if (stopped || CopyUse::under_way_on_this_thread()) return Reason::signal_handler;
+  if (order.is_batch && bytes < kSmallestStagedBatch) return Reason::small_batch;
+  if (std::ranges::any_of(call.pageable, [&](const PageableCall& each) {
+        return each.direction != first.direction || each.extent.bytes() < kSmallestStagedCopy;
+      }))
+    return Reason::mixed_batch;
   // A blocking call ends with a transfer that waits, and a box may have more chunks than the ring has slots.
-  if (order.is_buffered && (order.blocking || !extent.flat())) return std::nullopt;
   // The ring of a late upload waits on its stream, which takes CUDA 12 to name.
-  if (order.is_buffered && !driver::cuStreamGetId.exists()) return std::nullopt;
+  if (order.is_buffered && (order.blocking || !first.extent.flat() || !driver::cuStreamGetId.exists()))
+    return Reason::buffered_upload;
+  return Reason::none;
+}
+
+Races::Kind kind_of(const CopyCall& call, CopyOrder order, Bytes bytes) {
+  const auto& [direction, host, device, extent] = call.pageable.front();
   // The look would slow a small copy down by some percent.
   const bool fresh_pages =
       bytes >= kSmallestLargeCopy && !is_in_memory(host.side.at(extent.width / 2, extent.height / 2, 0));
-  return Races::Kind{direction, bytes, extent.flat() && !order.is_batch, fresh_pages, order};
+  return {direction, bytes, extent.flat() && !order.is_batch, fresh_pages, order};
 }
 
-// Empty unless every pageable copy of the call can be staged.
-std::vector<Copy> plain_copies(Context& context, const CopyCall& call) {
-  std::vector<Copy> copies;
+// Fills `copies`, unless the call has one that cannot be staged.
+Reason find_plain_copies(Context& context, const CopyCall& call, std::vector<Copy>& copies) {
   for (const PageableCall& each : call.pageable) {
-    const bool suits =
-        each.direction == call.pageable.front().direction && each.extent.bytes() >= kSmallestStagedCopy;
-    const std::optional<Copy> copy = suits ? plain_copy(context, each, call.order.stream) : std::nullopt;
-    if (!copy || copy->extent.width < kNarrowestRow) return {};
+    const std::optional<Copy> copy = plain_copy(context, each, call.order.stream);
+    if (!copy) return capture_possible() ? Reason::graph_capture : Reason::unusual_memory;
+    if (copy->extent.width < kNarrowestRow) return Reason::narrow_rows;
     copies.push_back(*copy);
   }
   std::iter_swap(copies.begin(),
                  std::ranges::max_element(copies, {}, [](const Copy& copy) { return copy.extent.bytes(); }));
-  return copies;
+  return Reason::none;
 }
 
 }  // namespace
 
-CUresult copy_the_faster_way(Context& context, const CopyCall& call, Bytes bytes) {
+Copied copy_the_faster_way(Context& context, const CopyCall& call, Bytes bytes) {
   for (const PageableCall& each : call.pageable) {
     Counts& counts = counts_by_direction.at(static_cast<std::size_t>(each.direction));
     ++counts.calls;
     counts.bytes += each.extent.bytes();
   }
-  const bool may_stage =
-      !stopped && !CopyUse::under_way_on_this_thread() && !context.device().reads_pageable_memory;
-  const std::optional<Races::Kind> kind = may_stage ? kind_of(call, bytes) : std::nullopt;
-  const Race::Choice choice = kind ? races.choose(*kind) : Race::Choice();
-  if (!kind || !choice.timed) return call.by_driver();
+  const CopyOrder order = order_of(call, bytes);
+  if (const Reason obstacle = obstacle_to(context, call, order, bytes); obstacle != Reason::none)
+    return {call.by_driver(), obstacle};
+  const Races::Kind kind = kind_of(call, order, bytes);
+  const Race::Choice choice = races.choose(kind);
+  if (!choice.timed) return {call.by_driver(), Reason::driver_is_as_fast};
 
   // The machine comes before the questions to the driver, which are slow once a copy has swept the cache.
   PoolIdentity ring_pool = identity_for(context, MemoryKind::pinned);
   ring_pool.staging = true;
   Crew& crew = Crew::of_node(ring_pool.numa_node);
   const unsigned room = crew.room_for_helpers();
-  const std::vector<Copy> copies = room != 0 ? plain_copies(context, call) : std::vector<Copy>();
-  if (copies.empty()) return call.by_driver();
+  std::vector<Copy> copies;
+  const Reason obstacle = room != 0 ? find_plain_copies(context, call, copies) : Reason::no_helper_threads;
+  if (obstacle != Reason::none) return {call.by_driver(), obstacle};
 
   // A number from the user is taken at its word.
   const Crew::Need need = settings().copy_threads
                               ? Crew::Need{room, true}
-                              : Crew::Need{std::min(room, helpers_for(bytes, kind->fresh_pages)),
+                              : Crew::Need{std::min(room, helpers_for(bytes, kind.fresh_pages)),
                                            bytes >= kSmallestWorthBusyCores};
-  return time_copy({context, call, copies, *kind, ring_pool, crew, need}, choice.route);
+  return time_copy({context, call, copies, kind, ring_pool, crew, need}, choice.route);
 }
 
 void stop_staging() {

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "pool/base/reasons.h"
 #include "pool/formats/json_writer.h"
 #include "shim/copy/eligibility.h"
 #include "shim/copy/stream_wait.h"
@@ -23,10 +24,17 @@ struct CopyCall {
   std::function<CUresult()> by_driver;
   // Queues the other copies of a batch, if there are any. It must not wait for the GPU.
   std::function<CUresult()> queue_the_rest;
+  // What the hook has seen that rules staging out.
+  Reason obstacle = Reason::none;
 };
 
-// Counts the call for the report, and makes it. `bytes` is the sum of its pageable copies.
-CUresult copy_the_faster_way(Context& context, const CopyCall& call, Bytes bytes);
+struct Copied {
+  CUresult result = CUDA_SUCCESS;
+  Reason left_because = Reason::none;  // None if it was staged.
+};
+
+// Makes the call. `bytes` is the sum of its pageable copies.
+Copied copy_the_faster_way(Context& context, const CopyCall& call, Bytes bytes);
 
 // No staged copy begins after this. Waits a bounded time for those under way.
 void stop_staging();

@@ -1,6 +1,7 @@
 // Batches of copies. Their pageable copies are staged only on an idle stream and within the call, which
 // satisfies every order of access that a batch can ask for. Arguments that are at all unusual go to the
 // driver.
+#include "shim/base/activity.h"
 #include "shim/hooks/box_end.h"
 #include "shim/hooks/define_hook.h"
 #include "shim/hooks/submit.h"
@@ -32,23 +33,28 @@ CUresult serve_batch(std::size_t count, CUstream stream, EntryAt entry_at, Forwa
   } catch (const std::bad_alloc&) {
     return forward();
   }
+  Reason obstacle = Reason::none;
   for (std::size_t at = 0; at < count; ++at) {
     const auto [to, from, extent] = entry_at(at);
     const std::optional<PageableCall> call = pageable_call(to, from, extent);
     // The driver may wait for its stream in a copy within the host.
-    if (!call && (starts_in_pageable_memory(to) || starts_in_pageable_memory(from))) return forward();
+    if (!call && (starts_in_pageable_memory(to) || starts_in_pageable_memory(from)))
+      obstacle = Reason::mixed_batch;
     call ? pageable.push_back(*call) : rest.push_back(at);
   }
   // The driver refuses the legacy stream.
   if (pageable.empty() || stream == CU_STREAM_LEGACY) return forward();
   const auto queue_the_rest = [&] { return rest.empty() ? CUDA_SUCCESS : queue(rest); };
-  return serve_copy(
-      {pageable, {.stream = stream, .is_batch = true}, std::cref(forward), std::cref(queue_the_rest)});
+  return serve_copy({pageable,
+                     {.stream = stream, .is_batch = true},
+                     std::cref(forward),
+                     std::cref(queue_the_rest),
+                     obstacle});
 }
 
 // Finding out what each copy is would slow a batch of small ones down.
-bool is_worth_a_look(Bytes bytes, std::size_t count) {
-  return count != 0 && bytes / count >= kSmallestCounted && bytes < kBeyondAnyCopy;
+bool has_small_copies(Bytes bytes, std::size_t count) {
+  return count == 0 || bytes / count < kSmallestExamined;
 }
 
 // The calls of CUDA 12.8 and 12.9 have one more argument, in which they say which copy has failed.
@@ -75,7 +81,8 @@ CUresult copy_batch(Function next, CUdeviceptr* to, CUdeviceptr* from, std::size
       return CUDA_ERROR_INVALID_VALUE;
     bytes = std::min(bytes + std::min(sizes[at], kBeyondAnyCopy), kBeyondAnyCopy);
   }
-  if (!is_worth_a_look(bytes, count) || attributes == nullptr || firsts == nullptr || attribute_count == 0)
+  if (has_small_copies(bytes, count)) return counted(Way::small_copies, bytes, forward);
+  if (bytes == kBeyondAnyCopy || attributes == nullptr || firsts == nullptr || attribute_count == 0)
     return forward();
   const std::span starts(firsts, attribute_count);
   if (starts.front() != 0 || starts.back() >= count ||
@@ -149,7 +156,8 @@ CUresult copy_3d_batch(Function next, std::size_t count, CUDA_MEMCPY3D_BATCH_OP*
     if (overruns_pooled_block(to, from, extent, stream)) return CUDA_ERROR_INVALID_VALUE;
     bytes = std::min(bytes + std::min(extent.bytes(), kBeyondAnyCopy), kBeyondAnyCopy);
   }
-  if (!is_worth_a_look(bytes, count)) return forward();
+  if (has_small_copies(bytes, count)) return counted(Way::small_copies, bytes, forward);
+  if (bytes == kBeyondAnyCopy) return forward();
   const auto queue = [&](const std::vector<std::size_t>& numbers) {
     CUresult result = CUDA_SUCCESS;
     for (auto number = numbers.begin(); result == CUDA_SUCCESS && number != numbers.end(); ++number) {

@@ -20,19 +20,17 @@ CopyOrder order_of(Function next, CUstream stream) {
   return {next.explicit_stream(stream), false};
 }
 
-[[gnu::noinline]] CUresult count_and_copy(const End& to, const End& from, Extent extent, CopyOrder order,
-                                          const std::function<CUresult()>& by_driver) {
+[[gnu::noinline]] CUresult examine_and_copy(const End& to, const End& from, Extent extent, CopyOrder order,
+                                            const std::function<CUresult()>& by_driver, Reason obstacle) {
   const std::optional<PageableCall> call = pageable_call(to, from, extent);
-  return call ? serve_copy({{&*call, 1}, order, by_driver, {}}) : by_driver();
+  return call ? serve_copy({{&*call, 1}, order, by_driver, {}, obstacle}) : by_driver();
 }
-
-bool too_small_to_count(Bytes bytes) { return bytes < kSmallestCounted && settings().pool == PoolMode::on; }
 
 // For a copy that only the driver can make.
 template <typename Forward>
 CUresult count_only(const End& to, const End& from, Bytes bytes, Forward forward) {
-  if (too_small_to_count(bytes) || !pageable_call(to, from, {bytes})) return forward();
-  return counted(Way::pageable_copies, bytes, forward);
+  if (bytes < kSmallestExamined) return counted(Way::small_copies, bytes, forward);
+  return examine_and_copy(to, from, {bytes}, {}, std::cref(forward), Reason::unusual_layout);
 }
 
 template <typename Function, typename Forward, typename... Stream>
@@ -41,8 +39,8 @@ CUresult copy(Function next, const End& to, const End& from, Extent extent, Forw
   if (extent.bytes() > kBeyondAnyCopy) return forward();
   const CopyOrder order = order_of(next, stream...);
   if (overruns_pooled_block(to, from, extent, order.stream)) return CUDA_ERROR_INVALID_VALUE;
-  return too_small_to_count(extent.bytes()) ? forward()
-                                            : count_and_copy(to, from, extent, order, std::cref(forward));
+  if (extent.bytes() < kSmallestExamined) return counted(Way::small_copies, extent.bytes(), forward);
+  return examine_and_copy(to, from, extent, order, std::cref(forward), Reason::none);
 }
 
 End host_end(const void* pointer) { return {CU_MEMORYTYPE_HOST, {as_address(pointer)}}; }

@@ -4,6 +4,7 @@
 #include "shim/hooks/define_hook.h"
 #include "shim/hooks/pointer_view.h"
 #include "shim/hooks/submit.h"
+#include "shim/managed/blocks.h"
 #include "shim/memory/managed_hints.h"
 #include "shim/sources/managed_source.h"
 
@@ -34,12 +35,14 @@ template <typename Function, typename Where>
 CUresult mem_advise(Function next, CUdeviceptr pointer, std::size_t bytes, CUmem_advise advice, Where where) {
   const ManagedRange view(pointer, bytes);
   if (view.block) note_advice(*view.pool, *view.block, advice, location_of(where));
+  leave_placement_to_the_program(pointer);
   return next(view.for_driver, bytes, advice, where);
 }
 
 void note_prefetched(const ManagedRange& view) {
   try {
     if (view.block) note_prefetch(*view.pool, *view.block, view.range);
+    note_programs_prefetch(view.range);
   } catch (const std::bad_alloc&) {
     return;  // Queries then say that it was not.
   }
@@ -48,6 +51,7 @@ void note_prefetched(const ManagedRange& view) {
 // Pages that were discarded take several times as long to touch as new ones, so the block is not reused. It
 // goes back with its segment.
 void note_discarded(const ManagedRange& view) {
+  leave_placement_to_the_program(view.range.base);
   if (view.block && view.block->size >= kPage) view.pool->pool().mark_exported(view.block->address);
 }
 
@@ -82,11 +86,13 @@ CUresult mem_discard_batch(Args... args) {
   return on_batch(note_discarded, args...);
 }
 
-void hide_earlier_prefetch(const ManagedRange& view, CUmem_range_attribute attribute, void* out) {
+// The driver also remembers the prefetches of a block's earlier owners, and cupool's own.
+void hide_others_prefetch(const ManagedRange& view, CUmem_range_attribute attribute, void* out) {
   const bool type = attribute == CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE;
   const bool place = attribute == CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION ||
                      attribute == CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_ID;
-  if (!view.block || !(type || place) || was_prefetched(*view.block, view.range)) return;
+  if (!type && !place) return;
+  if (view.block ? was_prefetched(*view.block, view.range) : !may_show_cupools_prefetch(view.range)) return;
   const int none = type ? int{CU_MEM_LOCATION_TYPE_INVALID} : int{CU_DEVICE_INVALID};
   std::memcpy(out, &none, sizeof(none));
 }
@@ -95,7 +101,7 @@ CUresult mem_range_get_attribute(Next<driver::cuMemRangeGetAttribute> next, void
                                  CUmem_range_attribute attribute, CUdeviceptr pointer, std::size_t bytes) {
   const ManagedRange view(pointer, bytes);
   const CUresult result = next(out, out_size, attribute, view.for_driver, bytes);
-  if (result == CUDA_SUCCESS) hide_earlier_prefetch(view, attribute, out);
+  if (result == CUDA_SUCCESS) hide_others_prefetch(view, attribute, out);
   return result;
 }
 
@@ -105,7 +111,7 @@ CUresult mem_range_get_attributes(Next<driver::cuMemRangeGetAttributes> next, vo
   const ManagedRange view(pointer, bytes);
   const CUresult result = next(outs, out_sizes, attributes, count, view.for_driver, bytes);
   for (std::size_t at = 0; result == CUDA_SUCCESS && at < count; ++at)
-    hide_earlier_prefetch(view, attributes[at], outs[at]);
+    hide_others_prefetch(view, attributes[at], outs[at]);
   return result;
 }
 

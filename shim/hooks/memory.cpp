@@ -20,9 +20,9 @@ CUresult allocate_into(Out* out, Bytes bytes, MemoryKind kind, unsigned host_fla
     if (result == CUDA_SUCCESS && out != nullptr) address = as_address(*out);
     return result;
   };
-  const auto [result, address] = allocate(out != nullptr ? bytes : 0, kind, host_flags, std::cref(by_driver));
-  if (address) store(out, *address);
-  return result;
+  const Served served = allocate(out != nullptr ? bytes : 0, kind, host_flags, std::cref(by_driver));
+  if (served.address) store(out, *served.address);
+  return served.result;
 }
 
 [[gnu::flatten]] CUresult mem_alloc(Next<driver::cuMemAlloc_v2> next, CUdeviceptr* out, std::size_t bytes) {

@@ -47,17 +47,20 @@ CUresult allocate_async(CUdeviceptr* out, Bytes bytes, CUmemoryPool wanted, CUst
                        ? pool_to_serve(*context, MemoryKind::device)
                        : nullptr;
   if (pool == nullptr || !pool->pool().config().carve) {
-    DefaultPool::for_each([&](DefaultPool& each) {
-      if (each.needs_preparing() && may_come_from(each, wanted, handle))
-        each.clear_or_empty(wiper_for(each.kind()));
-    });
+    const auto prepare_and_forward = [&] {
+      DefaultPool::for_each([&](DefaultPool& each) {
+        if (each.needs_preparing() && may_come_from(each, wanted, handle))
+          each.clear_or_empty(wiper_for(each.kind()));
+      });
+      return retry(forward);
+    };
     return obtain_unpooled(
-        Way::stream_ordered, bytes, [&] { return retry(forward); },
-        [&](const Context& current) { note_stream_ordered(current, wanted); });
+        Way::stream_ordered, bytes, prepare_and_forward,
+        [&](const Context& current, const Activity& call) { note_stream_ordered(current, wanted, call); });
   }
-  const auto [result, address] = serve(*pool, bytes, *stream);
-  *out = address.value_or(0);
-  return result;
+  const Served served = serve(*pool, bytes, *stream);
+  *out = served.address.value_or(0);
+  return served.result;
 }
 
 CUresult mem_alloc_async(Next<driver::cuMemAllocAsync> next, CUdeviceptr* out, std::size_t bytes,

@@ -22,6 +22,8 @@
   X(cuDeviceGetDefaultMemPool, CUPOOL_AS(cuDeviceGetDefaultMemPool), 2, none) \
   X(cuMemPoolTrimTo, CUPOOL_AS(cuMemPoolTrimTo), 2, none) \
   X(cuEventQuery, CUPOOL_AS(cuEventQuery), 1, none) \
+  X(cuFuncGetParamInfo, CUPOOL_AS(cuFuncGetParamInfo), 4, none) \
+  X(cuKernelGetParamInfo, CUPOOL_AS(cuKernelGetParamInfo), 4, none) \
   X(cuStreamGetCtx, CUPOOL_AS(cuStreamGetCtx), 2, none) \
   X(cuStreamGetCtx_v2, CUPOOL_AS(cuStreamGetCtx_v2), 3, none) \
   X(cuStreamGetId, CUPOOL_AS(cuStreamGetId), 2, none) \

@@ -145,20 +145,23 @@
   X(cuCtxEnablePeerAccess, CUPOOL_AS(cuCtxEnablePeerAccess), 2, enable_peer_access) \
   X(cuCtxDisablePeerAccess, CUPOOL_AS(cuCtxDisablePeerAccess), 1, disable_peer_access)
 
+// Launches that may be the first to use a managed block. They are also handled as the next group is.
+#define CUPOOL_LAUNCH_HOOKS(X) \
+  X(cuLaunchKernel, CUPOOL_AS(cuLaunchKernel), 11, launch) \
+  X(cuLaunchKernel_ptsz, CUPOOL_AS(cuLaunchKernel), 11, launch) \
+  X(cuLaunchKernelEx, CUPOOL_AS(cuLaunchKernelEx), 4, launch) \
+  X(cuLaunchKernelEx_ptsz, CUPOOL_AS(cuLaunchKernelEx), 4, launch) \
+  X(cuLaunchCooperativeKernel, CUPOOL_AS(cuLaunchCooperativeKernel), 10, launch) \
+  X(cuLaunchCooperativeKernel_ptsz, CUPOOL_AS(cuLaunchCooperativeKernel), 10, launch) \
+  X(cuGraphLaunch, CUPOOL_AS(cuGraphLaunch), 2, launch) \
+  X(cuGraphLaunch_ptsz, CUPOOL_AS(cuGraphLaunch), 2, launch)
+
 // Calls that queue work which may wait for the host. They can also need memory.
 #define CUPOOL_SUBMIT_HOOKS(X) \
-  X(cuLaunchKernel, CUPOOL_AS(cuLaunchKernel), 11, submit) \
-  X(cuLaunchKernel_ptsz, CUPOOL_AS(cuLaunchKernel), 11, submit) \
-  X(cuLaunchKernelEx, CUPOOL_AS(cuLaunchKernelEx), 4, submit) \
-  X(cuLaunchKernelEx_ptsz, CUPOOL_AS(cuLaunchKernelEx), 4, submit) \
-  X(cuLaunchCooperativeKernel, CUPOOL_AS(cuLaunchCooperativeKernel), 10, submit) \
-  X(cuLaunchCooperativeKernel_ptsz, CUPOOL_AS(cuLaunchCooperativeKernel), 10, submit) \
   X(cuLaunchCooperativeKernelMultiDevice, CUPOOL_AS(cuLaunchCooperativeKernelMultiDevice), 3, submit) \
   X(cuLaunch, CUPOOL_AS(cuLaunch), 1, submit) \
   X(cuLaunchGrid, CUPOOL_AS(cuLaunchGrid), 3, submit) \
   X(cuLaunchGridAsync, CUPOOL_AS(cuLaunchGridAsync), 4, submit) \
-  X(cuGraphLaunch, CUPOOL_AS(cuGraphLaunch), 2, submit) \
-  X(cuGraphLaunch_ptsz, CUPOOL_AS(cuGraphLaunch), 2, submit) \
   X(cuLaunchHostFunc, CUPOOL_AS(cuLaunchHostFunc), 3, submit) \
   X(cuLaunchHostFunc_ptsz, CUPOOL_AS(cuLaunchHostFunc), 3, submit) \
   X(cuLaunchHostFunc_v2, LaunchHostFuncV2, 4, submit) \
@@ -399,6 +402,7 @@
   CUPOOL_SHARING_HOOKS(X) \
   CUPOOL_CAPTURE_HOOKS(X) \
   CUPOOL_CONTEXT_HOOKS(X) \
+  CUPOOL_LAUNCH_HOOKS(X) \
   CUPOOL_SUBMIT_HOOKS(X) \
   CUPOOL_COPY_HOOKS(X) \
   CUPOOL_BATCH_HOOKS(X) \

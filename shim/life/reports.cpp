@@ -43,7 +43,12 @@ Report build_report(const char* reason, Detail detail) {
   for_each_broker([&](const Broker& broker, std::optional<int> device) {
     report.add_slack(device, broker, detail == Detail::full && allowance_is_promised());
   });
-  JsonWriter& json = report.end_pools(unpooled_activities());
+  CallCounts calls = counted_calls();
+  // The quickest calls are counted only once.
+  if (settings().pool == PoolMode::on)
+    calls.reasons.at(static_cast<std::size_t>(Reason::small_copy)) =
+        calls.ways.at(static_cast<std::size_t>(Way::small_copies));
+  JsonWriter& json = report.end_pools(calls);
   add_copy_counts(json);
   add_call_stacks(json, report.sites());
   log_violations(report.violations());

@@ -5,7 +5,7 @@
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/memory/ipc_handle.h"
-#include "shim/memory/managed_reuse.h"
+#include "shim/memory/managed_support.h"
 #include "shim/sources/sources.h"
 
 namespace cupool {
@@ -34,6 +34,7 @@ CudaPool::CudaPool(Context& context, const PoolIdentity& identity, PoolGroup& gr
       group_(group),
       preallocation_due_(!preallocation_for(settings(), identity.kind).empty()),
       clears_(context),
+      prefetch_stream_(context),
       source_(make_source(context, identity, group.budget, clears_.stream, this)),
       sink_(context, traits(), *source_, clears_),
       pool_(config_of_new_pool(identity), group.budget),
@@ -86,6 +87,7 @@ void CudaPool::forget() {
   clearing_.finish(clearing_.queued());
   direct_clearer_.forget();
   eraser_.forget();
+  prefetch_stream_.forget();
   source_->forget_context();
   group_.budget.refund(sink_.forget_context());
   const void* self = this;

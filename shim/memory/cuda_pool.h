@@ -41,6 +41,7 @@ class CudaPool {
   DirectClearer& direct_clearer() { return direct_clearer_; }
   DriverSource& source() { return *source_; }
   DriverSink& sink() { return sink_; }
+  PrivateStream& prefetch_stream() { return prefetch_stream_; }
 
  private:
   [[gnu::cold, gnu::noinline]] void preallocate();
@@ -51,6 +52,7 @@ class CudaPool {
   PoolGroup& group_;
   std::atomic<bool> preallocation_due_;
   ClearQueue clears_;
+  PrivateStream prefetch_stream_;  // A prefetch must not queue behind clears.
   const std::unique_ptr<DriverSource> source_;
   DriverSink sink_;
   Pool pool_;

@@ -7,7 +7,7 @@
 #include "shim/base/postponed.h"
 #include "shim/base/process.h"
 #include "shim/memory/free_modes.h"
-#include "shim/memory/managed_reuse.h"
+#include "shim/memory/managed_support.h"
 #include "shim/sources/direct_threads.h"
 #include "shim/sync/own_work.h"
 

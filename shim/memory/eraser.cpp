@@ -32,10 +32,8 @@ Cleared Eraser::clear_pinned(Range range) {
 // Each side clears the pages that it has, so that none moves.
 Cleared Eraser::clear_managed(Range range) {
   if (!restore_access(range)) return Cleared::not_at_all;
-  // Looking at every page takes longer than the GPU's clear. The host seldom uses a large block without
-  // touching either end, and a wrong guess only moves some pages to the GPU.
-  if (range.size > kPage && !is_in_memory(range.base) && !is_in_memory(range.base + range.size - 1))
-    return queue_clear(range);
+  // A large block that the host has used is not reused, so few of these pages can lie there.
+  if (range.size >= kPage) return queue_clear(range);
   Cleared cleared = Cleared::at_once;
   const auto clear_part = [&](Range part, bool on_host) {
     if (!on_host) return (cleared = queue_clear(part)) == Cleared::queued;

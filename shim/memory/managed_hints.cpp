@@ -6,8 +6,6 @@
 #include "pool/base/held_locks.h"
 #include "pool/base/range_set.h"
 #include "shim/base/pages.h"
-#include "shim/base/process.h"
-#include "shim/memory/managed_reuse.h"
 
 namespace cupool {
 namespace {
@@ -109,11 +107,7 @@ bool was_prefetched(const BlockInfo& block, Range range) {
 
 void undo_hints(const Claim& claim) {
   const Hints hints = take_hints(claim);
-  if (hints.block.size == 0) return;
-  if (settings().fill == Fill::zero)
-    charge_for_hinted_block(hints.block,
-                            hints.undoings.contains(*undoing_of(CU_MEM_ADVISE_SET_READ_MOSTLY, {})));
-  if (hints.undoings.empty()) return;
+  if (hints.block.size == 0 || hints.undoings.empty()) return;
   const NoCancellation uncancelled;
   const RelaxedCapture relaxed;
   const CurrentContext current(hints.pool->context().handle());

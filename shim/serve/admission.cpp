@@ -5,9 +5,10 @@
 #include "shim/interpose/scopes.h"
 #include "shim/life/neighbours.h"
 #include "shim/life/services.h"
+#include "shim/managed/blocks.h"
 #include "shim/memory/forks.h"
 #include "shim/memory/ipc_handle.h"
-#include "shim/memory/managed_reuse.h"
+#include "shim/memory/managed_support.h"
 
 namespace cupool {
 namespace {
@@ -22,18 +23,21 @@ constinit std::atomic<bool> serving = true;
   end_if_strict(kExitInconsistent);
 }
 
-bool pools_managed_memory(CudaPool& pool, Bytes bytes) {
-  if (!settings().managed || !can_pool_managed_memory(pool.context())) return false;
+Reason reason_not_to_pool_managed_memory(CudaPool& pool, Bytes bytes) {
+  if (!settings().managed) return Reason::managed_off;
+  if (!driver_allows_managed_pooling(pool.context())) return Reason::managed_unsupported;
+  if (several_live_contexts()) return Reason::managed_several_contexts;
   // The rest is about speed, and only pooled blocks are poisoned.
-  if (settings().fill == Fill::poison) return true;
+  if (settings().fill == Fill::poison) return Reason::none;
   // A clear faults in the pages that the program never touched. Up to this size, it is still about as fast as
   // the driver's own allocation and free once they are in.
   constexpr Bytes kLargestCleared = 64 * kMiB;
-  if (settings().fill == Fill::zero && bytes > kLargestCleared) return false;
+  if (settings().fill == Fill::zero && bytes > kLargestCleared) return Reason::managed_too_large;
   // Before the first free there is nothing to reuse. Blocks that stay then lie as they do bare, which decides
   // how often the driver's own reuse faults if cupool steps aside.
-  return pool.pool().frees().finished != 0 && !caches_of(pool.context().device()).is_being_queried() &&
-         reuse_of_managed_memory_pays(bytes);
+  if (pool.pool().frees().finished == 0) return Reason::managed_before_first_free;
+  if (caches_of(pool.context().device()).is_being_queried()) return Reason::managed_free_memory_queried;
+  return host_is_expected_to_use(bytes) ? Reason::managed_used_by_host : Reason::none;
 }
 
 }  // namespace
@@ -70,23 +74,25 @@ CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags) 
   return &added;
 }
 
-void note_stream_ordered(const Context& context, CUmemoryPool from) {
+void note_stream_ordered(const Context& context, CUmemoryPool from, const Activity& call) {
   if (settings().pool != PoolMode::on) return;
   DefaultPool* named = DefaultPool::find(from);
   DefaultPool& pool = named != nullptr ? *named : caches_of(context.device()).default_pool;
   if (pool.note_allocation() && pool.kind() == MemoryKind::device) answer_neighbours();
+  if (DefaultPool::is_left_to_the_program() || (from != nullptr && !pool.has_handle(from)))
+    count(Reason::own_memory_pool, call);
 }
 
 void act_on_violations(Pool& pool) {
   if (pool.config().always_check) log_first_violations(pool);
 }
 
-bool is_left_to_the_driver(CudaPool& pool, Bytes bytes) {
-  if (settings().pool == PoolMode::observe) return true;
-  if (pool.traits().migrates) return !pools_managed_memory(pool, bytes);
+Reason reason_not_to_pool(CudaPool& pool, Bytes bytes) {
+  if (pool.traits().migrates) return reason_not_to_pool_managed_memory(pool, bytes);
   // The handle of its segment would show an importer another size.
-  return !pool.pool().config().carve && bytes > kLargestSmall && bytes % kPage != 0 &&
-         ipc_layout() == IpcLayout::unknown;
+  const bool needs_own_handle = !pool.pool().config().carve && bytes > kLargestSmall && bytes % kPage != 0 &&
+                                ipc_layout() == IpcLayout::unknown;
+  return needs_own_handle ? Reason::unknown_ipc_layout : Reason::none;
 }
 
 }  // namespace cupool

@@ -22,16 +22,19 @@ Admission admit();
 
 // The pool for a call in this context, and with it the threads that pools need. Null if none can be made yet.
 CudaPool* pool_to_serve(Context& context, MemoryKind kind, unsigned host_flags = 0);
-// Whether the pool only counts this block, which the driver allocates.
-bool is_left_to_the_driver(CudaPool& pool, Bytes bytes);
+// Unless this gives Reason::none, the driver allocates the block, and the pool only counts it.
+Reason reason_not_to_pool(CudaPool& pool, Bytes bytes);
 
 // For a call that gets memory from the driver, and that no pool serves. After a success it starts what a
-// report needs, and calls `note` with the context.
+// report needs, and calls `note` with the context and the call's figures.
 template <typename Call, typename Note>
 CUresult obtain_unpooled(Way way, Bytes bytes, Call call, Note note) {
-  const CUresult result = counted(way, bytes, call);
+  const Timing timing(way);
+  const CUresult result = call();
+  const Activity activity = timing.end(1, result == CUDA_SUCCESS ? bytes : 0);
   try {
-    if (const Context* context = result == CUDA_SUCCESS ? context_to_serve() : nullptr) note(*context);
+    if (const Context* context = result == CUDA_SUCCESS ? context_to_serve() : nullptr)
+      note(*context, activity);
   } catch (const std::exception&) {
     return result;  // The program has its memory, and the next call tries again.
   }
@@ -39,12 +42,12 @@ CUresult obtain_unpooled(Way way, Bytes bytes, Call call, Note note) {
 }
 template <typename Call>
 CUresult obtain_unpooled(Way way, Bytes bytes, Call call) {
-  return obtain_unpooled(way, bytes, call, [](const Context& /*context*/) {});
+  return obtain_unpooled(way, bytes, call, [](const Context& /*context*/, const Activity& /*call*/) {});
 }
 
 // Call after an allocation from one of the driver's pools, which from then on keeps what is freed. `from` is
 // null for the device's current pool.
-void note_stream_ordered(const Context& context, CUmemoryPool from);
+void note_stream_ordered(const Context& context, CUmemoryPool from, const Activity& call);
 
 // For CUPOOL_CHECK=always, after an operation on the pool.
 void act_on_violations(Pool& pool);

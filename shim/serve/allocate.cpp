@@ -6,6 +6,7 @@
 #include "shim/life/call_stacks.h"
 #include "shim/life/reports.h"
 #include "shim/life/trace_recorder.h"
+#include "shim/managed/blocks.h"
 #include "shim/memory/direct_blocks.h"
 #include "shim/serve/retry.h"
 #include "shim/sources/direct_threads.h"
@@ -97,6 +98,7 @@ bool observe(CudaPool& pool, Range block, Nanoseconds start, bool is_last_resort
     const Request request{bytes, settings().stacks ? record_call_stack() : 0};
     const std::uint64_t serial = pool.allocator().adopt(address, request, time);
     if (!note_direct_block(pool, block, is_last_resort)) return false;
+    if (pool.traits().migrates) note_managed_block(pool, block, serial, true);
     trace_allocation(pool.identity(), serial, bytes, 0);
     return true;
   } catch (const std::bad_alloc&) {
@@ -118,10 +120,11 @@ void make_way_for_managed_block(CudaPool& pool, Bytes bytes) {
   return retry_for({.on_host = traits_of(kind).on_host}, [&] { return by_driver(address); });
 }
 
-[[gnu::noinline]] Served allocate_directly(CudaPool& pool, Bytes bytes, const DriverAllocation& by_driver) {
+[[gnu::noinline]] Served allocate_directly(CudaPool& pool, Bytes bytes, Reason reason,
+                                           const DriverAllocation& by_driver) {
   if (pool.traits().migrates) make_way_for_managed_block(pool, bytes);
   DirectThreads::note(bytes);
-  Served served;
+  Served served{.address = std::nullopt, .reason = reason};
   const auto attempt = [&](bool is_last_resort) {
     const Nanoseconds start = monotonic_now();
     Address address = 0;
@@ -134,9 +137,7 @@ void make_way_for_managed_block(CudaPool& pool, Bytes bytes) {
   return served;
 }
 
-}  // namespace
-
-Served serve(CudaPool& pool, Bytes bytes, Stream stream) {
+Served allocate_in_pool(CudaPool& pool, Bytes bytes, Stream stream) {
   const Request request{bytes, settings().stacks ? record_call_stack() : 0, stream.lane};
   const bool is_late = pool.direct_clearer().keeps_blocks();
   Allocation allocation = is_late ? Allocation() : pool.allocate(request);
@@ -152,8 +153,26 @@ Served serve(CudaPool& pool, Bytes bytes, Stream stream) {
     }
   }
 
+  const Reason missed_because = allocation.missed_because;
+  if (pool.traits().migrates)
+    note_managed_block(pool, {allocation.address, bytes}, allocation.serial, missed_because != Reason::none);
   trace_allocation(pool.identity(), allocation.serial, bytes, stream.handle != nullptr ? stream.lane : 0);
-  return {CUDA_SUCCESS, allocation.address};
+  return {CUDA_SUCCESS, allocation.address, missed_because};
+}
+
+template <typename Allocate>
+Served timed(const CudaPool& pool, Bytes bytes, Allocate allocate) {
+  const Timing timing(way_of(pool.identity().kind));
+  const Served served = allocate();
+  const Nanoseconds time = timing.end_pooled();
+  if (served.reason != Reason::none && served.result == CUDA_SUCCESS) count(served.reason, {1, bytes, time});
+  return served;
+}
+
+}  // namespace
+
+Served serve(CudaPool& pool, Bytes bytes, Stream stream) {
+  return timed(pool, bytes, [&] { return allocate_in_pool(pool, bytes, stream); });
 }
 
 Served allocate(Bytes bytes, MemoryKind kind, unsigned host_flags, const DriverAllocation& by_driver) {
@@ -162,8 +181,10 @@ Served allocate(Bytes bytes, MemoryKind kind, unsigned host_flags, const DriverA
   CudaPool* pool =
       admission.context != nullptr ? pool_to_serve(*admission.context, kind, host_flags) : nullptr;
   if (Address unused = 0; pool == nullptr) return {allocate_in_driver(kind, by_driver, unused), std::nullopt};
-  if (is_left_to_the_driver(*pool, bytes)) return allocate_directly(*pool, bytes, by_driver);
-  return serve(*pool, bytes, {nullptr, kContextLane});
+  const bool observes = settings().pool == PoolMode::observe;
+  const Reason reason = observes ? Reason::none : reason_not_to_pool(*pool, bytes);
+  if (!observes && reason == Reason::none) return serve(*pool, bytes, {nullptr, kContextLane});
+  return timed(*pool, bytes, [&] { return allocate_directly(*pool, bytes, reason, by_driver); });
 }
 
 }  // namespace cupool

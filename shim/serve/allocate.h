@@ -14,6 +14,7 @@ struct Served {
   CUresult result = CUDA_SUCCESS;
   // 0 after a failure, as with the driver. Nothing if the driver has stored its own answer.
   std::optional<Address> address;
+  Reason reason = Reason::none;  // Why the driver was asked.
 };
 
 // A synchronous allocation. With 0 `bytes` it is the driver's, as for arguments that the driver would reject.

@@ -2,6 +2,7 @@
 
 #include "shim/copy/copy_use.h"
 #include "shim/life/trace_recorder.h"
+#include "shim/managed/blocks.h"
 #include "shim/memory/managed_hints.h"
 #include "shim/memory/pools.h"
 #include "shim/memory/sync_memops.h"
@@ -30,6 +31,7 @@ CUresult closing(const std::function<bool(const Context&)>& may_end, const std::
       trace_loss_of_live_blocks(pool.identity(), pool.pool());
       forget_sync_memops(pool);
       forget_hints(pool);
+      forget_managed_blocks(pool);
       pool.forget();
     });
     context->end_closing(dead);

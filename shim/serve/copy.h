@@ -5,8 +5,9 @@
 
 namespace cupool {
 
-// Asking the driver what lies at each end would add over 3% to a smaller copy.
-inline constexpr Bytes kSmallestCounted = kSmallestStagedCopy;
+// Asking the driver what lies at each end would add over 3% to a smaller copy, so those are counted together,
+// whatever their memory.
+inline constexpr Bytes kSmallestExamined = kSmallestStagedCopy;
 // A bound on a copy's size that keeps every sum from overflowing.
 inline constexpr Bytes kBeyondAnyCopy = Bytes{1} << 48;
 

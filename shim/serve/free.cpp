@@ -2,9 +2,11 @@
 
 #include <memory>
 
+#include "shim/base/activity.h"
 #include "shim/base/process.h"
 #include "shim/interpose/scopes.h"
 #include "shim/life/trace_recorder.h"
+#include "shim/managed/blocks.h"
 #include "shim/memory/direct_blocks.h"
 #include "shim/memory/free_modes.h"
 #include "shim/memory/sync_memops.h"
@@ -61,6 +63,7 @@ void note_unpooled_free() {
 CUresult close_free(const OpenFree& open, CUresult result, Lane stream = 0) {
   if (result != CUDA_SUCCESS) return result;
   if ((open.claim.flags & kSyncMemops) != 0) drop_sync_memops(open.claim.address, open.claim.serial);
+  if (open.pool->traits().migrates) drop_managed_block(open.claim);
   trace_free(open.pool->identity(), open.claim.serial, stream);
   act_on_violations(open.pool->pool());
   return result;
@@ -99,20 +102,15 @@ CUresult free_in_callback(const OpenFree& open, CUstream stream) {
   return result;
 }
 
-}  // namespace
+// Clearing a large block on the host costs more than the driver's new one does, so it goes back instead.
+[[gnu::noinline]] void learn_from_managed_block(const OpenFree& open) {
+  const auto& [pool, claim] = open;
+  if (note_managed_free(claim) && !claim.direct && claim.requested > kLargestSmall)
+    pool->pool().seal_segment_at(claim.address);
+}
 
-CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_driver) {
-  const OpenFree open = open_free(address, kind);
-  if (open.pool == nullptr) {
-    if (address == 0 || kind == MemoryKind::pinned) return by_driver(address);
-    // While cupool serves, it knows every other kind of block that this call can free.
-    const Timing timing(Way::stream_ordered);
-    const CUresult result = by_driver(address);
-    if (result == CUDA_SUCCESS) timing.end(0);
-    note_unpooled_free();
-    return result;
-  }
-  if (!open.claim) return by_driver(kNowhere);
+CUresult free_synchronously(const OpenFree& open, const DriverFree& by_driver) {
+  if (open.pool->traits().migrates) learn_from_managed_block(open);
   // Between two parts of another thread's copy, the context looks idle.
   if (StreamHold::any()) StreamHold::wait_for_present_holds({nullptr, open.pool->context().handle()});
   if (open.claim.direct) return close_free(open, free_direct(open, false, by_driver));
@@ -121,15 +119,7 @@ CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_drive
   return close_free(open, result);
 }
 
-CUresult free_block_on_stream(Address address, CUstream handle, const DriverFree& by_driver) {
-  if (StreamHold::any()) StreamHold::wait_for_present_holds(destination_of(handle));
-  const OpenFree open = open_free(address, MemoryKind::device);
-  if (open.pool == nullptr) {
-    const CUresult result = counted(Way::stream_ordered, 0, [&] { return by_driver(address); });
-    note_unpooled_free();
-    return result;
-  }
-  if (!open.claim) return by_driver(kNowhere);
+CUresult free_in_stream_order(const OpenFree& open, CUstream handle, const DriverFree& by_driver) {
   if (open.claim.direct) return close_free(open, free_direct(open, true, by_driver));
 
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -146,6 +136,43 @@ CUresult free_block_on_stream(Address address, CUstream handle, const DriverFree
                         open.pool->pending().free_on_stream(open.claim, *stream);
   if (result == CUDA_SUCCESS && !by_event) result = free_in_callback(open, handle);
   return result == CUDA_SUCCESS ? close_free(open, result, stream ? stream->lane : 0) : refuse(open, result);
+}
+
+template <typename Free>
+CUresult timed(const OpenFree& open, Free free) {
+  const Timing timing(way_of(open.pool->identity().kind));
+  const CUresult result = free();
+  timing.end_pooled();
+  return result;
+}
+
+}  // namespace
+
+CUresult free_block(Address address, MemoryKind kind, const DriverFree& by_driver) {
+  const OpenFree open = open_free(address, kind);
+  if (open.pool == nullptr) {
+    if (address == 0 || kind == MemoryKind::pinned) return by_driver(address);
+    // While cupool serves, it knows every other kind of block that this call can free.
+    const Timing timing(Way::stream_ordered);
+    const CUresult result = by_driver(address);
+    if (result == CUDA_SUCCESS) timing.end(1, 0);
+    note_unpooled_free();
+    return result;
+  }
+  if (!open.claim) return by_driver(kNowhere);
+  return timed(open, [&] { return free_synchronously(open, by_driver); });
+}
+
+CUresult free_block_on_stream(Address address, CUstream handle, const DriverFree& by_driver) {
+  if (StreamHold::any()) StreamHold::wait_for_present_holds(destination_of(handle));
+  const OpenFree open = open_free(address, MemoryKind::device);
+  if (open.pool == nullptr) {
+    const CUresult result = counted(Way::stream_ordered, 0, [&] { return by_driver(address); });
+    note_unpooled_free();
+    return result;
+  }
+  if (!open.claim) return by_driver(kNowhere);
+  return timed(open, [&] { return free_in_stream_order(open, handle, by_driver); });
 }
 
 void note_synchronization() {

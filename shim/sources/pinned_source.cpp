@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "pool/base/wait.h"
+#include "shim/base/activity.h"
 #include "shim/base/log.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
@@ -13,14 +14,19 @@
 namespace cupool {
 
 CUresult PinnedSource::allocate_from_driver(Address* base, Bytes size, SegmentKind kind) {
-  const bool maps = kind != SegmentKind::direct && settings().pinned_backing != PinnedBacking::driver &&
-                    context().device().registers_host_memory &&
-                    (identity_.host_flags & CU_MEMHOSTALLOC_WRITECOMBINED) == 0;
+  const bool wants_to_map = kind != SegmentKind::direct && settings().pinned_backing != PinnedBacking::driver;
+  const bool is_write_combined = (identity_.host_flags & CU_MEMHOSTALLOC_WRITECOMBINED) != 0;
+  const bool maps = wants_to_map && context().device().registers_host_memory && !is_write_combined;
   Mappings::node_type record = Mappings{{0, {size}}}.extract(0);
   void* pointer = maps ? map_and_register(size) : nullptr;
   record.mapped().own = pointer != nullptr;
+  const Nanoseconds start = monotonic_now();
   const CUresult result =
       pointer != nullptr ? CUDA_SUCCESS : driver::cuMemHostAlloc(&pointer, size, identity_.host_flags);
+  if (wants_to_map && !record.mapped().own && result == CUDA_SUCCESS) {
+    count(is_write_combined ? Reason::write_combined : Reason::fast_pinning_failed,
+          {1, size, monotonic_now() - start});
+  }
   *base = record.key() = as_address(pointer);
   if (result != CUDA_SUCCESS) return result;
   // Staging memory carries the parent's later copies.

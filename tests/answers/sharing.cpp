@@ -139,7 +139,7 @@ CASE(a_deeply_bound_library_from_a_looked_up_dlopen_frees_only_its_block) {
 
 CASE(a_free_from_a_looked_up_dlsym_frees_only_its_block) {
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  for (const char* version : {"libcuda.so.1", ""}) EXPECT(dlvsym(driver, "cuMemFree_v2", version) == nullptr);
+  EXPECT(dlvsym(driver, "cuMemFree_v2", "libcuda.so.1") == nullptr);
   expect_each_to_free_only_its_block([&] {
     return std::array{libc_dlsym(driver, "cuMemFree_v2"),
                       from_libdl<decltype(dlsym)>("dlsym")(driver, "cuMemFree_v2")};

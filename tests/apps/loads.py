@@ -150,14 +150,14 @@ def keops_mean_shift() -> Load:
     return shift
 
 
-def numcu_reconstruction() -> Load:
+def numcu_reconstruction(side: int) -> Load:
     """Multiplicative updates of an image. NumCu keeps every array, each result included, in managed memory."""
     import numcu
     import numpy as np
 
     generator = np.random.default_rng(0)
     counts, gain, background = (
-        numcu.asarray(generator.random((512, 512), dtype=np.float32) + low) for low in (2, 1, 0)
+        numcu.asarray(generator.random((side, side), dtype=np.float32) + low) for low in (2, 1, 0)
     )
 
     def reconstruct(steps: int) -> float:
@@ -184,7 +184,8 @@ APPLICATIONS = {
     "pytorch": Application(torch_training, 30),
     "cupy": Application(cupy_images, 1000),
     "keops": Application(keops_mean_shift, 500),
-    "numcu": Application(numcu_reconstruction, 300),
+    "numcu": Application(lambda: numcu_reconstruction(512), 300),
+    "numcu-large": Application(lambda: numcu_reconstruction(2048), 20),
 }
 # Enough to compile every kernel, which then counts only in the time of the whole process.
 WARM_UP_STEPS = 2

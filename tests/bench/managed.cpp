@@ -6,6 +6,7 @@
 #include <map>
 
 #include "tests/bench/managed_solver.h"
+#include "tests/bench/managed_uses.h"
 
 namespace {
 
@@ -13,42 +14,6 @@ struct ManagedAllocator {
   static void* allocate(std::size_t bytes) { return pointer_to(::allocate(bytes, Memory::managed)); }
   static void free(void* block, std::size_t /*bytes*/) { OK(cuMemFree(address_of(block))); }
 };
-
-struct Managed : Block {
-  explicit Managed(std::size_t size) : Block{allocate(size, Memory::managed), size} {}
-  ~Managed() { OK(cuMemFree(address)); }
-  Managed(const Managed&) = delete;
-  Managed& operator=(const Managed&) = delete;
-};
-
-void use_on_device(Work& work, Block& block) {
-  work.kernel_writes(block);
-  work.audit(block);
-  work.wait();
-}
-
-void use_on_host(Work& work, Block& block) {
-  work.host_writes(block);
-  work.host_reads(block);
-}
-
-void use_as_input(Work& work, Block& block) {
-  work.host_writes(block);
-  work.kernel_reads(block);
-  work.wait();
-}
-
-void use_as_output(Work& work, Block& block) {
-  work.kernel_writes(block);
-  work.wait();
-  work.host_reads(block);
-}
-
-void use_both_ways(Work& work, Block& block) {
-  work.host_writes(block);
-  work.kernel_reads(block);
-  use_as_output(work, block);
-}
 
 void use_as_prefetched_input(Work& work, Block& block) {
   work.host_writes(block);
@@ -77,12 +42,6 @@ void use_attached(Work& work, Block& block) {
 }
 
 using Step = void (*)(Work&, std::size_t bytes);
-
-template <void (*use)(Work&, Block&)>
-void temporary(Work& work, std::size_t bytes) {
-  Managed block(bytes);
-  use(work, block);
-}
 
 template <Step... steps>
 void in_sequence(Work& work, std::size_t bytes) {

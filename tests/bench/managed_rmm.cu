@@ -6,7 +6,7 @@
 
 int main() {
   skip_without_gpu();
-  exit_without_room();
+  exit_without_room(kMostHeld);
   // The pool never has to grow, which is its best case. Pages that it does not touch take no memory.
   RmmPool<rmm::mr::managed_memory_resource, kMostHeld, kMostHeld> allocator;
   Work work;

@@ -16,9 +16,9 @@ struct Request {
 };
 
 // The driver grants more managed memory than there is, and paging it can stall the whole machine.
-inline void exit_without_room() {
-  if (free_device_bytes() >= kMostHeld) return;
-  std::cerr << "the loads need " << kMostHeld / kMiB << " MiB free on the card\n";
+inline void exit_without_room(std::size_t bytes) {
+  if (free_device_bytes() >= bytes) return;
+  std::cerr << "the loads need " << bytes / kMiB << " MiB free on the card\n";
   std::exit(1);
 }
 
@@ -26,7 +26,7 @@ inline Request begin_turn(const std::string& line) {
   Request request;
   std::istringstream(line) >> request.load >> request.bytes;
   EXPECT(request.bytes != 0 && request.bytes % kPieceBytes == 0 && request.bytes <= kLargestBlock);
-  exit_without_room();
+  exit_without_room(kMostHeld);
   return request;
 }
 

@@ -1,4 +1,4 @@
-// What the loads of managed.cpp do to a block: the host or a kernel writes all of it, or checks all of it.
+// What the loads on managed memory do to a block: the host or a kernel writes all of it, or checks all of it.
 #pragma once
 
 #include <algorithm>
@@ -76,12 +76,13 @@ class Work {
   }
   void kernel_writes(Block& block) {
     block.value = next_value();
-    if (!simulated_) return launch(block, 0);
+    if (!simulated_) return launch(block, block.bytes, 0);
     OK(cuMemsetD32Async(block.address, word_of(block), block.bytes / sizeof(std::uint32_t), stream_));
   }
-  void kernel_reads(const Block& block) const {
-    if (!simulated_) return launch(block, kernel_errors_.address());
-    test_kernels_.verify(stream_, block.address, block.bytes / sizeof(std::uint32_t), word_of(block),
+  void kernel_reads(const Block& block) const { kernel_reads_the_start(block, block.bytes); }
+  void kernel_reads_the_start(const Block& block, std::size_t bytes) const {
+    if (!simulated_) return launch(block, bytes, kernel_errors_.address());
+    test_kernels_.verify(stream_, block.address, bytes / sizeof(std::uint32_t), word_of(block),
                          kernel_errors_.address());
   }
 
@@ -104,12 +105,16 @@ class Work {
   // Never 0 and never the last one, so that neither a new page nor a stale one passes a check.
   unsigned char next_value() { return value_ = static_cast<unsigned char>(value_ % UINT8_MAX + 1); }
 
-  void launch(Block block, CUdeviceptr errors) const {
+  void launch(Block block, std::size_t bytes, CUdeviceptr errors) const {
     constexpr unsigned kThreads = 256;
-    std::uint64_t pieces = block.bytes / kPieceBytes;
+    std::uint64_t pieces = bytes / kPieceBytes;
     std::uint32_t word = word_of(block);
     std::array<void*, 4> arguments{&block.address, &pieces, &word, &errors};
-    const auto width = static_cast<unsigned>((pieces + kThreads - 1) / kThreads);
+    // A launch on part of a large block is no narrower than one that covers such a block in a loop.
+    constexpr std::size_t kThreadsOfALoop = 65536;
+    const std::size_t threads =
+        std::max<std::size_t>(pieces, std::min(block.bytes / kPieceBytes, kThreadsOfALoop));
+    const auto width = static_cast<unsigned>((threads + kThreads - 1) / kThreads);
     OK(cuLaunchKernel(write_or_check_, width, 1, 1, kThreads, 1, 1, 0, stream_, arguments.data(), nullptr));
   }
 

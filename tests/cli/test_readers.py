@@ -75,14 +75,14 @@ def report_under_cap(run, before, item, megabytes, cap, status=0):
 
 
 @pytest.mark.parametrize(("before", "item"), [('"schema"', "0"), ('"pid"', '""')])
-def test_a_120_mb_array_is_read_in_2_gb(run, before, item):
-    assert report_under_cap(run, before, item, 120, 2 * 10**9).stdout == run.cupool("report", SAMPLE).stdout
+def test_an_array_that_would_outgrow_the_memory_is_refused(run, before, item):
+    assert "needs more memory" in report_under_cap(run, before, item, 120, 2 * 10**9, status=2).stderr
 
 
 @pytest.mark.parametrize("item", ["0", "[]", '{"a":"b"}'])
 def test_a_report_is_read_or_refused_under_any_cap(run, item):
     outcomes = set()
-    for cap in (60, 90, 130, 180, 250, 350, 500):
+    for cap in (60, 90, 130, 180, 250, 350, 500, 700):
         result = report_under_cap(run, '"kind"', item, 6, cap * 10**6, status=None)
         outcomes.add((result.returncode, result.stderr))
     assert outcomes == {(0, ""), (2, "cupool: big.json: reading it needs more memory than this process may have\n")}

@@ -58,7 +58,9 @@ def test_the_text_leads_with_where_the_time_went(run, pool):
     lines = run.cupool("report", "report.json").stdout.splitlines()
     assert lines[2].startswith("where the time went")
     assert re.match(r"arrays +2 +1.6 KiB .* 100.0%", lines[3])
-    assert [line.split()[0] for line in lines[12:16]] == ["pool", "device", "pinned", "managed"]
+    assert lines[12].startswith("left to the driver" if pool == "on" else "pool ")
+    pools = next(at for at, line in enumerate(lines) if line.startswith("pool "))
+    assert [line.split()[0] for line in lines[pools + 1 : pools + 4]] == ["device", "pinned", "managed"]
 
 
 def test_the_segment_map_of_the_peak(run):

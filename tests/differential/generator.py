@@ -43,6 +43,8 @@ FEATURES: dict[str, dict[str, int]] = {
     "contexts": {"create_context": 1, "end_context": 1},
     "queries": {"query": 4, "free_memory": 2, "pool_use": 1, "trim": 1},
     "hints": {"advise": 3, "prefetch": 3, "hints": 4},
+    # A launch may prefetch a new managed block, once the process has run for a while.
+    "first launches": {"alloc": 12, "free": 10, "toggle": 12, "hints": 6, "pause": 3},
     "registration": {"register": 3, "unregister": 2},
     "forks": {"fork": 3, "elsewhere": 10},
     "exports": {"export": 3, "elsewhere": 6, "close": 3},
@@ -146,7 +148,9 @@ class Generator:
                 return operation(verb, block=name, value=value, stream=stream, blocking=self.odd(), **part, **form)
             case "copy":
                 return self.propose_copy()
-            case "toggle" | "callback":
+            case "toggle":
+                return operation(verb, block=name, value=value, stream=stream, packed=self.odd())
+            case "callback":
                 return operation(verb, block=name, value=value, stream=stream)
             case "background":
                 step = self.propose(pick(["fill", "fill", "toggle", "copy", "read", "churn"]))

@@ -38,7 +38,9 @@ def test_conformance(gpu):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("name", answer_cases("capacity", "zeros", "copies", "bulk", "pages", "pools", "sharing"))
+@pytest.mark.parametrize(
+    "name", answer_cases("capacity", "zeros", "copies", "bulk", "pages", "pools", "prefetches", "sharing")
+)
 def test_answers(gpu, name):
     assert gpu.bare(program("answers"), name).stderr == ""
     assert gpu(program("answers"), name, strict="on").stderr == ""

@@ -11,6 +11,7 @@ ZEROS = answer_cases("zeros")
 # It also reports the thread that watches a copy arrive.
 CASES = [
     *ZEROS,
+    *answer_cases("prefetches"),
     *(
         pytest.param(name, marks=[unsanitized] * ("collector" in name or "events" in name))
         for name in answer_cases("copies")

@@ -5,7 +5,7 @@ import json
 
 import jsonschema
 import pytest
-from conftest import LARGE_CACHE, LIBRARY, MIB, ROOT, pool_of, program, unsanitized
+from conftest import LARGE_CACHE, MIB, ROOT, pool_of, program
 
 KEPT = {"idle_release": "off"}
 # Managed blocks over 64 MiB are cached only if they need no clearing, and the user allows a large cache.
@@ -30,6 +30,9 @@ UNCLEARED = {"fill": "none", **KEPT, **LARGE_CACHE}
         ("a_managed_free_waits", {"free": "fence"}),
         ("a_managed_free_waits", {"free": "defer"}),
         ("managed_blocks_are_filled", {"fill": "poison"}),
+        ("managed_temporaries", {"fill": "poison"}),
+        ("reuse_follows_the_hosts_use_of_each_size", KEPT),
+        ("a_large_block_that_the_host_has_used_goes_back", KEPT),
         ("hinted_managed_blocks_are_reused", KEPT),
         ("discarded_managed_blocks_go_back", {}),
         ("a_managed_peak_goes_back_at_once", {}),
@@ -62,16 +65,6 @@ def test_scenario(run, name, settings):
     assert run.scenario(name, check="always", **settings)["stderr"] == ""
 
 
-@unsanitized
-def test_managed_memory_is_left_to_the_driver_while_reuse_causes_faults(run):
-    run.scenario("managed_temporaries_mostly_reach_the_driver", preload=[LIBRARY, program("libfaulting_host.so")])
-
-
-@unsanitized
-def test_poisoning_outweighs_faults(run):
-    run.scenario("managed_temporaries", fill="poison", preload=[LIBRARY, program("libfaulting_host.so")])
-
-
 @pytest.mark.parametrize("option", ["managed", "async"])
 @pytest.mark.parametrize("free", ["wait", "defer"])
 def test_frees_while_work_runs(run, free, option):
@@ -100,8 +93,10 @@ def test_every_way_is_counted(run, pool):
         "mem_create": (2, 6 * MIB),
         "host_registration": (2, 4 * MIB),
         "pageable_copies": (2, 5 * MIB),
+        "small_copies": (0, 0),
+        "prefetches": (0, 0),
     }
-    assert all(figures["ns"] > 0 for figures in activity.values())
+    assert all(figures["ns"] > 0 for figures in activity.values() if figures["calls"])
 
 
 def test_a_program_that_uses_no_pool_gets_a_report(run):

@@ -37,11 +37,52 @@ SCENARIO(managed_memory_is_the_drivers_until_the_first_free) {
   EXPECT_EQ(managed_calls(), 12);
 }
 
-SCENARIO(managed_temporaries_mostly_reach_the_driver) {
-  for (int round = 0; round < 2000; ++round) cache(kMiB, kManaged);
-  EXPECT(managed_calls() > 1950);
-  EXPECT(stats_of(kManaged).hits > 10);
-  EXPECT_EQ(stats_of(kManaged).frees, 2000);
+SCENARIO(reuse_follows_the_hosts_use_of_each_size) {
+  const Kernels kernels;
+  const auto hits_in = [&](int steps, std::size_t bytes, const auto& use) {
+    const std::uint64_t before = stats_of(kManaged).hits;
+    for (int step = 0; step < steps; ++step) {
+      const CUdeviceptr block = allocate(bytes, kManaged);
+      use(block, bytes);
+      OK(cuMemFree(block));
+    }
+    return stats_of(kManaged).hits - before;
+  };
+  const auto on_device = [&](CUdeviceptr block, std::size_t bytes) {
+    OK(kernels.toggle(nullptr, block, bytes, 1));
+    OK(cuCtxSynchronize());
+  };
+  const auto on_host = [](CUdeviceptr block, std::size_t bytes) {
+    std::memset(pointer_to(block), 1, bytes);
+    sim_host_touches(pointer_to(block), bytes);
+  };
+  const auto as_input = [&](CUdeviceptr block, std::size_t bytes) {
+    on_host(block, bytes), on_device(block, bytes);
+  };
+  const auto as_output = [&](CUdeviceptr block, std::size_t bytes) {
+    on_device(block, bytes), on_host(block, bytes);
+  };
+  const auto with_a_scalar_result = [&](CUdeviceptr block, std::size_t bytes) {
+    on_device(block, bytes), on_host(block, 4);
+  };
+
+  for (const std::size_t bytes : {256 * kKiB, 4 * kMiB}) {
+    EXPECT(hits_in(20, bytes, as_input) <= 1);
+    EXPECT(hits_in(20, 4 * bytes, on_device) >= 18);
+    hits_in(10, bytes, on_device);
+    EXPECT_EQ(hits_in(20, bytes, on_device), 20);
+    EXPECT_EQ(hits_in(20, bytes, with_a_scalar_result), 20);
+    EXPECT(hits_in(20, bytes, as_output) <= 1);
+  }
+  EXPECT(hits_in(20, 4 * kKiB, as_input) >= 19);
+}
+
+SCENARIO(a_large_block_that_the_host_has_used_goes_back) {
+  begin_managed_pooling();
+  const CUdeviceptr block = allocate(4 * kMiB, kManaged);
+  std::memset(pointer_to(block), 1, 4 * kMiB);
+  OK(cuMemFree(block));
+  EXPECT_EQ(sim_used(0), 0);
 }
 
 SCENARIO(managed_memory_is_only_counted) {
@@ -259,13 +300,12 @@ SCENARIO(every_way_to_get_memory) {
   OK(cuMemHostUnregister(pageable.data()));
 }
 
-// The host would have to clear these blocks, which takes longer than the driver's new ones do.
 SCENARIO(hinted_managed_blocks_on_the_host_end_pooling) {
   constexpr std::size_t kBytes = 4 * kMiB;
   const bool read_mostly = std::getenv("READ_MOSTLY") != nullptr;
   for (int round = 0; round < 100; ++round) {
     const CUdeviceptr block = allocate(kBytes, Memory::managed);
-    *pointer_to(block) = 1;
+    std::memset(pointer_to(block), 1, kBytes);
     OK(read_mostly ? cuMemAdvise(block, kBytes, CU_MEM_ADVISE_SET_READ_MOSTLY, location_of(0))
                    : cuMemPrefetchAsync(block, kBytes, location_of(CU_DEVICE_CPU), 0, nullptr));
     OK(cuMemFree(block));

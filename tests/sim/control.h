@@ -16,6 +16,7 @@
 //   SIM_UPLOAD_US     how long each upload from pinned memory waits for the copy engine
 //   SIM_NO_2D_COPIES  1 has cuMemcpy2DAsync run out of memory
 //   SIM_NO_STREAM_IDS  1 has cuStreamGetId fail
+//   SIM_KERNEL_HANDLES  1 makes each function a CUkernel, as the runtime's are
 //   SIM_MISALIGN      1 gives large allocations an odd base, as a debugging tool might
 #pragma once
 
@@ -27,6 +28,7 @@ inline constexpr unsigned kSimInstantKernel = 1;
 extern "C" {
 // Calls to an exported symbol so far. Frees of null count as "verdict", events that put a waiting thread
 // to sleep as "blocking event", and each time a default pool takes more memory as "pool growth".
+// "prefetched MiB" adds up the prefetches.
 long sim_calls(const char* symbol);
 // Only the calling thread's calls to an exported symbol, since cupool's threads make theirs at any moment.
 long sim_own_calls(const char* symbol);
@@ -34,6 +36,8 @@ long sim_own_calls(const char* symbol);
 std::size_t sim_used(int device);
 // The calling thread gets the signal as it next enters that function.
 void sim_raise_in(const char* symbol, int signal);
+// Brings managed pages back from the device, as a touch by the host does.
+void sim_host_touches(const void* start, std::size_t size);
 // Says whether the failure has been injected.
 bool sim_arm(bool armed);
 }

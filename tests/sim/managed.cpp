@@ -70,6 +70,9 @@ CUresult cuMemPrefetchAsync(CUdeviceptr address, std::size_t size, CUmemLocation
   SIM_ENTER(kContext | kHealth);
   SIM_PAGES(address, size);
   for (PageHints* page : pages) page->last_prefetch = place_of(location);
+  allocation_at(address)->second.mapping->has_managed_pages = true;
+  move_pages(address, size, place_of(location) != CU_DEVICE_CPU);
+  world().calls["prefetched MiB"] += static_cast<long>(size >> 20);
   return CUDA_SUCCESS;
 }
 

@@ -107,6 +107,7 @@ Mapping::Mapping(MemoryPool& its_pool, char* start, std::size_t bytes)
 Mapping::~Mapping() {
   if (pool != nullptr) pool->blocks.erase(static_cast<std::size_t>(base - pool->addresses));
   if (pool == nullptr) munmap(base, size);
+  if (has_managed_pages) move_pages(reinterpret_cast<CUdeviceptr>(base), size, false);
   if (file >= 0) close(file);
   used -= size;
 }

@@ -101,8 +101,9 @@ struct Mapping {
   std::size_t& used;
   unsigned long long id;
   MemoryPool* pool = nullptr;
-  int file = -1;          // Once exported.
-  bool portable = false;  // As its first block is, and then every block in it is said to be.
+  int file = -1;                   // Once exported.
+  bool portable = false;           // As its first block is, and then every block in it is said to be.
+  bool has_managed_pages = false;  // On a device.
   std::map<CUdeviceptr, PageHints> hints;
 };
 
@@ -255,6 +256,8 @@ bool reached(const Points& points);
 
 Allocations::iterator allocation_at(CUdeviceptr address);
 bool is_allocated(CUdeviceptr address, std::size_t size);
+// For managed memory.
+void move_pages(CUdeviceptr address, std::size_t size, bool to_device);
 Work lasting(std::chrono::nanoseconds length);
 Work touching(Context* context, CUdeviceptr address, std::size_t size, std::function<void()> action);
 CUresult allocate(Kind kind, std::size_t size, unsigned flags, CUdeviceptr* out, CUmemoryPool pool = nullptr);

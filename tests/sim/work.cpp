@@ -14,6 +14,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::array<std::string_view, 6> kKernels{"spin", "delay", "fault", "verify", "hog", "toggle"};
+constexpr std::array<std::size_t, kKernels.size()> kParameters{1, 1, 0, 4, 1, 3};
 // What a module needs on the device while it loads.
 constexpr std::size_t kModuleBytes = 8 << 20;
 
@@ -94,6 +95,20 @@ CUresult queue_access(const char* name, CUstream stream, CUdeviceptr address, st
   return CUDA_SUCCESS;
 }
 
+CUresult describe_parameter(const char* name, const void* handle, bool as_kernel, std::size_t number,
+                            std::size_t* offset, std::size_t* size) {
+  const Call call(name, kNothing);
+  const auto* kernel =
+      std::ranges::find(kKernels, handle, [](const auto& each) -> const void* { return &each; });
+  if (kernel == kKernels.end() || as_kernel != (setting("SIM_KERNEL_HANDLES", 0) != 0))
+    return CUDA_ERROR_INVALID_HANDLE;
+  if (number >= kParameters.at(static_cast<std::size_t>(kernel - kKernels.begin())))
+    return CUDA_ERROR_INVALID_VALUE;
+  *size = sizeof(std::uint64_t);
+  *offset = number * *size;
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
 
 Work sim::lasting(std::chrono::nanoseconds length) {
@@ -110,6 +125,12 @@ bool sim::is_allocated(CUdeviceptr address, std::size_t size) {
 
 // Memory that has gone by the time the work runs is a fault, as on a GPU.
 Work sim::touching(Context* context, CUdeviceptr address, std::size_t size, std::function<void()> action) {
+  // Managed pages move as soon as the work is queued, so that tests need not wait for it.
+  if (const auto found = allocation_at(address);
+      found != world().allocations.end() && found->second.kind == Kind::managed) {
+    found->second.mapping->has_managed_pages = true;
+    move_pages(address, size, true);
+  }
   return [=, action = std::move(action)] {
     const bool mapped = is_mapped(address, size);
     if (mapped) action();
@@ -130,11 +151,19 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const ch
   return CUDA_SUCCESS;
 }
 
+CUresult cuFuncGetParamInfo(CUfunction function, std::size_t number, std::size_t* offset, std::size_t* size) {
+  return describe_parameter(__func__, function, false, number, offset, size);
+}
+
+CUresult cuKernelGetParamInfo(CUkernel kernel, std::size_t number, std::size_t* offset, std::size_t* size) {
+  return describe_parameter(__func__, kernel, true, number, offset, size);
+}
+
 // The grid's width stands for the MiB of local memory that the launch needs, beyond the first. A height above
 // 1 is the error that it gives without them.
 CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned height, unsigned /*z*/,
                         unsigned /*threads_x*/, unsigned /*threads_y*/, unsigned /*threads_z*/,
-                        unsigned /*shared*/, CUstream stream, void** arguments, void** /*extra*/) {
+                        unsigned /*shared*/, CUstream stream, void** arguments, void** extra) {
   if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   if (reinterpret_cast<std::uintptr_t>(function) == kSimInstantKernel) return CUDA_SUCCESS;
   SIM_ENTER(kHealth | kNoFreeWaiting);
@@ -143,8 +172,18 @@ CUresult cuLaunchKernel(CUfunction function, unsigned width, unsigned height, un
   if (used + (std::size_t{width - 1} << 20) > world().capacity)
     return height > 1 ? static_cast<CUresult>(height) : CUDA_ERROR_OUT_OF_MEMORY;
   follow_blocking_streams(queue);
-  enqueue(queue, kernel_work(*reinterpret_cast<std::string_view*>(function), queue->context, arguments));
+  // The tests give the buffer's pointer first.
+  std::array<void*, 4> in_buffer{};
+  for (std::size_t at = 0; extra != nullptr && at < in_buffer.size(); ++at)
+    in_buffer.at(at) = static_cast<std::uint64_t*>(extra[1]) + at;
+  enqueue(queue, kernel_work(*reinterpret_cast<std::string_view*>(function), queue->context,
+                             extra != nullptr ? in_buffer.data() : arguments));
   return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* shape, CUfunction function, void** arguments, void** extra) {
+  return cuLaunchKernel(function, shape->gridDimX, shape->gridDimY, 1, 1, 1, 1, 0, shape->hStream, arguments,
+                        extra);
 }
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {

@@ -196,6 +196,13 @@ class Kernels {
     std::array<void*, 3> arguments{&data, &size, &bits};
     return cuLaunchKernel(toggle_, 1, 1, 256, 256, 1, 1, 0, stream, arguments.data(), nullptr);
   }
+  // The same, with the parameters in one buffer, as PyCUDA passes them.
+  [[nodiscard]] CUresult toggle_packed(CUstream stream, std::array<std::uint64_t, 3> values) const {
+    std::size_t size = sizeof(values);
+    std::array<void*, 5> extra{CU_LAUNCH_PARAM_BUFFER_POINTER, values.data(), CU_LAUNCH_PARAM_BUFFER_SIZE,
+                               &size, CU_LAUNCH_PARAM_END};
+    return cuLaunchKernel(toggle_, 1, 1, 256, 256, 1, 1, 0, stream, nullptr, extra.data());
+  }
   void verify(CUstream stream, CUdeviceptr data, std::size_t words, std::uint32_t value,
               CUdeviceptr errors) const {
     launch(verify_, 256, stream, {data, words, value, errors});

@@ -69,8 +69,9 @@ function show() {
   const items = (lines, className) => lines.map((line) => element("li", className, line));
   view.replaceChildren();
   const top = section(report.title, "", element("ul", "", ...items(report.violations, "bad"), ...items(report.advice, "")));
-  const [headings, ...ways] = report.breakdown;
-  if (headings) top.firstChild.after(table(headings, ways));
+  for (const [headings, ...rows] of [report.breakdown, report.reasons]) {
+    if (headings) top.lastChild.before(table(headings, rows));
+  }
   if (!pool) return;
   section(`Pool: ${pool.name}`, "", figures(report, pool));
   drawTimeline(section("Memory over time", ""), pool, report.timed);

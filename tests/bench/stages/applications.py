@@ -16,6 +16,7 @@ MODULES = {
     "cupy": ["cupy"],
     "keops": ["pykeops"],
     "numcu": ["numcu"],
+    "numcu-large": ["numcu"],
 }
 TIMES = ["main phase", "whole process"]
 # Whole runs differ by about this much from each other.

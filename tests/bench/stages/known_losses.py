@@ -34,7 +34,7 @@ KNOWN_LOSSES = [
             "managed/read-mostly-*",
             "managed/mem-info-*",
         ],
-        "cupool steps aside, but tries reuse again now and then, and clears the driver's small blocks",
+        "cupool steps aside, but looks at each block's pages, and clears the driver's small blocks",
     ),
     KnownLoss(["managed/cupy"], "CuPy's own pool, which is the rival here, does not clear its blocks", ratio=2.2),
     KnownLoss(["managed/async-mem-info-*"], "each query makes cupool trim the default pool first"),

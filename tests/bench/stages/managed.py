@@ -1,9 +1,11 @@
-"""Managed and stream-ordered memory under default settings. managed.cpp describes the native loads."""
+"""Managed and stream-ordered memory under default settings. managed.cpp and first_use.cpp describe the loads."""
 
+from collections.abc import Callable
 from functools import partial
 
 from plan import (
     DEVICE_SEGMENT,
+    GIB,
     KIB,
     MIB,
     NO_SLOWER,
@@ -16,7 +18,7 @@ from plan import (
     missing_modules,
     size_name,
 )
-from sessions import Program, Worker, built, script
+from sessions import Process, Program, Worker, built, script
 
 # One host page, three parts of a device page, part of a segment, and more than a segment.
 EVERY_SIZE = [4 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 64 * MIB]
@@ -52,6 +54,15 @@ SIZES = {
     "async-kept": [4 * KIB],
     "async-idle-waits": [4 * KIB],
 }
+BAD_FOR_A_PREFETCH = {
+    "one-page-untouched": 16 * GIB,
+    "one-page-untouched-loop": 128 * MIB,
+    "one-page-filled": GIB,
+    "one-page-filled-loop": 32 * MIB,
+    "half-filled": GIB,
+    "host-works-meanwhile": GIB,
+    "launches-beside-new-blocks": 128 * MIB,
+}
 SPEEDUPS = {"kernel-4K": 5, "kernel-4M": 20, "kernel-64M": 20, "async-64M": 3, "pinned-pool-64M": 10}
 
 
@@ -67,6 +78,36 @@ def group(contenders: list[Contender], loads: list[Load], lacks: list[str] | Non
 
 def no_slower_than(rival: str, ratio: float = NO_SLOWER) -> Bound:
     return Bound(ratio, rivals=[rival], required=True)
+
+
+def first_use_groups(machine: Machine) -> list[Group]:
+    program = partial(Process, built("bench_first_use"))
+    contenders = bare_and_cupool(program)
+    by_hand = Contender("prefetch by hand", program, environment={"PREFETCH_BY_HAND": "1"})
+    sizes = [size for size in EVERY_SIZE if size <= LARGEST_SIMULATED or not machine.simulated]
+
+    def load(kind: str, size: int, bounds: list[Bound], times: list[str]) -> Load:
+        fitting = min(size, LARGEST_SIMULATED) if machine.simulated else size
+        return Load(f"{kind}-{size_name(size)}", f"{kind} {fitting}", bounds, times=times)
+
+    def at_every_size(kind: str, ratio_at: Callable[[int], float]) -> Load:
+        bounds = [Bound(ratio_at(size), size_name(size)) for size in sizes]
+        return Load(kind, f"{kind} {sizes[-1]}", bounds, times=[size_name(size) for size in sizes])
+
+    first_kernels = [
+        load(f"first-kernel-{state}", size, [Bound(1.3, rivals=[by_hand.name])], ["time"])
+        for state in ("untouched", "filled")
+        for size in (64 * MIB, GIB)
+    ]
+    first_steps = [at_every_size(f"first-steps-{use}", lambda _: NO_SLOWER) for use in ("host-writes", "round-trip")]
+    phases = at_every_size("after-host-use", lambda size: 1 / 20 if size >= 4 * MIB else 1 / 5)
+    whole = "whole process"
+    losing = [load(kind, size, [Bound(1 / 0.9, whole)], [whole]) for kind, size in BAD_FOR_A_PREFETCH.items()]
+    return [
+        Group([*contenders, by_hand], first_kernels, needs_gpu=False),
+        Group(contenders, [*first_steps, phases], needs_gpu=False),
+        Group(contenders, losing),
+    ]
 
 
 def groups(machine: Machine) -> list[Group]:
@@ -99,6 +140,7 @@ def groups(machine: Machine) -> list[Group]:
     return [
         # Each kind has its own processes, so that what cupool has learnt from one cannot help or harm another.
         *(group(native, [load(kind, size) for size in sizes]) for kind, sizes in SIZES.items()),
+        *first_use_groups(machine),
         # Helpers clear that pool, so its process keeps all its cores.
         group(bare_and_cupool(partial(Worker, built("bench_managed"))), pinned_pool),
         group(native + rmm, solver),

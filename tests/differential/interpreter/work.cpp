@@ -28,8 +28,11 @@ VERB(fill) {
 
 VERB(toggle) {
   const Block& block = block_of(operation);
-  return words(context_of(operation).kernels.toggle(stream_of(operation), block.address, block.size,
-                                                    operation.value()));
+  const Kernels& kernels = context_of(operation).kernels;
+  return words(
+      operation.has("packed")
+          ? kernels.toggle_packed(stream_of(operation), {block.address, block.size, operation.value()})
+          : kernels.toggle(stream_of(operation), block.address, block.size, operation.value()));
 }
 
 VERB(callback) {
