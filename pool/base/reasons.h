@@ -26,7 +26,7 @@
   X(managed_several_contexts, "managed blocks in a process with several contexts", "") \
   X(managed_too_large, "managed blocks over 64 MiB, which are not reused", "") \
   X(managed_before_first_free, "managed blocks before the first one was freed", "") \
-  X(managed_used_by_host, "managed blocks of a size that the host uses too", "") \
+  X(managed_used_by_host, "managed blocks of a size that the host uses in turn with the GPU", "") \
   X(managed_free_memory_queried, "managed blocks while cudaMemGetInfo kept emptying the cache", "") \
   X(small_copy, "copies under 128 KiB, of any kind of memory", \
     "Only the program can speed these up, by merging them or by using pinned memory.") \

@@ -5,7 +5,7 @@
 
 #include "pool/base/held_locks.h"
 #include "pool/base/range_set.h"
-#include "pool/policy/host_use.h"
+#include "pool/policy/reuse_history.h"
 #include "shim/base/no_cancellation.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
@@ -17,15 +17,27 @@ namespace {
 // A block that so many launches have not named is reached in another way, such as a pointer in memory.
 constexpr unsigned kLaunchesAwaited = 1000;
 
+// Who sees to it that the block's pages are on the device before its first kernel.
+enum class Mover : std::uint8_t {
+  cupool_at_the_launch,
+  cupool,  // A launch has named it. If it was not moved, a reused block would have been.
+  program,
+  no_one
+};
+
 struct ManagedBlock {
   CudaPool* pool = nullptr;
   Range range;
   std::uint64_t serial = 0;
-  bool may_prefetch = false;
-  bool began_on_host = false;  // A small block can get pages that an earlier one has left there.
-  bool used_by_host = false;
+  bool is_reused = false;
+  Mover mover = Mover::no_one;
+  std::uint64_t launches_before = 0;
+  bool was_on_host_at_launch = false;
   bool was_chosen_for_prefetch = false;
   RangeSet prefetched_by_program;
+
+  // A smaller one shares its 2 MiB page with others, and has little to gain.
+  [[nodiscard]] bool is_new_and_large() const { return !is_reused && range.size >= kPage; }
 };
 
 // Looks at evenly spread pages, and not at the ends: a host that reads only a header leaves reuse a gain.
@@ -43,14 +55,25 @@ bool is_wide_enough(std::uint64_t threads, Bytes size) {
   return threads >= std::min(size / kMostBytesPerThread, kThreadsForAnySize);
 }
 
+// The pages at its ends may be another block's too.
+Range own_pages_of(Range block) {
+  if (block.size > kLargestSmall) return block;
+  const Address start = round_up(block.base, host_page_size());
+  return {start, beyond(host_page_of(block.base + block.size), start)};
+}
+
 class ManagedBlocks {
  public:
   void add(ManagedBlock block) {
     const Address base = block.range.base;
+    block.launches_before = launches_;
+    // The pool also has hits in the parts of its segments that were never used.
+    block.is_reused = block.is_reused && block.range.size <= bytes_to_reuse_;
+    if (block.is_reused) bytes_to_reuse_ -= block.range.size;
     live_.insert_or_assign(base, std::move(block));
     unnamed_.insert(base);
     newest_ = base;
-    launches_left_ = kLaunchesAwaited;
+    last_awaited_launch_ = launches_ + kLaunchesAwaited;
     publish();
   }
 
@@ -67,6 +90,11 @@ class ManagedBlocks {
     return block != nullptr && block->serial == claim.serial ? block : nullptr;
   }
 
+  void note_cached(Bytes size) {
+    bytes_to_reuse_ =
+        std::min(bytes_to_reuse_ + size, std::max(traits_of(MemoryKind::managed).most_cached, size));
+  }
+
   void drop(Address base) {
     live_.erase(base);
     unnamed_.erase(base);
@@ -79,50 +107,66 @@ class ManagedBlocks {
     publish();
   }
 
-  std::vector<NewBlock> note_launch(std::span<const Address> words, std::uint64_t threads) {
-    std::vector<NewBlock> chosen;
+  std::optional<std::vector<NamedBlock>> note_launch(std::span<const Address> words, std::uint64_t threads) {
+    std::optional<std::vector<NamedBlock>> chosen;
     for (const Address word : words) {
       ManagedBlock* block = holding(word);
       if (block == nullptr || !unnamed_.contains(block->range.base)) continue;
-      if (block->may_prefetch && !is_wide_enough(threads, block->range.size)) continue;
+      const bool may_move = block->mover == Mover::cupool_at_the_launch;
+      if (may_move && !is_wide_enough(threads, block->range.size)) continue;
       unnamed_.erase(block->range.base);
       look_before_kernel(*block);
-      block->was_chosen_for_prefetch = block->may_prefetch;
-      if (block->may_prefetch) chosen.push_back({block->pool, block->range, block->used_by_host});
+      if (!chosen) chosen.emplace();
+      if (may_move) choose_if_it_pays(*block, *chosen);
     }
     // A kernel may reach a block that it does not name. Looking at all of them would take too long.
     if (ManagedBlock* block = holding(newest_)) look_before_kernel(*block);
-    if (launches_left_ <= 1) unnamed_.clear();
-    launches_left_ = std::max(launches_left_, 1U) - 1;
+    if (++launches_ >= last_awaited_launch_) unnamed_.clear();
     publish();
     return chosen;
   }
 
   void stop_awaiting() {
+    ++launches_;
     unnamed_.clear();
     publish();
+  }
+
+  // Whether a kernel may have had to fault in what the host had left in the block.
+  [[nodiscard]] bool may_have_faulted(const ManagedBlock& block) const {
+    return block.mover != Mover::cupool && block.mover != Mover::program &&
+           launches_ != block.launches_before;
   }
 
  private:
   // The kernel takes the pages away, and with them the only sign that the host has filled the block.
   void look_before_kernel(ManagedBlock& block) {
-    // What a prefetch can lose depends on the answer, so that looks more closely.
-    constexpr Bytes kSamplesBeforePrefetch = 8;
+    // What the prefetch of a new block can lose depends on the answer, so that looks more closely.
+    constexpr Bytes kMostSamples = 8;
     if (newest_ == block.range.base) newest_ = 0;
-    const Bytes samples = block.may_prefetch ? std::min(block.range.size / kPage, kSamplesBeforePrefetch) : 1;
-    block.used_by_host =
-        block.used_by_host || (!block.began_on_host && host_has_pages_of(block.range, samples));
+    const Bytes samples = block.is_new_and_large() ? std::min(block.range.size / kPage, kMostSamples) : 1;
+    block.was_on_host_at_launch = block.was_on_host_at_launch || host_has_pages_of(block.range, samples);
+  }
+
+  static void choose_if_it_pays(ManagedBlock& block, std::vector<NamedBlock>& chosen) {
+    block.mover = Mover::cupool;
+    // The pages of a reused block are on the device already, unless the host has taken them.
+    if (block.is_reused ? !block.was_on_host_at_launch : !block.is_new_and_large()) return;
+    block.was_chosen_for_prefetch = true;
+    chosen.push_back({block.pool, own_pages_of(block.range), block.was_on_host_at_launch, block.is_reused});
   }
 
   void publish() const { detail::any_block_is_unnamed.store(!unnamed_.empty(), std::memory_order_relaxed); }
 
   std::map<Address, ManagedBlock> live_;
-  std::set<Address> unnamed_;  // By any launch so far.
-  Address newest_ = 0;         // Until the next launch.
-  unsigned launches_left_ = 0;
+  std::set<Address> unnamed_;   // By any launch so far.
+  Address newest_ = 0;          // Until the next launch.
+  std::uint64_t launches_ = 0;  // That have been looked at.
+  std::uint64_t last_awaited_launch_ = 0;
+  Bytes bytes_to_reuse_ = 0;  // Freed into the pools, and not allocated again.
 };
 
-constinit HostUse host_use;
+constinit ReuseHistory history;
 // Never held across a driver call.
 constinit Mutex mutex;
 constinit ManagedBlocks* blocks = nullptr;
@@ -139,44 +183,45 @@ bool is_worth_following(const CudaPool& pool, Bytes size) {
          settings().fill != Fill::poison && can_pool_managed_memory(pool.context());
 }
 
-// A smaller block shares its 2 MiB page, and one that is attached to the host is meant to stay there.
-bool suits_a_prefetch(const CudaPool& pool, Bytes size) {
-  return size >= kPage && pool.identity().host_flags == 0 && !pool.context().device().reads_pageable_memory;
+// A block that is attached to the host is meant to stay there.
+bool may_be_moved(const CudaPool& pool) {
+  return pool.identity().host_flags == 0 && !pool.context().device().reads_pageable_memory;
 }
 
 }  // namespace
 
-void note_managed_block(CudaPool& pool, Range block, std::uint64_t serial, bool is_new) noexcept {
+void note_managed_block(CudaPool& pool, Range block, std::uint64_t serial, bool is_hit) noexcept {
   if (!is_worth_following(pool, block.size)) return;
+  const Mover mover = may_be_moved(pool) ? Mover::cupool_at_the_launch : Mover::no_one;
+  if (CUstream unused = nullptr; may_be_moved(pool) && (is_hit || block.size >= kPage)) {
+    // The stream is made now, so that no launch waits for it.
+    const NoCancellation uncancelled;
+    pool.prefetch_stream().get(unused);
+  }
   try {
-    ManagedBlock record{.pool = &pool, .range = block, .serial = serial, .prefetched_by_program = {}};
-    record.began_on_host = block.size < kPage && host_has_pages_of(block, 1);
-    if (is_new && suits_a_prefetch(pool, block.size)) {
-      // The stream is made now, so that the launch does not wait for it.
-      const NoCancellation uncancelled;
-      CUstream unused = nullptr;
-      record.may_prefetch = pool.prefetch_stream().get(unused) == CUDA_SUCCESS;
-    }
     const std::scoped_lock lock(mutex);
     if (blocks == nullptr) blocks = new ManagedBlocks;
-    blocks->add(std::move(record));
+    blocks->add({.pool = &pool, .range = block, .serial = serial, .is_reused = is_hit, .mover = mover});
   } catch (const std::bad_alloc&) {
     return;  // The block is not followed, which costs only speed.
   }
 }
 
+// Reuse loses in two cases. A large block that ends on the host has to be cleared there, and then moved. And
+// where a kernel faults on pages that the host has just used, the driver throttles both as thrashing.
 bool note_managed_free(const Claim& claim) {
-  // Two pages show a host that has used a quarter of the block or more, from either end.
+  // Two pages show a host that has used over a quarter of the block, from either end.
   constexpr Bytes kSamples = 2;
-  std::unique_lock lock(mutex);
+  const std::scoped_lock lock(mutex);
   const ManagedBlock* block = blocks != nullptr ? blocks->claimed_by(claim) : nullptr;
-  if (block == nullptr) return false;
-  const Range range = block->range;
-  bool used_by_host = block->used_by_host;
-  lock.unlock();
-  used_by_host = used_by_host || host_has_pages_of(range, kSamples);
-  host_use.note(range.size, used_by_host);
-  return used_by_host;
+  if (block == nullptr) return true;
+  const bool may_have_faulted = blocks->may_have_faulted(*block);
+  const bool is_large = block->range.size > kLargestSmall;
+  const bool ends_on_host = (is_large || may_have_faulted) && host_has_pages_of(block->range, kSamples);
+  history.note(block->range.size, ends_on_host || (may_have_faulted && block->was_on_host_at_launch));
+  const bool is_kept = !(is_large && ends_on_host);
+  if (is_kept && !claim.direct) blocks->note_cached(block->range.size);
+  return is_kept;
 }
 
 void drop_managed_block(const Claim& claim) {
@@ -189,15 +234,15 @@ void forget_managed_blocks(const CudaPool& pool) {
   if (blocks != nullptr) blocks->forget(pool);
 }
 
-bool host_is_expected_to_use(Bytes size) { return host_use.is_expected(size); }
+bool reuse_pays_for(Bytes size) { return history.favours_reuse(size); }
 
-void leave_placement_to_the_program(Address address) {
-  with_block_at(address, [](ManagedBlock& block) { block.may_prefetch = false; });
+void note_programs_advice(Address address) {
+  with_block_at(address, [](ManagedBlock& block) { block.mover = Mover::no_one; });
 }
 
 void note_programs_prefetch(Range range) {
   with_block_at(range.base, [&](ManagedBlock& block) {
-    block.may_prefetch = false;
+    if (block.mover == Mover::cupool_at_the_launch) block.mover = Mover::program;
     block.prefetched_by_program.add(whole_pages_of(range));
   });
 }
@@ -210,7 +255,7 @@ bool may_show_cupools_prefetch(Range range) {
   return may_show;
 }
 
-std::vector<NewBlock> note_launch(std::span<const Address> words, std::uint64_t threads) {
+std::optional<std::vector<NamedBlock>> note_launch(std::span<const Address> words, std::uint64_t threads) {
   const std::scoped_lock lock(mutex);
   return blocks->note_launch(words, threads);
 }

@@ -6,8 +6,8 @@
 #include "shim/base/activity.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
-#include "shim/memory/managed_support.h"
 #include "shim/sync/captures.h"
+#include "shim/sync/contexts.h"
 #include "shim/sync/own_work.h"
 
 namespace cupool {
@@ -25,7 +25,7 @@ struct Loss {
 constexpr Loss kLossIfUntouched{6us, 6us};
 // Pages that the host has filled may have to come back, one fault after another.
 constexpr Loss kLossIfOnHost{25us, 170us};
-// What each prefetch loses beside that, with the questions that come before it.
+// What each prefetch loses beside that.
 constexpr Time kLossPerCall = 50us;
 // A smaller part of a block gains less than it takes to wait for the kernel.
 constexpr Bytes kSmallestPart = 8 * kMiB;
@@ -61,6 +61,17 @@ bool prefetch(CudaPool& pool, Range range) {
          }) == CUDA_SUCCESS;
 }
 
+// The reuse has saved the host more than this can lose. So only a prefetch that takes far longer than usual
+// is charged, as on a card that others keep busy.
+void prefetch_reused_block(const NamedBlock& block) {
+  constexpr int kTimesTheUsual = 4;
+  const Time usual =
+      kLossPerCall + kLossIfOnHost.in_the_call * static_cast<Time::rep>(block.range.size / kMiB);
+  const Nanoseconds start = monotonic_now();
+  if (block.range.size != 0) prefetch(*block.pool, block.range);
+  budget.charge(std::max(since(start) - kTimesTheUsual * usual, 0ns));
+}
+
 }  // namespace
 
 LaunchPrefetches::LaunchPrefetches(const Launch& launch) noexcept {
@@ -71,30 +82,36 @@ LaunchPrefetches::LaunchPrefetches(const Launch& launch) noexcept {
   const Nanoseconds start = monotonic_now();
   try {
     const NoCancellation uncancelled;
-    plan(note_launch(words_passed_by(launch), launch.threads));
+    std::optional<std::vector<NamedBlock>> named = note_launch(words_passed_by(launch), launch.threads);
+    // A block is named only once, but there is no end to the launches that name none.
+    if (!named) budget.charge(since(start));
+    // A launch in a capture runs no kernel.
+    if (!named || named->empty() || capture_possible() || several_live_contexts()) return;
+    for (const NamedBlock& block : *named) {
+      if (block.is_reused) prefetch_reused_block(block);
+    }
+    std::erase_if(*named, [](const NamedBlock& block) { return block.is_reused; });
+    plan(*named);
   } catch (const std::bad_alloc&) {
     moves_.clear();
   }
-  budget.charge(since(start));
   for (std::size_t at = 0; at < moves_.size(); ++at) {
     // Blocks on the host share the budget, since the kernel stalls at the first of them that lacks a page.
     move_next_part(moves_[at], moves_[at].rest.is_on_host ? moves_.size() - at : 1);
   }
 }
 
-void LaunchPrefetches::plan(const std::vector<NewBlock>& blocks) {
-  // A launch in a capture runs no kernel.
-  if (blocks.empty() || capture_possible() || budget.balance(uptime()) < kLossPerCall) return;
-  Context& context = blocks.front().pool->context();
-  const OwnWork work(context, false);
+void LaunchPrefetches::plan(const std::vector<NamedBlock>& new_blocks) {
+  if (new_blocks.empty() || budget.balance(uptime()) < kLossPerCall) return;
+  const OwnWork work(new_blocks.front().pool->context(), false);
   std::size_t free_bytes = 0;
   std::size_t total = 0;
-  if (!work || !can_pool_managed_memory(context) ||
-      driver::cuMemGetInfo_v2(&free_bytes, &total) != CUDA_SUCCESS)
-    return;
+  const Nanoseconds start = monotonic_now();
+  if (!work || driver::cuMemGetInfo_v2(&free_bytes, &total) != CUDA_SUCCESS) return;
+  budget.charge(since(start));
   // Pages that fill the card would push out others, which the kernel may need.
   Bytes room = free_bytes / 2;
-  for (const NewBlock& block : blocks) {
+  for (const NamedBlock& block : new_blocks) {
     if (block.range.size > room) continue;
     room -= block.range.size;
     moves_.push_back({block});

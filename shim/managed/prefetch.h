@@ -1,8 +1,8 @@
-// Moves new managed blocks to the device ahead of the first kernel that names them, as a tuned program would.
+// Moves managed blocks to the device ahead of the first kernel that names them, as a tuned program would.
 //
-// How much is moved is bounded by a LossBudget. Where that covers only the start of a block that the host has
-// filled, the launch goes on to watch the kernel. Once the kernel has faulted in a page just past that start,
-// the guess has proved right, its charge is refunded, and the next part follows.
+// How much of new blocks is moved is bounded by a LossBudget. Where that covers only the start of a block
+// that the host has filled, the launch goes on to watch the kernel. Once the kernel has faulted in a page
+// just past that start, the guess has proved right, its charge is refunded, and the next part follows.
 #pragma once
 
 #include <vector>
@@ -23,12 +23,12 @@ class LaunchPrefetches {
 
  private:
   struct Move {
-    NewBlock rest;
+    NamedBlock rest;
     // What is refunded if the kernel reaches the rest. 0 if that cannot be seen.
     LossBudget::Time at_stake{};
   };
 
-  void plan(const std::vector<NewBlock>& blocks);
+  void plan(const std::vector<NamedBlock>& new_blocks);
   static void move_next_part(Move& move, std::size_t sharers);
 
   std::vector<Move> moves_;

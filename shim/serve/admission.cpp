@@ -37,7 +37,7 @@ Reason reason_not_to_pool_managed_memory(CudaPool& pool, Bytes bytes) {
   // how often the driver's own reuse faults if cupool steps aside.
   if (pool.pool().frees().finished == 0) return Reason::managed_before_first_free;
   if (caches_of(pool.context().device()).is_being_queried()) return Reason::managed_free_memory_queried;
-  return host_is_expected_to_use(bytes) ? Reason::managed_used_by_host : Reason::none;
+  return reuse_pays_for(bytes) ? Reason::none : Reason::managed_used_by_host;
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ bool observe(CudaPool& pool, Range block, Nanoseconds start, bool is_last_resort
     const Request request{bytes, settings().stacks ? record_call_stack() : 0};
     const std::uint64_t serial = pool.allocator().adopt(address, request, time);
     if (!note_direct_block(pool, block, is_last_resort)) return false;
-    if (pool.traits().migrates) note_managed_block(pool, block, serial, true);
+    if (pool.traits().migrates) note_managed_block(pool, block, serial, false);
     trace_allocation(pool.identity(), serial, bytes, 0);
     return true;
   } catch (const std::bad_alloc&) {
@@ -155,7 +155,7 @@ Served allocate_in_pool(CudaPool& pool, Bytes bytes, Stream stream) {
 
   const Reason missed_because = allocation.missed_because;
   if (pool.traits().migrates)
-    note_managed_block(pool, {allocation.address, bytes}, allocation.serial, missed_because != Reason::none);
+    note_managed_block(pool, {allocation.address, bytes}, allocation.serial, missed_because == Reason::none);
   trace_allocation(pool.identity(), allocation.serial, bytes, stream.handle != nullptr ? stream.lane : 0);
   return {CUDA_SUCCESS, allocation.address, missed_because};
 }

@@ -102,15 +102,9 @@ CUresult free_in_callback(const OpenFree& open, CUstream stream) {
   return result;
 }
 
-// Clearing a large block on the host costs more than the driver's new one does, so it goes back instead.
-[[gnu::noinline]] void learn_from_managed_block(const OpenFree& open) {
-  const auto& [pool, claim] = open;
-  if (note_managed_free(claim) && !claim.direct && claim.requested > kLargestSmall)
-    pool->pool().seal_segment_at(claim.address);
-}
-
 CUresult free_synchronously(const OpenFree& open, const DriverFree& by_driver) {
-  if (open.pool->traits().migrates) learn_from_managed_block(open);
+  if (open.pool->traits().migrates && !note_managed_free(open.claim) && !open.claim.direct)
+    open.pool->pool().seal_segment_at(open.claim.address);
   // Between two parts of another thread's copy, the context looks idle.
   if (StreamHold::any()) StreamHold::wait_for_present_holds({nullptr, open.pool->context().handle()});
   if (open.claim.direct) return close_free(open, free_direct(open, false, by_driver));

@@ -116,8 +116,7 @@ int main(int count, char** arguments) {
   const std::size_t bytes = std::stoull(arguments[2]);
   exit_without_room(2 * bytes);
   // The first launch and the first page fault of a process are slow, whatever the block.
-  Managed first(4 * kKiB);
-  use_on_device(work, first);
+  temporary<use_on_device>(work, 4 * kKiB);
   const Figures figures = kLoads.at(arguments[1])(work, bytes);
   work.check_every_byte([] {});
   print_answer("0", figures);

@@ -35,6 +35,13 @@ void use_as_read_mostly_input(Work& work, Block& block) {
   use_as_input(work, block);
 }
 
+// The launch does not name the block, as if the kernel found its address in memory.
+void use_as_hidden_input(Work& work, Block& block) {
+  work.host_writes(block);
+  work.kernel_reads_unnamed(block);
+  work.wait();
+}
+
 void use_attached(Work& work, Block& block) {
   OK(cuStreamAttachMemAsync(work.stream(), block.address, 0, CU_MEM_ATTACH_SINGLE));
   work.wait();
@@ -141,6 +148,7 @@ constexpr Step kHostOnly = temporary<use_on_host>;
 
 const std::map<std::string, Step> kSteps{{"kernel", kDeviceOnly},
                                          {"host-writes", temporary<use_as_input>},
+                                         {"hidden-input", temporary<use_as_hidden_input>},
                                          {"round-trip", temporary<use_both_ways>},
                                          {"host-reads", temporary<use_as_output>},
                                          {"in-and-out", input_and_output},

@@ -13,10 +13,13 @@ inline constexpr const char* kWideKernels = R"(
 .address_size 64
 
 // Each thread takes one 16-byte piece. With `errors` null it writes `value` to every word. Otherwise it adds
-// one to *errors if a word differs.
-.visible .entry write_or_check(.param .u64 data, .param .u64 pieces, .param .u32 value, .param .u64 errors) {
+// one to *errors if a word differs. The bits of `disguise` are flipped in `data`.
+.visible .entry write_or_check(.param .u64 data, .param .u64 pieces, .param .u32 value, .param .u64 errors,
+                               .param .u64 disguise) {
   .reg .u64 %at, %pieces, %errors, %index; .reg .u32 %value, %block, %width, %thread, %word<4>; .reg .pred %test;
   ld.param.u64 %at, [data];
+  ld.param.u64 %index, [disguise];
+  xor.b64 %at, %at, %index;
   ld.param.u64 %pieces, [pieces];
   ld.param.u32 %value, [value];
   ld.param.u64 %errors, [errors];
@@ -85,6 +88,9 @@ class Work {
     test_kernels_.verify(stream_, block.address, bytes / sizeof(std::uint32_t), word_of(block),
                          kernel_errors_.address());
   }
+  void kernel_reads_unnamed(const Block& block) const {
+    simulated_ ? kernel_reads(block) : launch(block, block.bytes, kernel_errors_.address(), UINT64_MAX);
+  }
 
   // For bytes that the load itself never reads. They are checked only in a step that is not timed.
   void audit(const Block& block) const {
@@ -105,11 +111,12 @@ class Work {
   // Never 0 and never the last one, so that neither a new page nor a stale one passes a check.
   unsigned char next_value() { return value_ = static_cast<unsigned char>(value_ % UINT8_MAX + 1); }
 
-  void launch(Block block, std::size_t bytes, CUdeviceptr errors) const {
+  void launch(Block block, std::size_t bytes, CUdeviceptr errors, std::uint64_t disguise = 0) const {
     constexpr unsigned kThreads = 256;
     std::uint64_t pieces = bytes / kPieceBytes;
     std::uint32_t word = word_of(block);
-    std::array<void*, 4> arguments{&block.address, &pieces, &word, &errors};
+    block.address ^= disguise;
+    std::array<void*, 5> arguments{&block.address, &pieces, &word, &errors, &disguise};
     // A launch on part of a large block is no narrower than one that covers such a block in a loop.
     constexpr std::size_t kThreadsOfALoop = 65536;
     const std::size_t threads =

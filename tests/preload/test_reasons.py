@@ -27,7 +27,7 @@ def rows(width, height, name="cuMemcpy2D_v2", *stream):
     packed = (struct.pack("2QI4Q", 0, 0, kind, on_host, on_device, 0, 2 * width) for kind, on_host, on_device in ends)
     call(name, b"".join(packed) + struct.pack("2Q", width, height), *stream)
 """
-HOST_USE = "block = get('cuMemAllocManaged', MIB, 1); ctypes.memset(block, 1, MIB); call('cuMemFree_v2', block)"
+HOST_USE = "block = get('cuMemAllocManaged', 2 * MIB, 1); ctypes.memset(block, 1, 2 * MIB); call('cuMemFree_v2', block)"
 CAPTURE = "get('cuMemAlloc_v2', MIB); call('cuStreamBeginCapture_v2', get('cuStreamCreate', 1), 2)"
 THRESHOLD = "call('cuMemPoolSetAttribute', get('cuDeviceGetDefaultMemPool', 0), 4, ctypes.byref(word(0)))"
 ARRAY = "get('cuArrayCreate_v2', struct.pack('2Q2I', 1024, 1024, 1, 1))"
@@ -54,7 +54,7 @@ def report_of(run, statements, **settings):
         ("managed_several_contexts", "get('cuDevicePrimaryCtxRetain', 1); managed(MIB)", {}, 1, 1),
         ("managed_too_large", "managed(65 * MIB)", {}, 1, 65),
         ("managed_before_first_free", "managed(MIB); managed(MIB)", {}, 1, 1),
-        ("managed_used_by_host", f"{HOST_USE}; managed(MIB); managed(4 * MIB)", {}, 1, 1),
+        ("managed_used_by_host", f"{HOST_USE}; managed(2 * MIB); managed(4 * MIB)", {}, 1, 2),
         ("small_copy", "for _ in range(16): upload(MIB // 16)", {}, 16, 1),
         ("small_copy", "batch(*[MIB // 16] * 16)", {}, 1, 1),
         ("staging_off", "upload(MIB)", {"copy_threads": "off"}, 1, 1),

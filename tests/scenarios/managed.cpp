@@ -66,15 +66,28 @@ SCENARIO(reuse_follows_the_hosts_use_of_each_size) {
     on_device(block, bytes), on_host(block, 4);
   };
 
+  // The launch does not name the block.
+  const CUdeviceptr other = allocate(kKiB);
+  const auto as_hidden_input = [&](CUdeviceptr block, std::size_t bytes) {
+    on_host(block, bytes);
+    on_device(other, kKiB);
+    OK(cuMemsetD8(block, 0, bytes));
+  };
+
+  begin_managed_pooling();
   for (const std::size_t bytes : {256 * kKiB, 4 * kMiB}) {
-    EXPECT(hits_in(20, bytes, as_input) <= 1);
+    EXPECT(hits_in(20, bytes, as_hidden_input) <= 1);
     EXPECT(hits_in(20, 4 * bytes, on_device) >= 18);
     hits_in(10, bytes, on_device);
     EXPECT_EQ(hits_in(20, bytes, on_device), 20);
     EXPECT_EQ(hits_in(20, bytes, with_a_scalar_result), 20);
-    EXPECT(hits_in(20, bytes, as_output) <= 1);
+    const long prefetches = sim_calls("cuMemPrefetchAsync_v2");
+    EXPECT_EQ(hits_in(20, bytes, as_input), 20);
+    EXPECT_EQ(sim_calls("cuMemPrefetchAsync_v2") - prefetches, 20);
+    for (const std::uint64_t hits : {hits_in(20, bytes, as_output), hits_in(20, bytes, on_host)})
+      EXPECT(bytes <= kMiB ? hits == 20 : hits <= 1);
   }
-  EXPECT(hits_in(20, 4 * kKiB, as_input) >= 19);
+  EXPECT(hits_in(20, 4 * kKiB, as_hidden_input) >= 19);
 }
 
 SCENARIO(a_large_block_that_the_host_has_used_goes_back) {

@@ -132,7 +132,7 @@ SCENARIO(a_kernel_that_goes_on_is_followed) {
   const CUdeviceptr block = large_filled_block();
   launcher.launch(block, 512 * kMiB);
   // On a slow machine, the budget covers the whole block.
-  EXPECT(sim_calls("cuMemPrefetchAsync") > 1 || prefetched_mib() == 512);
+  EXPECT(sim_calls("cuMemPrefetchAsync_v2") > 1 || prefetched_mib() == 512);
 }
 
 SCENARIO(launches_stop_looking_for_a_block_that_none_names) {

@@ -1,35 +1,35 @@
-#include "pool/policy/host_use.h"
 #include "pool/policy/loss_budget.h"
+#include "pool/policy/reuse_history.h"
 #include "tests/unit/catch.h"
 
 using namespace cupool;
 using namespace std::chrono_literals;
 
-TEST_CASE("the host's use of one size leaves other sizes alone") {
-  HostUse use;
-  CHECK_FALSE(use.is_expected(4 * kMiB));
-  use.note(4 * kMiB, true);
-  CHECK(use.is_expected(4 * kMiB));
-  CHECK(use.is_expected(3 * kMiB));
-  CHECK_FALSE(use.is_expected(2 * kMiB));
-  CHECK_FALSE(use.is_expected(5 * kMiB));
+TEST_CASE("a loss at one size leaves other sizes alone") {
+  ReuseHistory history;
+  CHECK(history.favours_reuse(4 * kMiB));
+  history.note(4 * kMiB, true);
+  CHECK_FALSE(history.favours_reuse(4 * kMiB));
+  CHECK_FALSE(history.favours_reuse(3 * kMiB));
+  CHECK(history.favours_reuse(2 * kMiB));
+  CHECK(history.favours_reuse(5 * kMiB));
 }
 
-TEST_CASE("reuse resumes within ten blocks, however long the host has used them") {
-  HostUse use;
-  for (int block = 0; block < 1000; ++block) use.note(kMiB, true);
+TEST_CASE("reuse resumes within ten blocks, however long it has lost") {
+  ReuseHistory history;
+  for (int block = 0; block < 1000; ++block) history.note(kMiB, true);
   int blocks = 0;
-  for (; use.is_expected(kMiB); ++blocks) use.note(kMiB, false);
+  for (; !history.favours_reuse(kMiB); ++blocks) history.note(kMiB, false);
   CHECK(blocks <= 10);
 }
 
-TEST_CASE("a rare use by the host costs few blocks, and a frequent one ends reuse") {
+TEST_CASE("a rare loss costs few blocks, and a frequent one ends reuse") {
   const auto reused_of_1000 = [](int one_in) {
-    HostUse use;
+    ReuseHistory history;
     int reused = 0;
     for (int block = 0; block < 1000; ++block) {
-      reused += use.is_expected(kMiB) ? 0 : 1;
-      use.note(kMiB, block % one_in == 0);
+      reused += history.favours_reuse(kMiB) ? 1 : 0;
+      history.note(kMiB, block % one_in == 0);
     }
     return reused;
   };

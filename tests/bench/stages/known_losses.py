@@ -27,6 +27,7 @@ KNOWN_LOSSES = [
     KnownLoss(
         [
             "managed/host-*",
+            "managed/hidden-input-*",
             "managed/in-and-out-*",
             "managed/alternating-*",
             "managed/prefetched-*",

@@ -37,6 +37,7 @@ SIZES = {
     # A reused block has its pages on the wrong side.
     "host-reads": EVERY_SIZE,
     "in-and-out": QUICK_SIZES,
+    "hidden-input": QUICK_SIZES,
     "alternating": EVERY_SIZE,
     "prefetched-in": QUICK_SIZES,
     "prefetched-out": EVERY_SIZE,

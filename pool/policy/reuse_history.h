@@ -1,8 +1,8 @@
-// Whether the host has lately used managed blocks of about a given size.
+// Whether managed blocks of about a given size have lately been worth reusing.
 //
 // A reused block has its pages where its last owner left them. That saves a kernel its page faults. But if
-// the host and the device take turns on the block, the driver moves dead bytes to and fro, which takes longer
-// than faulting new pages in. So reuse pays only for blocks that the host leaves alone.
+// the host and the device take turns on the block, the driver moves dead bytes to and fro, which can take
+// longer than faulting new pages in.
 #pragma once
 
 #include <algorithm>
@@ -15,20 +15,20 @@
 namespace cupool {
 
 // Two threads' notes can overwrite each other, which only delays a decision.
-class HostUse {
+class ReuseHistory {
  public:
-  [[nodiscard]] bool is_expected(Bytes size) const { return blocks_to_wait_[class_of(size)] != 0; }
+  [[nodiscard]] bool favours_reuse(Bytes size) const { return blocks_to_wait_[class_of(size)] == 0; }
 
   // Call at the free of each block, whether the pool or the driver has served it.
-  void note(Bytes size, bool used_by_host) {
+  void note(Bytes size, bool reuse_loses) {
     std::atomic<int>& wait = blocks_to_wait_[class_of(size)];
-    wait = std::clamp(wait + (used_by_host ? kWeightOfHostUse : -1), 0, kLongestWait);
+    wait = std::clamp(wait + (reuse_loses ? kWeightOfALoss : -1), 0, kLongestWait);
   }
 
  private:
   // Reusing a large block that the host reads loses what about this many kernel-only blocks gain.
-  static constexpr int kWeightOfHostUse = 4;
-  // Once the host stops using blocks of a size, they are reused again after this many.
+  static constexpr int kWeightOfALoss = 4;
+  // Once the losses end, blocks of that size are reused again after this many.
   static constexpr int kLongestWait = 8;
 
   // Sizes are alike up to the same power of two.
