@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(cupool VERSION 0.1.0 DESCRIPTION "A caching memory pool under unmodified CUDA programs"
+project(cupool VERSION 0.2.0 DESCRIPTION "A caching memory pool under unmodified CUDA programs"
         LANGUAGES C CXX ASM)
 
 option(CUPOOL_TESTS "Build the tests, the benchmarks and the demo" OFF)

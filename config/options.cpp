@@ -30,19 +30,20 @@ constexpr Option option(std::string_view key, std::string_view help) {
 
 constexpr std::array kOptions{
     option<&Settings::pool, Choice<PoolMode, kPoolModes>>(
-        "pool", "observe counts and times calls but forwards them all; off does nothing"),
-    option<&Settings::segment_size, SegmentSize>("segment_size",
-                                                 "Standard device or managed segment for blocks over 1 MiB"),
-    option<&Settings::pinned_segment_size, SegmentSize>("pinned_segment_size",
-                                                        "Standard pinned segment for blocks over 1 MiB"),
+        "pool", "Whether cupool works; observe only counts and times the calls, and off does nothing"),
+    option<&Settings::segment_size, SegmentSize>(
+        "segment_size",
+        "How much to take from the driver at once, where device or managed blocks over 1 MiB share it"),
+    option<&Settings::pinned_segment_size, SegmentSize>(
+        "pinned_segment_size", "How much to pin at once for pinned blocks over 1 MiB"),
     option<&Settings::carve, Switch>(
-        "carve", "off gives each device block a driver allocation of its own, so IPC is the driver's own"),
+        "carve", "Whether device blocks may share a driver allocation; with off, IPC is the driver's own"),
     option<&Settings::limit, Limit>("limit", "Cap on a device's cudaMalloc memory, live plus cached"),
     option<&Settings::pinned_limit, Limit>("pinned_limit", "Cap on pinned bytes held, live plus cached"),
     option<&Settings::cache_limit, CacheLimit>(
-        "cache_limit", "Bytes to keep in empty segments, per device and kind; auto keeps what FITS allows"),
+        "cache_limit", "Most freed memory to keep, per device and kind; auto keeps what FITS allows"),
     option<&Settings::pinned_cache_limit, CacheLimit>(
-        "pinned_cache_limit", "Bytes to keep in empty pinned segments; auto keeps at most 1G"),
+        "pinned_cache_limit", "Most freed pinned memory to keep; auto keeps at most 1G"),
     option<&Settings::preallocate, Batches>("preallocate",
                                             "Memory to take at the first allocation on each device"),
     option<&Settings::pinned_preallocate, Batches>("pinned_preallocate",
@@ -53,12 +54,13 @@ constexpr std::array kOptions{
                                           "Share one allowance with the user's other cupool processes on the "
                                           "GPU, and have them empty their caches before running out"),
     option<&Settings::idle_release, Duration>("idle_release",
-                                              "Give back segments that stayed empty this long"),
+                                              "Give back cached memory that has been unused for this long"),
     option<&Settings::free, Choice<FreeMode, kFreeModes>>(
-        "free", "fence gives up the free as a barrier for the host; defer also as a barrier between streams"),
+        "free",
+        "What a free waits for; fence stops the host's wait, and defer also the wait between streams"),
     option<&Settings::async, Switch>(
         "async", "Serve cudaMallocAsync from the pool; gives up pool attributes and survival of a reset"),
-    option<&Settings::managed, Switch>("managed", "Pool managed memory; off only counts it"),
+    option<&Settings::managed, Switch>("managed", "Reuse and prefetch managed memory; off only counts it"),
     option<&Settings::pinned_backing, Choice<PinnedBacking, kBackings>>(
         "pinned_backing", "Who maps pinned memory; huge gives up sharing it with a forked child"),
     option<&Settings::copy_threads, Threads>("copy_threads",
@@ -71,9 +73,9 @@ constexpr std::array kOptions{
     option<&Settings::stacks, Switch>("stacks", "Record the call stack of each allocation"),
     option<&Settings::trace, Path<false>>("trace", "Where a CSV trace of allocations and frees goes"),
     option<&Settings::check, Choice<CheckMode, kChecks>>(
-        "check", "Check invariants for each report, or after every operation"),
+        "check", "Check cupool's own records for each report, or after every operation"),
     option<&Settings::log, Choice<LogLevel, kLevels>>("log", "Least severe message written to stderr"),
-    option<&Settings::strict, Switch>("strict", "A bad setting or a violated invariant ends the process"),
+    option<&Settings::strict, Switch>("strict", "A bad setting or a failed check ends the process"),
 };
 
 std::string unknown_variable_message(std::string_view name) {

@@ -1,4 +1,4 @@
-// Where a block may go, and how large a new segment is. docs/memory.md has the rules in words.
+// Where a block may go, and how large a new segment is. docs/architecture/pool.md has the rules in words.
 #pragma once
 
 #include "pool/policy/retention.h"

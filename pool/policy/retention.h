@@ -1,4 +1,4 @@
-// Which empty segments a pool gives back. docs/memory.md has the rules in words.
+// Which empty segments a pool gives back. docs/architecture/pool.md has the rules in words.
 #pragma once
 
 #include "pool/base/clock.h"

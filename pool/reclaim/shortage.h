@@ -1,4 +1,4 @@
-// The one sequence for running out of memory. docs/memory.md has its steps in words.
+// The one sequence for running out of memory. docs/architecture/pool.md has its steps in words.
 #pragma once
 
 #include "pool/reclaim/broker.h"

@@ -170,6 +170,36 @@ def numcu_reconstruction(side: int) -> Load:
     return reconstruct
 
 
+def cudf_queries(own_pool: bool = False) -> Load:
+    """Filters two million sales, joins them to their products, and ranks the categories."""
+    import numpy as np
+
+    vars(np).setdefault("row_stack", np.vstack)
+    import cudf
+    import rmm
+
+    if own_pool:
+        rmm.reinitialize(pool_allocator=True)
+    generator, rows, kinds = np.random.default_rng(0), 2_000_000, 50_000
+    sales = cudf.DataFrame(
+        {"product": generator.integers(kinds, size=rows), "count": generator.integers(100, size=rows)}
+    )
+    products = cudf.DataFrame(
+        {"product": np.arange(kinds), "category": generator.integers(500, size=kinds), "price": np.arange(kinds) % 977}
+    )
+
+    def query(steps: int) -> float:
+        total = 0
+        for step in range(steps):
+            sold = sales[sales["count"] > step % 50].merge(products, on="product")
+            sold["revenue"] = sold["count"] * sold["price"]
+            ranking = sold.groupby("category").agg({"revenue": "sum", "count": "max"}).sort_values("revenue")
+            total += int(ranking["revenue"].tail(10).sum())
+        return float(total)
+
+    return query
+
+
 @dataclass(frozen=True)
 class Application:
     make: Callable[[], Load]
@@ -186,6 +216,8 @@ APPLICATIONS = {
     "keops": Application(keops_mean_shift, 500),
     "numcu": Application(lambda: numcu_reconstruction(512), 300),
     "numcu-large": Application(lambda: numcu_reconstruction(2048), 20),
+    "cudf": Application(cudf_queries, 100),
+    "cudf-own-pool": Application(lambda: cudf_queries(own_pool=True), 100),
 }
 # Enough to compile every kernel, which then counts only in the time of the whole process.
 WARM_UP_STEPS = 2

@@ -17,6 +17,8 @@ MODULES = {
     "keops": ["pykeops"],
     "numcu": ["numcu"],
     "numcu-large": ["numcu"],
+    "cudf": ["cudf"],
+    "cudf-own-pool": ["cudf"],
 }
 TIMES = ["main phase", "whole process"]
 # Whole runs differ by about this much from each other.
