@@ -33,11 +33,11 @@ constexpr std::array kOptions{
         "pool", "Whether cupool works; observe only counts and times the calls, and off does nothing"),
     option<&Settings::segment_size, SegmentSize>(
         "segment_size",
-        "How much to take from the driver at once, where device or managed blocks over 1 MiB share it"),
+        "How much to take at once for managed blocks over 1 MiB, and for device ones with FILL=none"),
     option<&Settings::pinned_segment_size, SegmentSize>(
         "pinned_segment_size", "How much to pin at once for pinned blocks over 1 MiB"),
     option<&Settings::carve, Switch>(
-        "carve", "Whether device blocks may share a driver allocation; with off, IPC is the driver's own"),
+        "carve", "Whether device blocks may share a driver allocation; off leaves IPC handles untouched"),
     option<&Settings::limit, Limit>("limit", "Cap on a device's cudaMalloc memory, live plus cached"),
     option<&Settings::pinned_limit, Limit>("pinned_limit", "Cap on pinned bytes held, live plus cached"),
     option<&Settings::cache_limit, CacheLimit>(
@@ -49,7 +49,7 @@ constexpr std::array kOptions{
     option<&Settings::pinned_preallocate, Batches>("pinned_preallocate",
                                                    "Memory to pin at the first pinned allocation"),
     option<&Settings::fits_percent, Share>(
-        "fits", "A job that needs this share of the memory fits; cupool holds at most the rest beside it"),
+        "fits", "Share of the card that is kept for the job; higher means less cache, on the host too"),
     option<&Settings::neighbours, Switch>("neighbours",
                                           "Share one allowance with the user's other cupool processes on the "
                                           "GPU, and have them empty their caches before running out"),
