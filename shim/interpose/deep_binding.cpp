@@ -17,6 +17,8 @@ namespace cupool {
 namespace {
 
 constinit std::atomic<bool> any_deep_binding = false;
+// Each side sets its flag before it reads the other's, so at least one of them redirects the driver.
+constinit std::atomic<bool> driver_symbols_are_known = false;
 
 template <typename Wanted>
 bool any_loaded_library(Wanted wanted) {
@@ -72,9 +74,17 @@ void redirect_driver() {
   warn("cannot change the driver's symbol table for a library that binds past cupool");
 }
 
+// Binding first shows that the new library has not had the driver's functions yet.
+void prepare_for_library(int flags) {
+  if ((flags & RTLD_DEEPBIND) == 0) return;
+  driver_bound();
+  cover_deep_binding();
+}
+
 }  // namespace
 
 void cover_earlier_deep_bindings() {
+  driver_symbols_are_known = true;
   if (!any_deep_binding && !another_dlsym_comes_first()) return;
   // A runtime initializes the driver as soon as it has looked its functions up.
   if (!driver_is_initialized() && !(any_deep_binding && any_loaded_library(links_to_the_driver)))
@@ -87,10 +97,8 @@ void cover_earlier_deep_bindings() {
 
 void cover_deep_binding() {
   const NoCancellation uncancelled;
-  const bool was_bound = driver_bound();
   any_deep_binding = true;
-  // Another thread may have bound the driver in between, and not seen the flag.
-  if ((was_bound || driver_bound()) && active()) redirect_driver();
+  if (driver_symbols_are_known && active()) redirect_driver();
 }
 
 }  // namespace cupool
@@ -100,12 +108,12 @@ void cover_deep_binding() {
 // A new namespace has a driver of its own, so only the program's own namespace matters.
 extern "C" [[gnu::used]] void* cupool_route_dlmopen(Lmid_t space, const char* /*path*/, int flags) {
   using namespace cupool;
-  if (space == LM_ID_BASE && (flags & RTLD_DEEPBIND) != 0) cover_deep_binding();
+  if (space == LM_ID_BASE) prepare_for_library(flags);
   return next_dlmopen();
 }
 
 extern "C" [[gnu::used]] void* cupool_route_dlopen(const char* /*path*/, int flags) {
   using namespace cupool;
-  if ((flags & RTLD_DEEPBIND) != 0) cover_deep_binding();
+  prepare_for_library(flags);
   return next_dlopen();
 }

@@ -5,17 +5,20 @@
 
 #include "pool/base/held_locks.h"
 #include "pool/base/range_set.h"
+#include "pool/base/wait.h"
 #include "pool/policy/reuse_history.h"
-#include "shim/base/no_cancellation.h"
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
 #include "shim/memory/managed_support.h"
+#include "shim/sync/own_work.h"
 
 namespace cupool {
 namespace {
 
 // A block that so many launches have not named is reached in another way, such as a pointer in memory.
 constexpr unsigned kLaunchesAwaited = 1000;
+// A kernel may reach a block that it does not name. Looking at more than this many would slow the launch.
+constexpr std::size_t kMostUnnamedLooks = 8;
 
 // Who sees to it that the block's pages are on the device before its first kernel.
 enum class Mover : std::uint8_t {
@@ -62,6 +65,15 @@ Range own_pages_of(Range block) {
   return {start, beyond(host_page_of(block.base + block.size), start)};
 }
 
+bool is_filled_by_host(const ManagedBlock& block) {
+  // What the prefetch of a new block can lose depends on the answer, so that looks more closely.
+  constexpr Bytes kMostSamples = 8;
+  if (block.is_new_and_large())
+    return host_has_pages_of(block.range, std::min(block.range.size / kPage, kMostSamples));
+  // A buffer is often filled only from its start, and a single fault costs more than this block's prefetch.
+  return host_has_pages_of(block.range, 1) || is_in_memory(own_pages_of(block.range).base);
+}
+
 class ManagedBlocks {
  public:
   void add(ManagedBlock block) {
@@ -72,7 +84,8 @@ class ManagedBlocks {
     if (block.is_reused) bytes_to_reuse_ -= block.range.size;
     live_.insert_or_assign(base, std::move(block));
     unnamed_.insert(base);
-    newest_ = base;
+    if (newest_.size() == kMostUnnamedLooks) newest_.erase(newest_.begin());
+    newest_.push_back(base);
     last_awaited_launch_ = launches_ + kLaunchesAwaited;
     publish();
   }
@@ -98,6 +111,7 @@ class ManagedBlocks {
   void drop(Address base) {
     live_.erase(base);
     unnamed_.erase(base);
+    std::erase(newest_, base);
     publish();
   }
 
@@ -107,20 +121,25 @@ class ManagedBlocks {
     publish();
   }
 
-  std::optional<std::vector<NamedBlock>> note_launch(std::span<const Address> words, std::uint64_t threads) {
+  std::optional<std::vector<NamedBlock>> note_launch(std::span<const Address> words, std::uint64_t threads,
+                                                     bool can_prefetch) {
     std::optional<std::vector<NamedBlock>> chosen;
     for (const Address word : words) {
       ManagedBlock* block = holding(word);
       if (block == nullptr || !unnamed_.contains(block->range.base)) continue;
+      if (!can_prefetch && block->mover == Mover::cupool_at_the_launch) block->mover = Mover::no_one;
       const bool may_move = block->mover == Mover::cupool_at_the_launch;
       if (may_move && !is_wide_enough(threads, block->range.size)) continue;
       unnamed_.erase(block->range.base);
+      std::erase(newest_, block->range.base);
       look_before_kernel(*block);
       if (!chosen) chosen.emplace();
       if (may_move) choose_if_it_pays(*block, *chosen);
     }
-    // A kernel may reach a block that it does not name. Looking at all of them would take too long.
-    if (ManagedBlock* block = holding(newest_)) look_before_kernel(*block);
+    for (const Address base : newest_) {
+      if (ManagedBlock* block = holding(base)) look_before_kernel(*block);
+    }
+    newest_.clear();
     if (++launches_ >= last_awaited_launch_) unnamed_.clear();
     publish();
     return chosen;
@@ -140,12 +159,8 @@ class ManagedBlocks {
 
  private:
   // The kernel takes the pages away, and with them the only sign that the host has filled the block.
-  void look_before_kernel(ManagedBlock& block) {
-    // What the prefetch of a new block can lose depends on the answer, so that looks more closely.
-    constexpr Bytes kMostSamples = 8;
-    if (newest_ == block.range.base) newest_ = 0;
-    const Bytes samples = block.is_new_and_large() ? std::min(block.range.size / kPage, kMostSamples) : 1;
-    block.was_on_host_at_launch = block.was_on_host_at_launch || host_has_pages_of(block.range, samples);
+  static void look_before_kernel(ManagedBlock& block) {
+    block.was_on_host_at_launch = block.was_on_host_at_launch || is_filled_by_host(block);
   }
 
   static void choose_if_it_pays(ManagedBlock& block, std::vector<NamedBlock>& chosen) {
@@ -159,9 +174,9 @@ class ManagedBlocks {
   void publish() const { detail::any_block_is_unnamed.store(!unnamed_.empty(), std::memory_order_relaxed); }
 
   std::map<Address, ManagedBlock> live_;
-  std::set<Address> unnamed_;   // By any launch so far.
-  Address newest_ = 0;          // Until the next launch.
-  std::uint64_t launches_ = 0;  // That have been looked at.
+  std::set<Address> unnamed_;    // By any launch so far.
+  std::vector<Address> newest_;  // Allocated since the last launch.
+  std::uint64_t launches_ = 0;   // That have been looked at.
   std::uint64_t last_awaited_launch_ = 0;
   Bytes bytes_to_reuse_ = 0;  // Freed into the pools, and not allocated again.
 };
@@ -170,6 +185,17 @@ constinit ReuseHistory history;
 // Never held across a driver call.
 constinit Mutex mutex;
 constinit ManagedBlocks* blocks = nullptr;
+
+// A signal handler that calls exit can leave the lock held for good, and that must stop no other thread's
+// launch. If this fails, launches are not looked at until the list next changes.
+std::unique_lock<Mutex> lock_for_a_launch() {
+  // A holder that has only lost its core is usually back within this time.
+  constexpr std::chrono::milliseconds kPatience(10);
+  std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock && !wait_until(deadline_in(kPatience), [&] { return lock.try_lock(); }))
+    detail::any_block_is_unnamed = false;
+  return lock;
+}
 
 template <typename Change>
 void with_block_at(Address address, Change change) {
@@ -195,8 +221,7 @@ void note_managed_block(CudaPool& pool, Range block, std::uint64_t serial, bool 
   const Mover mover = may_be_moved(pool) ? Mover::cupool_at_the_launch : Mover::no_one;
   if (CUstream unused = nullptr; may_be_moved(pool) && (is_hit || block.size >= kPage)) {
     // The stream is made now, so that no launch waits for it.
-    const NoCancellation uncancelled;
-    pool.prefetch_stream().get(unused);
+    if (const OwnWork work(pool.context(), false); work) pool.prefetch_stream().get(unused);
   }
   try {
     const std::scoped_lock lock(mutex);
@@ -236,7 +261,7 @@ void forget_managed_blocks(const CudaPool& pool) {
 
 bool reuse_pays_for(Bytes size) { return history.favours_reuse(size); }
 
-void note_programs_advice(Address address) {
+void leave_block_unmoved(Address address) {
   with_block_at(address, [](ManagedBlock& block) { block.mover = Mover::no_one; });
 }
 
@@ -255,14 +280,14 @@ bool may_show_cupools_prefetch(Range range) {
   return may_show;
 }
 
-std::optional<std::vector<NamedBlock>> note_launch(std::span<const Address> words, std::uint64_t threads) {
-  const std::scoped_lock lock(mutex);
-  return blocks->note_launch(words, threads);
+std::optional<std::vector<NamedBlock>> note_launch(std::span<const Address> words, std::uint64_t threads,
+                                                   bool can_prefetch) {
+  const std::unique_lock lock = lock_for_a_launch();
+  return lock ? blocks->note_launch(words, threads, can_prefetch) : std::nullopt;
 }
 
 void stop_awaiting_launches() {
-  const std::scoped_lock lock(mutex);
-  blocks->stop_awaiting();
+  if (const std::unique_lock lock = lock_for_a_launch()) blocks->stop_awaiting();
 }
 
 }  // namespace cupool

@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <optional>
 #include <span>
 
 #include "shim/base/pages.h"
@@ -25,20 +24,20 @@ constexpr std::size_t kMostParameters = (1 << 15) - 1;
 // The size is a prime, because handles are aligned.
 constinit std::array<std::atomic<Signature>, 251> signatures{};
 
-// Its base is the parameter's offset among all.
-std::optional<Range> parameter_of(CUfunction function, bool is_kernel, std::size_t number) {
-  std::size_t offset = 0;
-  std::size_t size = 0;
-  const CUresult result =
-      is_kernel ? driver::cuKernelGetParamInfo(reinterpret_cast<CUkernel>(function), number, &offset, &size)
-                : driver::cuFuncGetParamInfo(function, number, &offset, &size);
-  return result == CUDA_SUCCESS ? std::optional(Range{offset, size}) : std::nullopt;
+// The base of `place` is the parameter's offset among all.
+CUresult find_parameter(CUfunction function, bool is_kernel, std::size_t number, Range& place) {
+  return is_kernel ? driver::cuKernelGetParamInfo(reinterpret_cast<CUkernel>(function), number, &place.base,
+                                                  &place.size)
+                   : driver::cuFuncGetParamInfo(function, number, &place.base, &place.size);
 }
 
 Signature ask_for_signature(CUfunction function) {
-  const bool is_kernel = !parameter_of(function, false, 0);
+  Range unused;
+  // A function without parameters gives another error.
+  const bool is_kernel = find_parameter(function, false, 0, unused) == CUDA_ERROR_INVALID_HANDLE;
   std::size_t count = 0;
-  while (count < kMostParameters && parameter_of(function, is_kernel, count)) ++count;
+  while (count < kMostParameters && find_parameter(function, is_kernel, count, unused) == CUDA_SUCCESS)
+    ++count;
   return {as_address(function) & kHandleBits, count & kMostParameters, is_kernel ? 1U : 0U};
 }
 
@@ -77,13 +76,13 @@ std::vector<Address> words_passed_by(const Launch& launch) {
     remembered = signature = ask_for_signature(launch.function);
   words.reserve(signature.parameters);
   for (std::size_t number = 0; number < signature.parameters; ++number) {
-    const std::optional<Range> place = parameter_of(launch.function, signature.is_kernel != 0, number);
-    if (!place) {
+    Range place;
+    if (find_parameter(launch.function, signature.is_kernel != 0, number, place) != CUDA_SUCCESS) {
       remembered = Signature{};
       break;
     }
-    const char* value = value_of(launch, number, *place);
-    for (Bytes at = 0; value != nullptr && at + sizeof(Address) <= place->size; at += sizeof(Address))
+    const char* value = value_of(launch, number, place);
+    for (Bytes at = 0; value != nullptr && at + sizeof(Address) <= place.size; at += sizeof(Address))
       std::memcpy(&words.emplace_back(), value + at, sizeof(Address));
   }
   return words;

@@ -68,7 +68,7 @@ void prefetch_reused_block(const NamedBlock& block) {
   const Time usual =
       kLossPerCall + kLossIfOnHost.in_the_call * static_cast<Time::rep>(block.range.size / kMiB);
   const Nanoseconds start = monotonic_now();
-  if (block.range.size != 0) prefetch(*block.pool, block.range);
+  if (block.range.size != 0 && !prefetch(*block.pool, block.range)) leave_block_unmoved(block.range.base);
   budget.charge(std::max(since(start) - kTimesTheUsual * usual, 0ns));
 }
 
@@ -82,11 +82,15 @@ LaunchPrefetches::LaunchPrefetches(const Launch& launch) noexcept {
   const Nanoseconds start = monotonic_now();
   try {
     const NoCancellation uncancelled;
-    std::optional<std::vector<NamedBlock>> named = note_launch(words_passed_by(launch), launch.threads);
-    // A block is named only once, but there is no end to the launches that name none.
-    if (!named) budget.charge(since(start));
     // A launch in a capture runs no kernel.
-    if (!named || named->empty() || capture_possible() || several_live_contexts()) return;
+    const bool can_prefetch = !capture_possible() && !several_live_contexts();
+    std::optional<std::vector<NamedBlock>> named =
+        note_launch(words_passed_by(launch), launch.threads, can_prefetch);
+    // A block is named only once, but there is no end to the launches that name none.
+    if (!named) {
+      budget.charge(since(start));
+      return;
+    }
     for (const NamedBlock& block : *named) {
       if (block.is_reused) prefetch_reused_block(block);
     }

@@ -32,8 +32,9 @@ Cleared Eraser::clear_pinned(Range range) {
 // Each side clears the pages that it has, so that none moves.
 Cleared Eraser::clear_managed(Range range) {
   if (!restore_access(range)) return Cleared::not_at_all;
-  // A large block that ends on the host is not reused, so few of these pages can lie there.
-  if (range.size >= kPage) return queue_clear(range);
+  // Only a large block gives so long a range. It is not reused if it ends on the host, so few pages lie
+  // there.
+  if (range.size > kPage) return queue_clear(range);
   Cleared cleared = Cleared::at_once;
   const auto clear_part = [&](Range part, bool on_host) {
     if (!on_host) return (cleared = queue_clear(part)) == Cleared::queued;

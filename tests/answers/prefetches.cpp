@@ -66,6 +66,19 @@ CASE(a_first_launch_leaves_captures_intact) {
   for (const CUdeviceptr block : blocks) EXPECT(all_are(pointer_to(block), kBytes, 3));
 }
 
+CASE(a_kernel_without_parameters_runs_beside_a_new_block) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  OK(cuModuleLoadData(&module, kTestKernels));
+  OK(cuModuleGetFunction(&function, module, "nothing"));
+  const CUdeviceptr block = filled_block();
+  // As a runtime passes them.
+  std::array<void*, 1> no_parameters{};
+  OK(cuLaunchKernel(function, 1, 1, 64, 256, 1, 1, 0, nullptr, no_parameters.data(), nullptr));
+  OK(cuCtxSynchronize());
+  EXPECT(all_are(pointer_to(block), kBytes, 1));
+}
+
 CASE(a_launch_without_a_function_is_refused_beside_a_new_block) {
   CUdeviceptr block = filled_block();
   std::array<void*, 1> parameters{&block};

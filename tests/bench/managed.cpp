@@ -42,6 +42,17 @@ void use_as_hidden_input(Work& work, Block& block) {
   work.wait();
 }
 
+void use_as_partly_filled_input(Work& work, Block& block) {
+  Block start{block.address, block.bytes / 4};
+  use_as_input(work, start);
+}
+
+// The block's first launch finds nothing of the host's in it.
+void use_as_later_input(Work& work, Block& block) {
+  use_on_device(work, block);
+  use_as_input(work, block);
+}
+
 void use_attached(Work& work, Block& block) {
   OK(cuStreamAttachMemAsync(work.stream(), block.address, 0, CU_MEM_ATTACH_SINGLE));
   work.wait();
@@ -149,6 +160,9 @@ constexpr Step kHostOnly = temporary<use_on_host>;
 const std::map<std::string, Step> kSteps{{"kernel", kDeviceOnly},
                                          {"host-writes", temporary<use_as_input>},
                                          {"hidden-input", temporary<use_as_hidden_input>},
+                                         {"partly-filled", temporary<use_as_partly_filled_input>},
+                                         {"later-input", temporary<use_as_later_input>},
+                                         {"host-only", kHostOnly},
                                          {"round-trip", temporary<use_both_ways>},
                                          {"host-reads", temporary<use_as_output>},
                                          {"in-and-out", input_and_output},

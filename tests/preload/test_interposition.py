@@ -159,6 +159,12 @@ def test_a_library_that_replaces_dlsym_stays_beneath(run, route):
     assert allocations_and_frees(run) == (5, 5)
 
 
+def test_a_wrapper_of_dlopen_beside_one_of_dlsym(run):
+    preload = [LIBRARY, program("libdlopen_wrapper.so"), program("liblower_layer.so")]
+    result = run(program("scenarios"), "ten_pairs_and_a_leak", preload=preload, FORWARD_BY="libc")
+    assert "lower layer saw 11 allocations and 10 frees" in result.stderr
+
+
 @pytest.mark.parametrize("pool", ["on", "observe"])
 @pytest.mark.parametrize("route", [*ROUTES, "default"])
 def test_a_patcher_sees_each_call_once(run, route, pool):

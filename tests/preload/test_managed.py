@@ -32,6 +32,8 @@ UNCLEARED = {"fill": "none", **KEPT, **LARGE_CACHE}
         ("managed_blocks_are_filled", {"fill": "poison"}),
         ("managed_temporaries", {"fill": "poison"}),
         ("reuse_follows_the_hosts_use_of_each_size", KEPT),
+        ("blocks_that_no_prefetch_reaches_are_not_reused", KEPT),
+        ("small_blocks_of_the_host_are_cleared_there", KEPT),
         ("a_large_block_that_the_host_has_used_goes_back", KEPT),
         ("hinted_managed_blocks_are_reused", KEPT),
         ("discarded_managed_blocks_go_back", {}),

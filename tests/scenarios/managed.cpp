@@ -74,6 +74,10 @@ SCENARIO(reuse_follows_the_hosts_use_of_each_size) {
     OK(cuMemsetD8(block, 0, bytes));
   };
 
+  const auto as_partly_filled_input = [&](CUdeviceptr block, std::size_t bytes) {
+    on_host(block, bytes / 8), on_device(block, bytes);
+  };
+
   begin_managed_pooling();
   for (const std::size_t bytes : {256 * kKiB, 4 * kMiB}) {
     EXPECT(hits_in(20, bytes, as_hidden_input) <= 1);
@@ -83,11 +87,56 @@ SCENARIO(reuse_follows_the_hosts_use_of_each_size) {
     EXPECT_EQ(hits_in(20, bytes, with_a_scalar_result), 20);
     const long prefetches = sim_calls("cuMemPrefetchAsync_v2");
     EXPECT_EQ(hits_in(20, bytes, as_input), 20);
-    EXPECT_EQ(sim_calls("cuMemPrefetchAsync_v2") - prefetches, 20);
+    EXPECT_EQ(hits_in(20, bytes, as_partly_filled_input), 20);
+    EXPECT_EQ(sim_calls("cuMemPrefetchAsync_v2") - prefetches, 40);
     for (const std::uint64_t hits : {hits_in(20, bytes, as_output), hits_in(20, bytes, on_host)})
       EXPECT(bytes <= kMiB ? hits == 20 : hits <= 1);
   }
   EXPECT(hits_in(20, 4 * kKiB, as_hidden_input) >= 19);
+}
+
+SCENARIO(blocks_that_no_prefetch_reaches_are_not_reused) {
+  constexpr std::size_t kBytes = 256 * kKiB;
+  const Kernels kernels;
+  CUstream stream = create_stream();
+  const CUdeviceptr other = allocate(kKiB);
+  const auto hits_with = [&](const auto& launch) {
+    const std::uint64_t before = stats_of(kManaged).hits;
+    for (int step = 0; step < 20; ++step) {
+      const CUdeviceptr block = allocate(kBytes, kManaged);
+      sim_host_touches(std::memset(pointer_to(block), 1, kBytes), kBytes);
+      launch(block);
+      OK(cuMemsetD8(block, 0, kBytes));
+      OK(cuMemFree(block));
+    }
+    return stats_of(kManaged).hits - before;
+  };
+  const auto after_another_allocation = [&](CUdeviceptr /*block*/) {
+    // It is too large for the pool, and so adds no hit.
+    allocate(66 * kMiB, kManaged);
+    OK(kernels.toggle(stream, other, kKiB, 1));
+  };
+  const auto in_a_capture = [&](CUdeviceptr block) {
+    CUgraph graph = nullptr;
+    OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(kernels.toggle(stream, block, kBytes, 1));
+    OK(cuStreamEndCapture(stream, &graph));
+  };
+  begin_managed_pooling();
+  EXPECT(hits_with(after_another_allocation) <= 1);
+  EXPECT_EQ(hits_with(in_a_capture), 0);
+}
+
+SCENARIO(small_blocks_of_the_host_are_cleared_there) {
+  begin_managed_pooling();
+  for (int round = 0; round < 20; ++round) {
+    std::array<CUdeviceptr, 8> blocks{};
+    for (CUdeviceptr& block : blocks) block = allocate(256 * kKiB, kManaged);
+    for (const CUdeviceptr block : blocks) std::memset(pointer_to(block), 1, 256 * kKiB);
+    for (const CUdeviceptr block : blocks) OK(cuMemFree(block));
+  }
+  EXPECT(stats_of(kManaged).hits > 100);
+  EXPECT_EQ(sim_calls("cuMemsetD8Async"), 0);
 }
 
 SCENARIO(a_large_block_that_the_host_has_used_goes_back) {

@@ -1,4 +1,5 @@
 // The prefetch of a managed block at the first launch that names it.
+#include <csignal>
 #include <cstring>
 
 #include "tests/scenarios/scenario.h"
@@ -144,6 +145,16 @@ SCENARIO(launches_stop_looking_for_a_block_that_none_names) {
   EXPECT(before != 0);
   launcher.launch(other);
   EXPECT_EQ(looks(), before);
+}
+
+SCENARIO(an_exit_in_a_launch_holds_up_no_other_launch) {
+  static const Launcher launcher;
+  static const CUdeviceptr block = new_block();
+  OK(std::atexit([] { std::thread([] { use_primary_context(), launcher.launch(block); }).join(); }));
+  std::signal(SIGUSR1, [](int) { std::exit(0); });
+  sim_raise_in("mincore", SIGUSR1);
+  launcher.launch(block);
+  std::abort();
 }
 
 SCENARIO(a_reset_ends_the_wait_for_a_launch) {

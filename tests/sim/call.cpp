@@ -66,8 +66,12 @@ thread_local int signal_to_raise = 0;
 
 Call::Call(const char* name, unsigned needs) : refusal_(admit(name, needs)) {}
 
-CUresult Call::admit(const char* name, unsigned needs) {
+void raise_if_asked(const char* name) {
   if (signal_to_raise != 0 && symbol_that_raises == name) std::raise(std::exchange(signal_to_raise, 0));
+}
+
+CUresult Call::admit(const char* name, unsigned needs) {
+  raise_if_asked(name);
   if (this_thread.in_callback) return CUDA_ERROR_NOT_PERMITTED;
   if (world().process != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
   lock_ = std::unique_lock(world().mutex);

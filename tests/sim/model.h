@@ -256,6 +256,8 @@ bool reached(const Points& points);
 
 Allocations::iterator allocation_at(CUdeviceptr address);
 bool is_allocated(CUdeviceptr address, std::size_t size);
+// Raises the signal that sim_raise_in() has asked for.
+void raise_if_asked(const char* name);
 // For managed memory.
 void move_pages(CUdeviceptr address, std::size_t size, bool to_device);
 Work lasting(std::chrono::nanoseconds length);

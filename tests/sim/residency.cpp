@@ -37,6 +37,7 @@ SIM_EXPORT void sim_host_touches(const void* start, std::size_t size) {
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the header's names are reserved ones.
 SIM_EXPORT int mincore(void* start, std::size_t size, unsigned char* states) noexcept {
+  raise_if_asked("mincore");
   if (syscall(SYS_mincore, start, size, states) != 0) return -1;
   const std::unique_lock lock(mutex, std::try_to_lock);
   for (std::size_t page = 0; lock && page * kHostPage < size; ++page) {

@@ -13,8 +13,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::array<std::string_view, 6> kKernels{"spin", "delay", "fault", "verify", "hog", "toggle"};
-constexpr std::array<std::size_t, kKernels.size()> kParameters{1, 1, 0, 4, 1, 3};
+constexpr std::array<std::string_view, 7> kKernels{"spin", "delay",  "fault",  "verify",
+                                                   "hog",  "toggle", "nothing"};
+constexpr std::array<std::size_t, kKernels.size()> kParameters{1, 1, 0, 4, 1, 3, 0};
 // What a module needs on the device while it loads.
 constexpr std::size_t kModuleBytes = 8 << 20;
 
@@ -39,6 +40,7 @@ Work kernel_work(std::string_view name, Context* context, void** arguments) {
       return done;
     };
   }
+  if (name == "nothing") return [] { return true; };
   if (name == "delay") return lasting(std::chrono::nanoseconds(argument(0)));
   if (name == "fault")
     return [context] { return (context->fault = CUDA_ERROR_LAUNCH_FAILED) != CUDA_SUCCESS; };

@@ -54,6 +54,8 @@ again:
 
 .visible .entry fault() { trap; }
 
+.visible .entry nothing() { ret; }
+
 // Flips `bits` in each byte. The grid's depth shares the work.
 .visible .entry toggle(.param .u64 data, .param .u64 size, .param .u64 bits) {
   .reg .u64 %data, %size, %wide, %index, %step, %at; .reg .u32 %bits, %byte, %block, %blocks, %thread, %threads;
