@@ -17,6 +17,7 @@ namespace cupool {
 namespace {
 
 constinit std::atomic<bool> any_deep_binding = false;
+constinit std::atomic<bool> any_unhooked_dlsym = false;
 // Each side sets its flag before it reads the other's, so at least one of them redirects the driver.
 constinit std::atomic<bool> driver_symbols_are_known = false;
 
@@ -74,31 +75,40 @@ void redirect_driver() {
   warn("cannot change the driver's symbol table for a library that binds past cupool");
 }
 
-// Binding first shows that the new library has not had the driver's functions yet.
+void redirect_driver_if_known() {
+  const NoCancellation uncancelled;
+  if (driver_symbols_are_known && active()) redirect_driver();
+}
+
 void prepare_for_library(int flags) {
   if ((flags & RTLD_DEEPBIND) == 0) return;
+  // Binding first shows that the new library has not had the driver's functions yet.
   driver_bound();
-  cover_deep_binding();
+  any_deep_binding = true;
+  redirect_driver_if_known();
+}
+
+// A runtime initializes the driver as soon as it has looked its functions up.
+bool may_have_reached_the_driver() {
+  return any_unhooked_dlsym || driver_is_initialized() ||
+         (any_deep_binding && any_loaded_library(links_to_the_driver));
 }
 
 }  // namespace
 
 void cover_earlier_deep_bindings() {
   driver_symbols_are_known = true;
-  if (!any_deep_binding && !another_dlsym_comes_first()) return;
-  // A runtime initializes the driver as soon as it has looked its functions up.
-  if (!driver_is_initialized() && !(any_deep_binding && any_loaded_library(links_to_the_driver)))
-    return redirect_driver();
+  if (!any_deep_binding && !any_unhooked_dlsym && !another_dlsym_comes_first()) return;
+  if (!may_have_reached_the_driver()) return redirect_driver();
   go_passive();
   log(LogLevel::warn,
       "a library that binds past cupool, as with RTLD_DEEPBIND, may have reached the driver first; not "
       "pooling");
 }
 
-void cover_deep_binding() {
-  const NoCancellation uncancelled;
-  any_deep_binding = true;
-  if (driver_symbols_are_known && active()) redirect_driver();
+void cover_unhooked_dlsym() {
+  any_unhooked_dlsym = true;
+  redirect_driver_if_known();
 }
 
 }  // namespace cupool

@@ -9,8 +9,8 @@ namespace cupool {
 
 // Call as the driver is bound, before any hook can run.
 void cover_earlier_deep_bindings();
-// Call before the process gets such a library. It does not bind the driver, since the caller may be a wrapper
-// of dlopen or malloc that is not ready for a call yet.
-void cover_deep_binding();
+// Call before the program gets libc's own dlsym. This does not bind the driver, since the caller may be a
+// wrapper of malloc that is not ready for a call yet.
+void cover_unhooked_dlsym();
 
 }  // namespace cupool

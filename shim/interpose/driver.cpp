@@ -51,7 +51,7 @@ void bind_symbol(Symbol symbol) {
 // race here store the same values.
 bool detail::bind() {
   const NoCancellation uncancelled;
-  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  void* library = open_if_loaded("libcuda.so.1");
   if (library != nullptr) {
     driver_library = library;
     for (std::size_t at = 0; at < kNames.size(); ++at) bind_symbol(static_cast<Symbol>(at));

@@ -24,6 +24,7 @@ void* next_function(void*& slot, const char* name) {
 }
 
 constinit void* dlsym_of_libc = nullptr;
+constinit void* dlopen_of_libc = nullptr;
 constinit void* following_dlsym = nullptr;
 constinit void* following_dlvsym = nullptr;
 constinit void* following_dlopen = nullptr;
@@ -65,10 +66,15 @@ void* symbol_after_cupool(const char* name) {
   return address;
 }
 
+void* open_if_loaded(const char* name) {
+  void* open = remembered(dlopen_of_libc, [] { return libc_function("dlopen"); });
+  return reinterpret_cast<decltype(&dlopen)>(open)(name, RTLD_LAZY | RTLD_NOLOAD);
+}
+
 void* symbol_in_scope_of(const void* caller, const char* name) {
   Dl_info library{};
   if (dladdr(caller, &library) == 0) return nullptr;
-  void* handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  void* handle = open_if_loaded(library.dli_fname);
   if (handle == nullptr) return nullptr;
   void* address = libc_dlsym()(handle, name);
   dlclose(handle);
@@ -84,7 +90,7 @@ const link_map* library_at(const void* address) {
 
 // Opens a reference that is never closed.
 void keep_loaded(const void* address) {
-  if (const link_map* library = library_at(address)) dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD);
+  if (const link_map* library = library_at(address)) open_if_loaded(library->l_name);
 }
 
 bool is_function(const void* address) {

@@ -41,7 +41,7 @@ bool gets_own_function(const char* name, const void* found, const void* caller) 
   // cupool's function forwards to another library's, which would call itself if it were given cupool's.
   const link_map* asker = library_at(caller);
   const bool is_a_wrapper = asker != nullptr && LoadedLibrary(*asker).definition_of(name) != nullptr;
-  if (!is_a_wrapper && is_same_name(name, "dlsym")) cover_deep_binding();
+  if (!is_a_wrapper && is_same_name(name, "dlsym")) cover_unhooked_dlsym();
   return false;
 }
 
@@ -59,8 +59,8 @@ Dlsym route_other_name(void* handle, const char* name, const void* caller) {
 }  // namespace cupool
 
 // The driver's symbols have no versions, so dlvsym finds none of them.
-extern "C" [[gnu::used]] cupool::Dlvsym cupool_route_dlvsym(void* handle, const char* name, const char* version,
-                                                            const void* caller) {
+extern "C" [[gnu::used]] cupool::Dlvsym cupool_route_dlvsym(void* handle, const char* name,
+                                                            const char* version, const void* caller) {
   using namespace cupool;
   const bool gets_own = name != nullptr && own_function(name) != nullptr &&
                         gets_own_function(name, next_dlvsym()(handle, name, version), caller);

@@ -159,10 +159,19 @@ def test_a_library_that_replaces_dlsym_stays_beneath(run, route):
     assert allocations_and_frees(run) == (5, 5)
 
 
-def test_a_wrapper_of_dlopen_beside_one_of_dlsym(run):
-    preload = [LIBRARY, program("libdlopen_wrapper.so"), program("liblower_layer.so")]
-    result = run(program("scenarios"), "ten_pairs_and_a_leak", preload=preload, FORWARD_BY="libc")
-    assert "lower layer saw 11 allocations and 10 frees" in result.stderr
+@pytest.mark.parametrize("has_lower_layer", [False, True])
+def test_a_wrapper_of_dlopen_that_looks_the_driver_up(run, has_lower_layer):
+    """Beside a lower layer it gets libc's own dlsym, and with that the driver's own functions."""
+    preload = [LIBRARY, program("libdlopen_wrapper.so")] + [program("liblower_layer.so")] * has_lower_layer
+    script = """if True:
+        import ctypes as c
+        cuda, context, block = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_uint64()
+        cuda.cuMemAlloc_v2
+        assert not cuda.cuInit(0) + cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0) + cuda.cuCtxSetCurrent(context)
+        assert not cuda.cuMemAlloc_v2(c.byref(block), c.c_size_t(100)) + cuda.cuMemFree_v2(block)"""
+    result = run(sys.executable, "-c", script, preload=preload, report="report.json", FORWARD_BY="libc")
+    assert ("not pooling" in result.stderr) == has_lower_layer
+    assert run.files() == ["report.json"] * (not has_lower_layer)
 
 
 @pytest.mark.parametrize("pool", ["on", "observe"])
