@@ -24,13 +24,15 @@ struct Loss {
 // Pages that were never touched have to be freed again.
 constexpr Loss kLossIfUntouched{6us, 6us};
 // Pages that the host has filled may have to come back, one fault after another.
-constexpr Loss kLossIfOnHost{25us, 170us};
+constexpr Loss kLossIfOnHost{25us, 220us};
 // What each prefetch loses beside that.
 constexpr Time kLossPerCall = 50us;
 // A smaller part of a block gains less than it takes to wait for the kernel.
 constexpr Bytes kSmallestPart = 8 * kMiB;
 // A kernel that has started, and is limited by its page faults, gets through a prefetched part in this time.
 constexpr Time kLongestWait = 2ms;
+// A look at a launch that names no block can gain nothing. Its charge leaves such looks half of the budget.
+constexpr int kWeightOfAVainLook = 2;
 // Launches are looked at despite a debt of up to this, so that a wait which was in vain does not end that.
 constexpr Time kDebtAllowedForLooks = 2 * kLongestWait;
 
@@ -88,7 +90,7 @@ LaunchPrefetches::LaunchPrefetches(const Launch& launch) noexcept {
         note_launch(words_passed_by(launch), launch.threads, can_prefetch);
     // A block is named only once, but there is no end to the launches that name none.
     if (!named) {
-      budget.charge(since(start));
+      budget.charge(kWeightOfAVainLook * since(start));
       return;
     }
     for (const NamedBlock& block : *named) {

@@ -108,9 +108,9 @@ def first_use_groups(machine: Machine) -> list[Group]:
     whole = "whole process"
     losing = [load(kind, size, [Bound(1 / 0.9, whole)], [whole]) for kind, size in BAD_FOR_A_PREFETCH.items()]
     return [
-        Group([*contenders, by_hand], first_kernels, needs_gpu=False),
+        Group([*contenders, by_hand], first_kernels, rounds=5, needs_gpu=False),
         Group(contenders, [*first_steps, phases], needs_gpu=False),
-        Group(contenders, losing),
+        Group(contenders, losing, rounds=5),
     ]
 
 
