@@ -19,6 +19,9 @@ namespace {
 constexpr unsigned kLaunchesAwaited = 1000;
 // A kernel may reach a block that it does not name. Looking at more than this many would slow the launch.
 constexpr std::size_t kMostUnnamedLooks = 8;
+// The host may fill a reused block only after its first kernel. So many launches in all look at it for that,
+// which costs a small part of what the reuse has saved.
+constexpr unsigned kLooksAtAReusedBlock = 8;
 
 // Who sees to it that the block's pages are on the device before its first kernel.
 enum class Mover : std::uint8_t {
@@ -35,6 +38,7 @@ struct ManagedBlock {
   bool is_reused = false;
   Mover mover = Mover::no_one;
   std::uint64_t launches_before = 0;
+  std::uint64_t looked_at_until = 0;  // The number of a launch.
   bool was_on_host_at_launch = false;
   bool was_chosen_for_prefetch = false;
   RangeSet prefetched_by_program;
@@ -126,7 +130,12 @@ class ManagedBlocks {
     std::optional<std::vector<NamedBlock>> chosen;
     for (const Address word : words) {
       ManagedBlock* block = holding(word);
-      if (block == nullptr || !unnamed_.contains(block->range.base)) continue;
+      if (block == nullptr) continue;
+      if (launches_ < block->looked_at_until) {
+        if (!chosen) chosen.emplace();
+        if (can_prefetch) look_again(*block, *chosen);
+      }
+      if (!unnamed_.contains(block->range.base)) continue;
       if (!can_prefetch && block->mover == Mover::cupool_at_the_launch) block->mover = Mover::no_one;
       const bool may_move = block->mover == Mover::cupool_at_the_launch;
       if (may_move && !is_wide_enough(threads, block->range.size)) continue;
@@ -135,6 +144,8 @@ class ManagedBlocks {
       look_before_kernel(*block);
       if (!chosen) chosen.emplace();
       if (may_move) choose_if_it_pays(*block, *chosen);
+      if (may_move && block->is_reused && !block->was_chosen_for_prefetch)
+        looking_until_ = block->looked_at_until = launches_ + kLooksAtAReusedBlock;
     }
     for (const Address base : newest_) {
       if (ManagedBlock* block = holding(base)) look_before_kernel(*block);
@@ -148,6 +159,7 @@ class ManagedBlocks {
   void stop_awaiting() {
     ++launches_;
     unnamed_.clear();
+    looking_until_ = 0;
     publish();
   }
 
@@ -171,14 +183,24 @@ class ManagedBlocks {
     chosen.push_back({block.pool, own_pages_of(block.range), block.was_on_host_at_launch, block.is_reused});
   }
 
-  void publish() const { detail::any_block_is_unnamed.store(!unnamed_.empty(), std::memory_order_relaxed); }
+  static void look_again(ManagedBlock& block, std::vector<NamedBlock>& chosen) {
+    if (block.mover != Mover::cupool || block.was_chosen_for_prefetch) return;
+    look_before_kernel(block);
+    choose_if_it_pays(block, chosen);
+  }
+
+  void publish() const {
+    detail::any_block_awaits.store(!unnamed_.empty() || launches_ < looking_until_,
+                                   std::memory_order_relaxed);
+  }
 
   std::map<Address, ManagedBlock> live_;
   std::set<Address> unnamed_;    // By any launch so far.
   std::vector<Address> newest_;  // Allocated since the last launch.
   std::uint64_t launches_ = 0;   // That have been looked at.
   std::uint64_t last_awaited_launch_ = 0;
-  Bytes bytes_to_reuse_ = 0;  // Freed into the pools, and not allocated again.
+  std::uint64_t looking_until_ = 0;  // The latest of the blocks' own.
+  Bytes bytes_to_reuse_ = 0;         // Freed into the pools, and not allocated again.
 };
 
 constinit ReuseHistory history;
@@ -193,7 +215,7 @@ std::unique_lock<Mutex> lock_for_a_launch() {
   constexpr std::chrono::milliseconds kPatience(10);
   std::unique_lock lock(mutex, std::try_to_lock);
   if (!lock && !wait_until(deadline_in(kPatience), [&] { return lock.try_lock(); }))
-    detail::any_block_is_unnamed = false;
+    detail::any_block_awaits = false;
   return lock;
 }
 
@@ -219,8 +241,9 @@ bool may_be_moved(const CudaPool& pool) {
 void note_managed_block(CudaPool& pool, Range block, std::uint64_t serial, bool is_hit) noexcept {
   if (!is_worth_following(pool, block.size)) return;
   const Mover mover = may_be_moved(pool) ? Mover::cupool_at_the_launch : Mover::no_one;
-  if (CUstream unused = nullptr; may_be_moved(pool) && (is_hit || block.size >= kPage)) {
+  if (may_be_moved(pool) && (is_hit || block.size >= kPage) && !pool.prefetch_stream().exists()) {
     // The stream is made now, so that no launch waits for it.
+    CUstream unused = nullptr;
     if (const OwnWork work(pool.context(), false); work) pool.prefetch_stream().get(unused);
   }
   try {
@@ -233,19 +256,22 @@ void note_managed_block(CudaPool& pool, Range block, std::uint64_t serial, bool 
 }
 
 // Reuse loses in two cases. A large block that ends on the host has to be cleared there, and then moved. And
-// where a kernel faults on pages that the host has just used, the driver throttles both as thrashing.
+// where the host and a kernel keep faulting on the same pages, the driver throttles both as thrashing.
 bool note_managed_free(const Claim& claim) {
   // Two pages show a host that has used over a quarter of the block, from either end.
   constexpr Bytes kSamples = 2;
+  // Up to this size a round trip gains from reuse. At 1 MiB it can take over 1.5 times as long.
+  constexpr Bytes kLargestForRoundTrips = 256 * kKiB;
   const std::scoped_lock lock(mutex);
   const ManagedBlock* block = blocks != nullptr ? blocks->claimed_by(claim) : nullptr;
   if (block == nullptr) return true;
+  const Bytes size = block->range.size;
   const bool may_have_faulted = blocks->may_have_faulted(*block);
-  const bool is_large = block->range.size > kLargestSmall;
-  const bool ends_on_host = (is_large || may_have_faulted) && host_has_pages_of(block->range, kSamples);
-  history.note(block->range.size, ends_on_host || (may_have_faulted && block->was_on_host_at_launch));
-  const bool is_kept = !(is_large && ends_on_host);
-  if (is_kept && !claim.direct) blocks->note_cached(block->range.size);
+  const bool loses_on_host =
+      (size > kLargestForRoundTrips || may_have_faulted) && host_has_pages_of(block->range, kSamples);
+  history.note(size, loses_on_host || (may_have_faulted && block->was_on_host_at_launch));
+  const bool is_kept = size <= kLargestSmall || !loses_on_host;
+  if (is_kept && !claim.direct) blocks->note_cached(size);
   return is_kept;
 }
 
@@ -268,6 +294,7 @@ void leave_block_unmoved(Address address) {
 void note_programs_prefetch(Range range) {
   with_block_at(range.base, [&](ManagedBlock& block) {
     if (block.mover == Mover::cupool_at_the_launch) block.mover = Mover::program;
+    block.looked_at_until = 0;
     block.prefetched_by_program.add(whole_pages_of(range));
   });
 }

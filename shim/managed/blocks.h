@@ -31,12 +31,12 @@ void note_programs_prefetch(Range range);
 bool may_show_cupools_prefetch(Range range);
 
 namespace detail {
-inline constinit std::atomic<bool> any_block_is_unnamed = false;
+inline constinit std::atomic<bool> any_block_awaits = false;
 }  // namespace detail
 
 // While this is false, a launch need not be looked at.
 inline bool any_managed_block_awaits_a_launch() {
-  return detail::any_block_is_unnamed.load(std::memory_order_relaxed);
+  return detail::any_block_awaits.load(std::memory_order_relaxed);
 }
 
 struct NamedBlock {

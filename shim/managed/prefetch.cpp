@@ -26,7 +26,7 @@ constexpr Loss kLossIfUntouched{6us, 6us};
 // Pages that the host has filled may have to come back, one fault after another.
 constexpr Loss kLossIfOnHost{25us, 220us};
 // What each prefetch loses beside that.
-constexpr Time kLossPerCall = 50us;
+constexpr Time kLossPerCall = 100us;
 // A smaller part of a block gains less than it takes to wait for the kernel.
 constexpr Bytes kSmallestPart = 8 * kMiB;
 // A kernel that has started, and is limited by its page faults, gets through a prefetched part in this time.
@@ -88,11 +88,12 @@ LaunchPrefetches::LaunchPrefetches(const Launch& launch) noexcept {
     const bool can_prefetch = !capture_possible() && !several_live_contexts();
     std::optional<std::vector<NamedBlock>> named =
         note_launch(words_passed_by(launch), launch.threads, can_prefetch);
-    // A block is named only once, but there is no end to the launches that name none.
+    // A look at a reused block is paid for by the reuse. Every other one is charged.
     if (!named) {
       budget.charge(kWeightOfAVainLook * since(start));
       return;
     }
+    if (!std::ranges::all_of(*named, &NamedBlock::is_reused)) budget.charge(since(start));
     for (const NamedBlock& block : *named) {
       if (block.is_reused) prefetch_reused_block(block);
     }

@@ -15,6 +15,7 @@ class PrivateStream {
 
   // Makes the stream at its first use.
   CUresult get(CUstream& stream);
+  [[nodiscard]] bool exists() const { return stream_ != nullptr; }
   // These three need the context to be current.
   void prepare_uploads();
   CUresult queue_zeros(Range range);

@@ -78,8 +78,13 @@ SCENARIO(reuse_follows_the_hosts_use_of_each_size) {
     on_host(block, bytes / 8), on_device(block, bytes);
   };
 
+  const auto as_later_input = [&](CUdeviceptr block, std::size_t bytes) {
+    on_device(block, bytes), as_input(block, bytes), as_input(block, bytes);
+  };
+
   begin_managed_pooling();
-  for (const std::size_t bytes : {256 * kKiB, 4 * kMiB}) {
+  for (const std::size_t bytes : {256 * kKiB, kMiB, 4 * kMiB}) {
+    hits_in(10, bytes, on_device);
     EXPECT(hits_in(20, bytes, as_hidden_input) <= 1);
     EXPECT(hits_in(20, 4 * bytes, on_device) >= 18);
     hits_in(10, bytes, on_device);
@@ -88,9 +93,10 @@ SCENARIO(reuse_follows_the_hosts_use_of_each_size) {
     const long prefetches = sim_calls("cuMemPrefetchAsync_v2");
     EXPECT_EQ(hits_in(20, bytes, as_input), 20);
     EXPECT_EQ(hits_in(20, bytes, as_partly_filled_input), 20);
-    EXPECT_EQ(sim_calls("cuMemPrefetchAsync_v2") - prefetches, 40);
+    EXPECT_EQ(hits_in(20, bytes, as_later_input), 20);
+    EXPECT_EQ(sim_calls("cuMemPrefetchAsync_v2") - prefetches, 60);
     for (const std::uint64_t hits : {hits_in(20, bytes, as_output), hits_in(20, bytes, on_host)})
-      EXPECT(bytes <= kMiB ? hits == 20 : hits <= 1);
+      EXPECT(bytes <= 256 * kKiB ? hits == 20 : hits <= 1);
   }
   EXPECT(hits_in(20, 4 * kKiB, as_hidden_input) >= 19);
 }

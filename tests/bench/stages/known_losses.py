@@ -27,17 +27,15 @@ KNOWN_LOSSES = [
     KnownLoss(
         [
             "managed/hidden-input-*",
-            "managed/host-only-4M",
+            "managed/host-*M",
+            "managed/in-and-out-*M",
+            "managed/alternating-*M",
             "managed/prefetched-*M",
             "managed/shared-page-*",
             "managed/read-mostly-*",
             "managed/mem-info-*",
         ],
         "cupool steps aside, but looks at each block's pages, and clears the driver's small blocks",
-    ),
-    KnownLoss(
-        ["managed/later-input-1M"],
-        "cupool cannot see that the host fills the block between two kernels, and the driver throttles it as thrashing",
     ),
     KnownLoss(["managed/cupy"], "CuPy's own pool, which is the rival here, does not clear its blocks", ratio=2.2),
     KnownLoss(["managed/async-mem-info-*"], "each query makes cupool trim the default pool first"),
