@@ -35,7 +35,7 @@ template <typename Function, typename Where>
 CUresult mem_advise(Function next, CUdeviceptr pointer, std::size_t bytes, CUmem_advise advice, Where where) {
   const ManagedRange view(pointer, bytes);
   if (view.block) note_advice(*view.pool, *view.block, advice, location_of(where));
-  leave_block_unmoved(pointer);
+  note_programs_advice(pointer);
   return next(view.for_driver, bytes, advice, where);
 }
 
@@ -51,7 +51,7 @@ void note_prefetched(const ManagedRange& view) {
 // Pages that were discarded take several times as long to touch as new ones, so the block is not reused. It
 // goes back with its segment.
 void note_discarded(const ManagedRange& view) {
-  leave_block_unmoved(view.range.base);
+  note_programs_advice(view.range.base);
   if (view.block && view.block->size >= kPage) view.pool->pool().mark_exported(view.block->address);
 }
 

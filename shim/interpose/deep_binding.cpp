@@ -99,7 +99,8 @@ bool may_have_reached_the_driver() {
 void cover_earlier_deep_bindings() {
   driver_symbols_are_known = true;
   if (!any_deep_binding && !any_unhooked_dlsym && !another_dlsym_comes_first()) return;
-  if (!may_have_reached_the_driver()) return redirect_driver();
+  // Another thread may have finished the binding meanwhile, and have pooled blocks already.
+  if (!may_have_reached_the_driver() || detail::bound) return redirect_driver();
   go_passive();
   log(LogLevel::warn,
       "a library that binds past cupool, as with RTLD_DEEPBIND, may have reached the driver first; not "

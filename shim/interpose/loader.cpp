@@ -25,6 +25,7 @@ void* next_function(void*& slot, const char* name) {
 
 constinit void* dlsym_of_libc = nullptr;
 constinit void* dlopen_of_libc = nullptr;
+constinit void* dlclose_of_libc = nullptr;
 constinit void* following_dlsym = nullptr;
 constinit void* following_dlvsym = nullptr;
 constinit void* following_dlopen = nullptr;
@@ -77,7 +78,9 @@ void* symbol_in_scope_of(const void* caller, const char* name) {
   void* handle = open_if_loaded(library.dli_fname);
   if (handle == nullptr) return nullptr;
   void* address = libc_dlsym()(handle, name);
-  dlclose(handle);
+  // A wrapper has not seen the library opened, so it must not see it closed.
+  void* close = remembered(dlclose_of_libc, [] { return libc_function("dlclose"); });
+  reinterpret_cast<decltype(&dlclose)>(close)(handle);
   return address;
 }
 

@@ -287,7 +287,7 @@ void forget_managed_blocks(const CudaPool& pool) {
 
 bool reuse_pays_for(Bytes size) { return history.favours_reuse(size); }
 
-void leave_block_unmoved(Address address) {
+void note_programs_advice(Address address) {
   with_block_at(address, [](ManagedBlock& block) { block.mover = Mover::no_one; });
 }
 
@@ -311,6 +311,11 @@ std::optional<std::vector<NamedBlock>> note_launch(std::span<const Address> word
                                                    bool can_prefetch) {
   const std::unique_lock lock = lock_for_a_launch();
   return lock ? blocks->note_launch(words, threads, can_prefetch) : std::nullopt;
+}
+
+void note_failed_prefetch(Address address) {
+  const std::unique_lock lock = lock_for_a_launch();
+  if (ManagedBlock* block = lock ? blocks->holding(address) : nullptr) block->mover = Mover::no_one;
 }
 
 void stop_awaiting_launches() {

@@ -23,9 +23,8 @@ void drop_managed_block(const Claim& claim);
 void forget_managed_blocks(const CudaPool& pool);
 bool reuse_pays_for(Bytes size);
 
-// No one will move the block at this address ahead of its kernel: the program has given advice on it or has
-// discarded pages of it, or its prefetch has failed.
-void leave_block_unmoved(Address address);
+// The program has given advice on the block at this address, or has discarded pages of it.
+void note_programs_advice(Address address);
 void note_programs_prefetch(Range range);
 // Whether the driver may report a prefetch for the range that was cupool's and not the program's.
 bool may_show_cupools_prefetch(Range range);
@@ -49,6 +48,7 @@ struct NamedBlock {
 // nothing if it names no block that was awaiting a launch.
 std::optional<std::vector<NamedBlock>> note_launch(std::span<const Address> words, std::uint64_t threads,
                                                    bool can_prefetch);
+void note_failed_prefetch(Address address);
 // Launches are not looked at again until the next allocation.
 void stop_awaiting_launches();
 

@@ -70,7 +70,7 @@ void prefetch_reused_block(const NamedBlock& block) {
   const Time usual =
       kLossPerCall + kLossIfOnHost.in_the_call * static_cast<Time::rep>(block.range.size / kMiB);
   const Nanoseconds start = monotonic_now();
-  if (block.range.size != 0 && !prefetch(*block.pool, block.range)) leave_block_unmoved(block.range.base);
+  if (block.range.size != 0 && !prefetch(*block.pool, block.range)) note_failed_prefetch(block.range.base);
   budget.charge(std::max(since(start) - kTimesTheUsual * usual, 0ns));
 }
 

@@ -159,6 +159,11 @@ def test_a_library_that_replaces_dlsym_stays_beneath(run, route):
     assert allocations_and_frees(run) == (5, 5)
 
 
+def test_a_wrapper_of_dlclose_sees_only_what_it_has_seen_opened(run):
+    script = f"import ctypes as c; print(c.CDLL('{program('libon_demand_user.so')}').use_driver())"
+    assert run(sys.executable, "-c", script, preload=[LIBRARY, program("libdlopen_wrapper.so")]).stdout == "0\n"
+
+
 @pytest.mark.parametrize("has_lower_layer", [False, True])
 def test_a_wrapper_of_dlopen_that_looks_the_driver_up(run, has_lower_layer):
     """Beside a lower layer it gets libc's own dlsym, and with that the driver's own functions."""
