@@ -88,7 +88,7 @@ LaunchPrefetches::LaunchPrefetches(const Launch& launch) noexcept {
     const bool can_prefetch = !capture_possible() && !several_live_contexts();
     std::optional<std::vector<NamedBlock>> named =
         note_launch(words_passed_by(launch), launch.threads, can_prefetch);
-    // A look at a reused block is paid for by the reuse. Every other one is charged.
+    // A look is charged if it finds no awaited block, or a new one to prefetch.
     if (!named) {
       budget.charge(kWeightOfAVainLook * since(start));
       return;
