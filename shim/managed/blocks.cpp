@@ -38,7 +38,7 @@ struct ManagedBlock {
   bool is_reused = false;
   Mover mover = Mover::no_one;
   std::uint64_t launches_before = 0;
-  std::uint64_t looked_at_until = 0;  // The number of a launch.
+  std::uint64_t awaited_until = 0;  // Launches before the one of this number look at it.
   bool was_on_host_at_launch = false;
   bool was_chosen_for_prefetch = false;
   RangeSet prefetched_by_program;
@@ -86,12 +86,11 @@ class ManagedBlocks {
     // The pool also has hits in the parts of its segments that were never used.
     block.is_reused = block.is_reused && block.range.size <= bytes_to_reuse_;
     if (block.is_reused) bytes_to_reuse_ -= block.range.size;
-    live_.insert_or_assign(base, std::move(block));
-    unnamed_.insert(base);
+    // Another thread's free of this address may not have been noted yet.
+    drop(base);
+    await_launches(live_.emplace(base, std::move(block)).first->second, kLaunchesAwaited);
     if (newest_.size() == kMostUnnamedLooks) newest_.erase(newest_.begin());
     newest_.push_back(base);
-    last_awaited_launch_ = launches_ + kLaunchesAwaited;
-    publish();
   }
 
   ManagedBlock* holding(Address address) {
@@ -113,15 +112,24 @@ class ManagedBlocks {
   }
 
   void drop(Address base) {
-    live_.erase(base);
-    unnamed_.erase(base);
+    auto dropped = live_.extract(base);
+    if (!dropped) return;
+    await_launches(dropped.mapped(), 0);
     std::erase(newest_, base);
-    publish();
   }
 
   void forget(const CudaPool& pool) {
-    std::erase_if(live_, [&](const auto& entry) { return entry.second.pool == &pool; });
-    std::erase_if(unnamed_, [&](Address base) { return !live_.contains(base); });
+    for (auto next = live_.begin(); next != live_.end();) {
+      const auto& [base, block] = *next++;
+      if (block.pool == &pool) drop(base);
+    }
+  }
+
+  // Has so many of the next launches look at the block, if they name it.
+  void await_launches(ManagedBlock& block, unsigned count) {
+    awaited_.erase({block.awaited_until, block.range.base});
+    block.awaited_until = launches_ + count;
+    if (count != 0) awaited_.emplace(block.awaited_until, block.range.base);
     publish();
   }
 
@@ -130,36 +138,26 @@ class ManagedBlocks {
     std::optional<std::vector<NamedBlock>> chosen;
     for (const Address word : words) {
       ManagedBlock* block = holding(word);
-      if (block == nullptr) continue;
-      if (launches_ < block->looked_at_until) {
-        if (!chosen) chosen.emplace();
-        if (can_prefetch) look_again(*block, *chosen);
-      }
-      if (!unnamed_.contains(block->range.base)) continue;
-      if (!can_prefetch && block->mover == Mover::cupool_at_the_launch) block->mover = Mover::no_one;
-      const bool may_move = block->mover == Mover::cupool_at_the_launch;
-      if (may_move && !is_wide_enough(threads, block->range.size)) continue;
-      unnamed_.erase(block->range.base);
-      std::erase(newest_, block->range.base);
-      look_before_kernel(*block);
+      if (block == nullptr || !awaited_.contains({block->awaited_until, block->range.base})) continue;
+      if (can_prefetch && block->mover == Mover::cupool_at_the_launch &&
+          !is_wide_enough(threads, block->range.size))
+        continue;
       if (!chosen) chosen.emplace();
-      if (may_move) choose_if_it_pays(*block, *chosen);
-      if (may_move && block->is_reused && !block->was_chosen_for_prefetch)
-        looking_until_ = block->looked_at_until = launches_ + kLooksAtAReusedBlock;
+      if (choose_for_prefetch(*block, can_prefetch))
+        chosen->push_back(
+            {block->pool, own_pages_of(block->range), block->was_on_host_at_launch, block->is_reused});
     }
-    for (const Address base : newest_) {
-      if (ManagedBlock* block = holding(base)) look_before_kernel(*block);
-    }
+    for (const Address base : newest_) look_before_kernel(live_.at(base));
     newest_.clear();
-    if (++launches_ >= last_awaited_launch_) unnamed_.clear();
+    ++launches_;
+    awaited_.erase(awaited_.begin(), awaited_.lower_bound({launches_ + 1, 0}));
     publish();
     return chosen;
   }
 
   void stop_awaiting() {
     ++launches_;
-    unnamed_.clear();
-    looking_until_ = 0;
+    awaited_.clear();
     publish();
   }
 
@@ -175,32 +173,29 @@ class ManagedBlocks {
     block.was_on_host_at_launch = block.was_on_host_at_launch || is_filled_by_host(block);
   }
 
-  static void choose_if_it_pays(ManagedBlock& block, std::vector<NamedBlock>& chosen) {
-    block.mover = Mover::cupool;
-    // The pages of a reused block are on the device already, unless the host has taken them.
-    if (block.is_reused ? !block.was_on_host_at_launch : !block.is_new_and_large()) return;
-    block.was_chosen_for_prefetch = true;
-    chosen.push_back({block.pool, own_pages_of(block.range), block.was_on_host_at_launch, block.is_reused});
-  }
-
-  static void look_again(ManagedBlock& block, std::vector<NamedBlock>& chosen) {
-    if (block.mover != Mover::cupool || block.was_chosen_for_prefetch) return;
+  // For an awaited block that a launch names.
+  bool choose_for_prefetch(ManagedBlock& block, bool can_prefetch) {
+    std::erase(newest_, block.range.base);
     look_before_kernel(block);
-    choose_if_it_pays(block, chosen);
+    if (block.mover == Mover::cupool_at_the_launch) {
+      block.mover = can_prefetch ? Mover::cupool : Mover::no_one;
+      if (block.is_reused) await_launches(block, kLooksAtAReusedBlock);
+    }
+    const bool is_ours_to_move = block.mover == Mover::cupool;
+    // The pages of a reused block are on the device already, unless the host has taken them.
+    const bool gains = block.is_reused ? block.was_on_host_at_launch : block.is_new_and_large();
+    block.was_chosen_for_prefetch = is_ours_to_move && can_prefetch && gains;
+    if (!is_ours_to_move || !block.is_reused || block.was_chosen_for_prefetch) await_launches(block, 0);
+    return block.was_chosen_for_prefetch;
   }
 
-  void publish() const {
-    detail::any_block_awaits.store(!unnamed_.empty() || launches_ < looking_until_,
-                                   std::memory_order_relaxed);
-  }
+  void publish() const { detail::any_block_awaits.store(!awaited_.empty(), std::memory_order_relaxed); }
 
   std::map<Address, ManagedBlock> live_;
-  std::set<Address> unnamed_;    // By any launch so far.
-  std::vector<Address> newest_;  // Allocated since the last launch.
-  std::uint64_t launches_ = 0;   // That have been looked at.
-  std::uint64_t last_awaited_launch_ = 0;
-  std::uint64_t looking_until_ = 0;  // The latest of the blocks' own.
-  Bytes bytes_to_reuse_ = 0;         // Freed into the pools, and not allocated again.
+  std::set<std::pair<std::uint64_t, Address>> awaited_;  // Each block's `awaited_until` and its address.
+  std::vector<Address> newest_;                          // Allocated since the last launch.
+  std::uint64_t launches_ = 0;                           // That have been looked at.
+  Bytes bytes_to_reuse_ = 0;                             // Freed into the pools, and not allocated again.
 };
 
 constinit ReuseHistory history;
@@ -294,7 +289,7 @@ void note_programs_advice(Address address) {
 void note_programs_prefetch(Range range) {
   with_block_at(range.base, [&](ManagedBlock& block) {
     if (block.mover == Mover::cupool_at_the_launch) block.mover = Mover::program;
-    block.looked_at_until = 0;
+    if (block.mover == Mover::cupool) blocks->await_launches(block, 0);
     block.prefetched_by_program.add(whole_pages_of(range));
   });
 }

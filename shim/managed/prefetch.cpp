@@ -31,8 +31,9 @@ constexpr Time kLossPerCall = 100us;
 constexpr Bytes kSmallestPart = 8 * kMiB;
 // A kernel that has started, and is limited by its page faults, gets through a prefetched part in this time.
 constexpr Time kLongestWait = 2ms;
-// A look at a launch that names no block can gain nothing. Its charge leaves such looks half of the budget.
-constexpr int kWeightOfAVainLook = 2;
+// A look at a launch that names no block can gain nothing. Its charge leaves such looks a quarter of the
+// budget.
+constexpr int kWeightOfAVainLook = 4;
 // Launches are looked at despite a debt of up to this, so that a wait which was in vain does not end that.
 constexpr Time kDebtAllowedForLooks = 2 * kLongestWait;
 

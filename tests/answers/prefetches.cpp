@@ -67,10 +67,7 @@ CASE(a_first_launch_leaves_captures_intact) {
 }
 
 CASE(a_kernel_without_parameters_runs_beside_a_new_block) {
-  CUmodule module = nullptr;
-  CUfunction function = nullptr;
-  OK(cuModuleLoadData(&module, kTestKernels));
-  OK(cuModuleGetFunction(&function, module, "nothing"));
+  CUfunction function = load_kernel("nothing");
   const CUdeviceptr block = filled_block();
   // As a runtime passes them.
   std::array<void*, 1> no_parameters{};

@@ -21,6 +21,7 @@ from conftest import MIB, unsanitized
         pytest.param("a_kernel_that_uses_one_page_moves_only_what_the_budget_covers", {}, marks=unsanitized),
         pytest.param("a_kernel_that_goes_on_is_followed", {}, marks=unsanitized),
         ("launches_stop_looking_for_a_block_that_none_names", {}),
+        ("later_blocks_do_not_prolong_the_search_for_an_earlier_one", {}),
         pytest.param("an_exit_in_a_launch_holds_up_no_other_launch", {}, marks=unsanitized),
         ("a_reset_ends_the_wait_for_a_launch", {}),
     ],

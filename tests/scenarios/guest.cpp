@@ -72,12 +72,9 @@ SCENARIO(an_unseen_capture_survives) {
 }
 
 SCENARIO(any_failure_for_want_of_memory_is_retried) {
-  CUmodule module = nullptr;
-  CUfunction kernel = nullptr;
+  CUfunction kernel = load_kernel("delay");
   std::uint64_t nanoseconds = 0;
   void* arguments = &nanoseconds;
-  OK(cuModuleLoadData(&module, kTestKernels));
-  OK(cuModuleGetFunction(&kernel, module, "delay"));
   for (const CUresult error :
        {CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_UNKNOWN}) {
     keep_cached(4 * kGiB);

@@ -17,6 +17,23 @@ void expect_no_pooling() {
   EXPECT(sim_used(0) <= used);
 }
 
+// Each step allocates a block, uses it and frees it.
+template <typename Use>
+std::uint64_t hits_in(int steps, std::size_t bytes, const Use& use) {
+  const std::uint64_t before = stats_of(kManaged).hits;
+  for (int step = 0; step < steps; ++step) {
+    const CUdeviceptr block = allocate(bytes, kManaged);
+    use(block, bytes);
+    OK(cuMemFree(block));
+  }
+  return stats_of(kManaged).hits - before;
+}
+
+void on_host(CUdeviceptr block, std::size_t bytes) {
+  std::memset(pointer_to(block), 1, bytes);
+  sim_host_touches(pointer_to(block), bytes);
+}
+
 }  // namespace
 
 SCENARIO(managed_temporaries) {
@@ -39,22 +56,9 @@ SCENARIO(managed_memory_is_the_drivers_until_the_first_free) {
 
 SCENARIO(reuse_follows_the_hosts_use_of_each_size) {
   const Kernels kernels;
-  const auto hits_in = [&](int steps, std::size_t bytes, const auto& use) {
-    const std::uint64_t before = stats_of(kManaged).hits;
-    for (int step = 0; step < steps; ++step) {
-      const CUdeviceptr block = allocate(bytes, kManaged);
-      use(block, bytes);
-      OK(cuMemFree(block));
-    }
-    return stats_of(kManaged).hits - before;
-  };
   const auto on_device = [&](CUdeviceptr block, std::size_t bytes) {
     OK(kernels.toggle(nullptr, block, bytes, 1));
     OK(cuCtxSynchronize());
-  };
-  const auto on_host = [](CUdeviceptr block, std::size_t bytes) {
-    std::memset(pointer_to(block), 1, bytes);
-    sim_host_touches(pointer_to(block), bytes);
   };
   const auto as_input = [&](CUdeviceptr block, std::size_t bytes) {
     on_host(block, bytes), on_device(block, bytes);
@@ -107,15 +111,11 @@ SCENARIO(blocks_that_no_prefetch_reaches_are_not_reused) {
   CUstream stream = create_stream();
   const CUdeviceptr other = allocate(kKiB);
   const auto hits_with = [&](const auto& launch) {
-    const std::uint64_t before = stats_of(kManaged).hits;
-    for (int step = 0; step < 20; ++step) {
-      const CUdeviceptr block = allocate(kBytes, kManaged);
-      sim_host_touches(std::memset(pointer_to(block), 1, kBytes), kBytes);
+    return hits_in(20, kBytes, [&](CUdeviceptr block, std::size_t bytes) {
+      on_host(block, bytes);
       launch(block);
-      OK(cuMemsetD8(block, 0, kBytes));
-      OK(cuMemFree(block));
-    }
-    return stats_of(kManaged).hits - before;
+      OK(cuMemsetD8(block, 0, bytes));
+    });
   };
   const auto after_another_allocation = [&](CUdeviceptr /*block*/) {
     // It is too large for the pool, and so adds no hit.

@@ -32,14 +32,6 @@ struct Launcher {
   CUstream stream = create_stream();
 };
 
-CUfunction toggle_function() {
-  CUmodule module = nullptr;
-  CUfunction function = nullptr;
-  OK(cuModuleLoadData(&module, kTestKernels));
-  OK(cuModuleGetFunction(&function, module, "toggle"));
-  return function;
-}
-
 // Far more than a young process can afford to move back.
 CUdeviceptr large_filled_block() {
   const CUdeviceptr block = new_block(512 * kMiB);
@@ -72,7 +64,7 @@ SCENARIO(every_form_of_launch_prefetches) {
   std::array<std::uint64_t, 3> values{new_block(), 8, 1};
   std::array<void*, 3> parameters{values.data(), &values[1], &values[2]};
   const CUlaunchConfig shape{1, 1, 64, 256, 1, 1, 0, nullptr, nullptr, 0};
-  OK(cuLaunchKernelEx(&shape, toggle_function(), parameters.data(), nullptr));
+  OK(cuLaunchKernelEx(&shape, load_kernel("toggle"), parameters.data(), nullptr));
   EXPECT_EQ(prefetched_mib(), 32);
 }
 
@@ -143,6 +135,17 @@ SCENARIO(launches_stop_looking_for_a_block_that_none_names) {
   for (int launch = 0; launch < 1000; ++launch) launcher.launch(other);
   const long before = looks();
   EXPECT(before != 0);
+  launcher.launch(other);
+  EXPECT_EQ(looks(), before);
+}
+
+SCENARIO(later_blocks_do_not_prolong_the_search_for_an_earlier_one) {
+  const Launcher launcher;
+  new_block();
+  const CUdeviceptr other = allocate(kKiB);
+  for (int launch = 0; launch < 999; ++launch) launcher.launch(other);
+  launcher.launch(new_block());
+  const long before = looks();
   launcher.launch(other);
   EXPECT_EQ(looks(), before);
 }

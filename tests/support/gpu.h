@@ -152,6 +152,15 @@ std::thread in_thread(Body body) {
   });
 }
 
+// For a launch that the class below cannot make.
+inline CUfunction load_kernel(const char* name) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  OK(cuModuleLoadData(&module, kTestKernels));
+  OK(cuModuleGetFunction(&function, module, name));
+  return function;
+}
+
 // The test kernels, loaded into the current context.
 class Kernels {
  public:
