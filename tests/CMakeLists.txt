@@ -99,6 +99,21 @@ add_library(on_demand_loader SHARED guests/on_demand.cpp)
 target_compile_definitions(on_demand_loader PRIVATE LOADER)
 add_library(on_demand_user MODULE guests/on_demand.cpp)
 target_link_libraries(on_demand_user PRIVATE on_demand_loader)
+# Without the start files, cupool first hears of them at a look-up.
+target_link_options(on_demand_loader PUBLIC -nostartfiles)
+add_library(variables_definer SHARED guests/early_variables.cpp)
+target_compile_definitions(variables_definer PRIVATE DEFINER)
+add_library(variables_user MODULE guests/early_variables.cpp)
+target_link_libraries(variables_user PRIVATE variables_definer)
+# Its references have no type, since the linker has seen no definition.
+add_library(variables_unlinked_user MODULE guests/early_variables.cpp)
+# On x86, the loader copies the variables into such a program.
+add_executable(variables_program guests/early_variables.cpp)
+target_compile_definitions(variables_program PRIVATE PROGRAM)
+target_compile_options(variables_program PRIVATE -fno-pic)
+target_link_libraries(variables_program PRIVATE variables_definer -no-pie)
+set_target_properties(variables_program PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+add_library(start_watcher MODULE guests/start_watcher.cpp)
 
 if(CMAKE_CROSSCOMPILING)
   return()

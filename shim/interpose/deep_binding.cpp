@@ -10,6 +10,7 @@
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
+#include "shim/interpose/library_walks.h"
 #include "shim/interpose/loaded_library.h"
 #include "shim/interpose/loader.h"
 
@@ -21,15 +22,7 @@ constinit std::atomic<bool> any_unhooked_dlsym = false;
 // Each side sets its flag before it reads the other's, so at least one of them redirects the driver.
 constinit std::atomic<bool> driver_symbols_are_known = false;
 
-template <typename Wanted>
-bool any_loaded_library(Wanted wanted) {
-  const auto visit = [](dl_phdr_info* library, std::size_t /*size*/, void* test) {
-    return (*static_cast<Wanted*>(test))(*library) ? 1 : 0;
-  };
-  return dl_iterate_phdr(visit, &wanted) != 0;
-}
-
-bool links_to_the_driver(const dl_phdr_info& loaded) {
+bool links_to_the_driver(const link_map& loaded) {
   const LoadedLibrary library(loaded);
   for (std::size_t at = 0; library.dependency(at) != nullptr; ++at) {
     if (std::string_view(library.dependency(at)).starts_with("libcuda.so")) return true;
@@ -70,7 +63,7 @@ void redirect_driver() {
     return false;
   };
   // The loader's lock keeps two threads from doing this at once.
-  if (driver != nullptr && any_loaded_library(redirect)) return;
+  if (driver != nullptr && any_program_headers(redirect)) return;
   static constinit WarnOnce warn;
   warn("cannot change the driver's symbol table for a library that binds past cupool");
 }
@@ -91,7 +84,7 @@ void prepare_for_library(int flags) {
 // A runtime initializes the driver as soon as it has looked its functions up.
 bool may_have_reached_the_driver() {
   return any_unhooked_dlsym || driver_is_initialized() ||
-         (any_deep_binding && any_loaded_library(links_to_the_driver));
+         (any_deep_binding && find_library(links_to_the_driver) != nullptr);
 }
 
 }  // namespace

@@ -31,7 +31,10 @@
         b       find_and_jump
 #endif
         .cfi_endproc
-        .size   \name, . - \name
+        // A program may have a copy of a pointer variable of this name. The loader warns of any other size.
+        .size   \name, 8
+        .type   \own_name, %function
+        .size   \own_name, . - \own_name
         .set    .Lsymbol, .Lsymbol + 1
 .endm
 

@@ -9,18 +9,16 @@ namespace cupool {
 namespace {
 
 // Builtins, because the linker may pick a sanitized copy of std::atomic's functions.
-template <typename Find>
-void* remembered(void*& slot, Find find) {
-  if (__atomic_load_n(&slot, __ATOMIC_RELAXED) == nullptr) __atomic_store_n(&slot, find(), __ATOMIC_RELAXED);
+void* remembered(void*& slot, void* (*find)(const char*), const char* name) {
+  if (__atomic_load_n(&slot, __ATOMIC_RELAXED) == nullptr)
+    __atomic_store_n(&slot, find(name), __ATOMIC_RELAXED);
   return __atomic_load_n(&slot, __ATOMIC_RELAXED);
 }
 
-void* next_function(void*& slot, const char* name) {
-  return remembered(slot, [name] {
-    void* next = symbol_after_cupool(name);
-    // Before glibc 2.34 it is in libdl, which a program may load ahead of cupool.
-    return next != nullptr ? next : libc_function(name);
-  });
+void* next_function(const char* name) {
+  void* next = symbol_after_cupool(name);
+  // Before glibc 2.34 it is in libdl, which a program may load ahead of cupool.
+  return next != nullptr ? next : libc_function(name);
 }
 
 constinit void* dlsym_of_libc = nullptr;
@@ -33,27 +31,32 @@ constinit void* following_dlmopen = nullptr;
 
 }  // namespace
 
-// The walk ends among the libraries that were loaded at the start, whose links never change.
-void* libc_function(const char* name) {
-  const link_map* library = library_at(&dlsym_of_libc);
+const link_map& own_library() { return *library_at(&dlsym_of_libc); }
+
+// This walk and the next stay among the libraries that were loaded at the start, whose links never change.
+const link_map& main_program() {
+  const link_map* library = &own_library();
   while (library->l_prev != nullptr) library = library->l_prev;
+  return *library;
+}
+
+void* libc_function(const char* name) {
+  const link_map* library = &main_program();
   // No one replaces dladdr1, so the library that has it is the loader's own.
   while (LoadedLibrary(*library).definition_of("dladdr1") == nullptr) library = library->l_next;
   return LoadedLibrary(*library).definition_of(name);
 }
 
-Dlsym libc_dlsym() {
-  return reinterpret_cast<Dlsym>(remembered(dlsym_of_libc, [] { return libc_function("dlsym"); }));
-}
+Dlsym libc_dlsym() { return reinterpret_cast<Dlsym>(remembered(dlsym_of_libc, libc_function, "dlsym")); }
 
-Dlsym next_dlsym() { return reinterpret_cast<Dlsym>(next_function(following_dlsym, "dlsym")); }
-Dlvsym next_dlvsym() { return reinterpret_cast<Dlvsym>(next_function(following_dlvsym, "dlvsym")); }
-void* next_dlopen() { return next_function(following_dlopen, "dlopen"); }
-void* next_dlmopen() { return next_function(following_dlmopen, "dlmopen"); }
-
-bool another_dlsym_comes_first() {
-  return library_at(libc_dlsym()(RTLD_DEFAULT, "dlsym")) != library_at(&dlsym_of_libc);
+Dlsym next_dlsym() { return reinterpret_cast<Dlsym>(remembered(following_dlsym, next_function, "dlsym")); }
+Dlvsym next_dlvsym() {
+  return reinterpret_cast<Dlvsym>(remembered(following_dlvsym, next_function, "dlvsym"));
 }
+void* next_dlopen() { return remembered(following_dlopen, next_function, "dlopen"); }
+void* next_dlmopen() { return remembered(following_dlmopen, next_function, "dlmopen"); }
+
+bool another_dlsym_comes_first() { return library_at(libc_dlsym()(RTLD_DEFAULT, "dlsym")) != &own_library(); }
 
 bool is_in_lower_layer(const void* address) {
   return next_dlsym() != libc_dlsym() &&
@@ -68,7 +71,7 @@ void* symbol_after_cupool(const char* name) {
 }
 
 void* open_if_loaded(const char* name) {
-  void* open = remembered(dlopen_of_libc, [] { return libc_function("dlopen"); });
+  void* open = remembered(dlopen_of_libc, libc_function, "dlopen");
   return reinterpret_cast<decltype(&dlopen)>(open)(name, RTLD_LAZY | RTLD_NOLOAD);
 }
 
@@ -79,7 +82,7 @@ void* symbol_in_scope_of(const void* caller, const char* name) {
   if (handle == nullptr) return nullptr;
   void* address = libc_dlsym()(handle, name);
   // A wrapper has not seen the library opened, so it must not see it closed.
-  void* close = remembered(dlclose_of_libc, [] { return libc_function("dlclose"); });
+  void* close = remembered(dlclose_of_libc, libc_function, "dlclose");
   reinterpret_cast<decltype(&dlclose)>(close)(handle);
   return address;
 }

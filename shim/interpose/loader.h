@@ -8,6 +8,8 @@ namespace cupool {
 using Dlsym = void* (*)(void*, const char*);
 using Dlvsym = void* (*)(void*, const char*, const char*);
 
+const link_map& own_library();
+const link_map& main_program();
 // One of the loader's functions, such as dlopen, as libc itself defines it.
 void* libc_function(const char* name);
 Dlsym libc_dlsym();

@@ -1,6 +1,6 @@
-// The loader's functions that cupool replaces. glibc reads the caller of each from the return address, so each asks
-// its router where the call should go, and jumps there with the stack as it found it. A router gets three
-// arguments of the call, of which the last may mean nothing, and then the return address.
+// The functions of the loader and the start files that cupool replaces. glibc reads the caller from the return
+// address, so each asks its router where the call should go, and jumps there with the stack as it found it. A router
+// gets three arguments, which mean nothing where the call has fewer, and then the return address.
 
 .macro routed name, router
         .globl  \name
@@ -56,5 +56,6 @@ cupool_own_\name:
         routed  dlvsym, cupool_route_dlvsym
         routed  dlopen, cupool_route_dlopen
         routed  dlmopen, cupool_route_dlmopen
+        routed  __gmon_start__, cupool_route_library_start
 
         .section .note.GNU-stack, "", %progbits

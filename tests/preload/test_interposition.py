@@ -68,6 +68,36 @@ def test_variables_named_like_hooks(run, scope):
     assert device_pool(run.read("report.json"))["hits"] == 2
 
 
+def opening(*libraries):
+    """Opens each with its scope, and has the last one print."""
+    opens = [f"last = c.CDLL('{program(f'libvariables_{name}.so')}', c.{scope})" for name, scope in libraries]
+    return [sys.executable, "-c", "; ".join(["import ctypes as c", *opens, "last.print_variables()"])]
+
+
+@pytest.mark.parametrize("pool", ["on", "off"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        [program("variables_program")],
+        opening(("user", "RTLD_LOCAL")),
+        opening(("user", "RTLD_GLOBAL")),
+        opening(("definer", "RTLD_GLOBAL"), ("unlinked_user", "RTLD_LOCAL")),
+    ],
+    ids=["program", "local", "global", "unlinked"],
+)
+def test_constructors_use_variables_named_like_hooks(run, command, pool):
+    for result in (run.bare(*command), run(*command, pool=pool)):
+        assert (result.stdout, result.stderr) == ("1 2 3\n", "")
+
+
+def test_another_library_still_hears_of_each_start(run):
+    watcher = program("libstart_watcher.so")
+    bare = run(program("variables_program"), preload=[watcher]).stdout.splitlines()
+    assert program("libvariables_definer.so") in bare
+    seen = run(program("variables_program"), preload=[LIBRARY, watcher]).stdout.splitlines()
+    assert [line for line in seen if line != LIBRARY] == bare
+
+
 def test_a_program_with_its_own_spdlog(run):
     result = run(program("own_spdlog"), log="info", report="off")
     assert result.stdout == "own says before\nown says after\n"
@@ -84,7 +114,8 @@ def test_library_exports_only_hooks_and_api(run):
     exported = {line.split()[-1] for line in run.bare("nm", "-D", "--defined-only", LIBRARY).stdout.splitlines()}
     hooks = re.findall(r"X\((cu\w+),.*, (?!none)\w+\)", (ROOT / "shim/interpose/hook_list.h").read_text())
     api = re.findall(r"(cupool_\w+)\(", (ROOT / "shim/include/cupool.h").read_text())
-    assert exported == {"dlopen", "dlmopen", "dlsym", "dlvsym", *hooks, *api}
+    for_the_loader = {"dlopen", "dlmopen", "dlsym", "dlvsym", "__gmon_start__", "cupool_library_walk"}
+    assert exported == {*for_the_loader, *hooks, *api}
 
 
 def test_a_process_without_cuda_is_left_alone(run):

@@ -59,7 +59,11 @@ SCENARIO(fork_beside_a_walk_of_the_libraries) {
   eventually([] { return walking.load(); });
   in_child([] {
     alarm(10);
-    _exit(dlsym(RTLD_DEFAULT, "cuInit") != nullptr ? 0 : 1);
+    for (const char* name : {"cuInit", "cuMemFree_v2", "dlsym"}) {
+      EXPECT(dlsym(RTLD_DEFAULT, name) != nullptr);
+      EXPECT(dlsym(RTLD_NEXT, name) != nullptr);
+    }
+    _exit(0);
   });
   forked = true;
   walker.join();
