@@ -55,7 +55,7 @@ void redirect_driver() {
   const link_map* driver = library_at(binding_of(Symbol::cuMemFree_v2).driver);
   const auto redirect = [driver](const dl_phdr_info& loaded) {
     if (LoadedLibrary(loaded) != LoadedLibrary(*driver)) return false;
-    const Address table = as_address(&LoadedLibrary(loaded).symbol(0)) - loaded.dlpi_addr;
+    const Address table = as_address(LoadedLibrary(loaded).symbols()) - loaded.dlpi_addr;
     for (const Elf64_Phdr& part : std::span(loaded.dlpi_phdr, loaded.dlpi_phnum)) {
       if (part.p_type == PT_LOAD && table - part.p_vaddr < part.p_memsz)
         return redirect_symbols(loaded, part);

@@ -13,6 +13,14 @@ struct Walk {
   LibraryTest accepts = nullptr;
   void* state = nullptr;
   const link_map* found = nullptr;
+  bool has_run = false;
+
+  void run() {
+    has_run = true;
+    // A fork in the middle of a dlclose leaves the child with unmapped libraries in its list.
+    found = _r_debug.r_state == r_debug::RT_DELETE ? nullptr : &main_program();
+    while (found != nullptr && !accepts(*found, state)) found = found->l_next;
+  }
 };
 
 constinit thread_local Walk* current_walk = nullptr;
@@ -25,6 +33,8 @@ const link_map* find_library(LibraryTest accepts, void* state) {
   current_walk = &walk;
   libc_dlsym()(RTLD_DEFAULT, "cupool_library_walk");
   current_walk = outer;
+  // Where cupool is preloaded twice, the second copy has found the first one's resolver.
+  if (!walk.has_run) any_program_headers([&](const dl_phdr_info&) { return walk.run(), true; });
   return walk.found;
 }
 
@@ -35,13 +45,7 @@ extern "C" {
 using Resolved = void (*)();
 
 [[gnu::used]] Resolved cupool_resolve_library_walk() {
-  using namespace cupool;
-  Walk* walk = current_walk;
-  // Someone else has looked the name up.
-  if (walk == nullptr) return nullptr;
-  const link_map* library = &main_program();
-  while (library != nullptr && !walk->accepts(*library, walk->state)) library = library->l_next;
-  walk->found = library;
+  if (cupool::current_walk != nullptr) cupool::current_walk->run();
   return nullptr;
 }
 

@@ -10,8 +10,8 @@ namespace cupool {
 using LibraryTest = bool (*)(const link_map& library, void* state);
 const link_map* find_library(LibraryTest accepts, void* state);
 
-// The first library that is accepted, or null. This waits only where dlsym would, and `accepts` may call the
-// loader.
+// The first library that is accepted, or null. This waits only where dlsym would, and `accepts` may make
+// look-ups.
 template <typename Accepts>
 const link_map* find_library(Accepts accepts) {
   return find_library(

@@ -29,7 +29,13 @@ SymbolRange bucket_of(const char* name, const Elf64_Word* table) {
   return {first, last + 1};
 }
 
+std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
 }  // namespace
+
+bool goes_by(const link_map& library, std::string_view dependency) {
+  return file_name(library.l_name) == file_name(dependency) || LoadedLibrary(library).soname() == dependency;
+}
 
 LoadedLibrary::LoadedLibrary(const dl_phdr_info& library) : base_(library.dlpi_addr) {
   for (const Elf64_Phdr& header : std::span(library.dlpi_phdr, library.dlpi_phnum)) {
@@ -56,15 +62,16 @@ const Elf64_Sym* LoadedLibrary::entry_of(const char* name) const {
     candidates.end = older_table[1];  // The number of symbols.
   }
   for (Elf64_Word index = candidates.first; index < candidates.end; ++index) {
-    const Elf64_Sym& candidate = symbol(index);
-    if (candidate.st_shndx != SHN_UNDEF && is_same_name(name, name_of(candidate))) return &candidate;
+    const Elf64_Sym& candidate = symbols()[index];
+    if (candidate.st_shndx != SHN_UNDEF && is_same_name(name, strings() + candidate.st_name))
+      return &candidate;
   }
   return nullptr;
 }
 
 const char* LoadedLibrary::dependency(std::size_t index) const {
   const Elf64_Xword offset = value(DT_NEEDED, index);
-  return offset != 0 ? string(offset) : nullptr;
+  return offset != 0 ? strings() + offset : nullptr;
 }
 
 Elf64_Xword LoadedLibrary::value(Elf64_Sxword tag, std::size_t skipped) const {

@@ -32,28 +32,36 @@ class LoadedLibrary {
   [[nodiscard]] Elf64_Addr base() const { return base_; }
   // Those of its data relocations that may name a symbol.
   [[nodiscard]] std::span<const Elf64_Rela> symbol_relocations() const;
-  [[nodiscard]] const Elf64_Sym& symbol(std::size_t index) const {
-    return table<Elf64_Sym>(DT_SYMTAB)[index];
-  }
-  [[nodiscard]] const char* name_of(const Elf64_Sym& symbol) const { return string(symbol.st_name); }
+  [[nodiscard]] const Elf64_Sym* symbols() const { return table<Elf64_Sym>(DT_SYMTAB); }
+  // A symbol's st_name is an offset from here.
+  [[nodiscard]] const char* strings() const { return table<char>(DT_STRTAB); }
   // Its own definition of `name`, or null.
   [[nodiscard]] void* definition_of(const char* name) const;
   [[nodiscard]] const Elf64_Sym* entry_of(const char* name) const;
   // The file name of its `index`th direct dependency, or null past the last.
   [[nodiscard]] const char* dependency(std::size_t index) const;
+  // Empty if it has none.
+  [[nodiscard]] const char* soname() const { return strings() + value(DT_SONAME); }
+  // The function that runs before its constructors.
+  [[nodiscard]] Elf64_Addr init_function() const { return base_ + value(DT_INIT); }
 
  private:
   [[nodiscard]] Elf64_Xword value(Elf64_Sxword tag, std::size_t skipped = 0) const;
-  // The loader makes these addresses absolute, unless the section is read-only.
+  // The loader makes these addresses absolute, unless the section is read-only. The base is negative for a
+  // library that lies below the address that it was linked for.
   template <typename T>
   [[nodiscard]] const T* table(Elf64_Sxword tag) const {
     const Elf64_Addr address = value(tag);
-    return at<T>(address != 0 && address < base_ ? address + base_ : address);
+    const bool is_relative =
+        address != 0 && static_cast<Elf64_Sxword>(address) < static_cast<Elf64_Sxword>(base_);
+    return at<T>(is_relative ? address + base_ : address);
   }
-  [[nodiscard]] const char* string(std::size_t offset) const { return table<char>(DT_STRTAB) + offset; }
 
   Elf64_Addr base_;
   const Elf64_Dyn* dynamic_ = nullptr;
 };
+
+// Whether the library is the one that a dependency of this name means.
+bool goes_by(const link_map& library, std::string_view dependency);
 
 }  // namespace cupool

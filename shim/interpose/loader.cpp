@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "cupool.h"
+#include "shim/interpose/library_walks.h"
 #include "shim/interpose/loaded_library.h"
 
 namespace cupool {
@@ -21,6 +22,14 @@ void* next_function(const char* name) {
   return next != nullptr ? next : libc_function(name);
 }
 
+// In a child that was forked during dlopen or dlclose, that call never ends, and another dlopen would abort.
+bool loader_is_stuck() {
+  const auto is_at_rest = [](const link_map& /*any*/) { return _r_debug.r_state == r_debug::RT_CONSISTENT; };
+  // The walk waits for another thread's call to end.
+  return !is_at_rest(own_library()) && find_library(is_at_rest) == nullptr;
+}
+
+constinit const link_map* cupools_library = nullptr;
 constinit void* dlsym_of_libc = nullptr;
 constinit void* dlopen_of_libc = nullptr;
 constinit void* dlclose_of_libc = nullptr;
@@ -31,9 +40,13 @@ constinit void* following_dlmopen = nullptr;
 
 }  // namespace
 
-const link_map& own_library() { return *library_at(&dlsym_of_libc); }
+// The first call comes while the process starts, before it has other threads.
+const link_map& own_library() {
+  if (cupools_library == nullptr) cupools_library = library_at(&dlsym_of_libc);
+  return *cupools_library;
+}
 
-// This walk and the next stay among the libraries that were loaded at the start, whose links never change.
+// The walks in this file stay among the libraries that were loaded at the start, whose links never change.
 const link_map& main_program() {
   const link_map* library = &own_library();
   while (library->l_prev != nullptr) library = library->l_prev;
@@ -56,7 +69,11 @@ Dlvsym next_dlvsym() {
 void* next_dlopen() { return remembered(following_dlopen, next_function, "dlopen"); }
 void* next_dlmopen() { return remembered(following_dlmopen, next_function, "dlmopen"); }
 
-bool another_dlsym_comes_first() { return library_at(libc_dlsym()(RTLD_DEFAULT, "dlsym")) != &own_library(); }
+bool another_dlsym_comes_first() {
+  const link_map* library = &main_program();
+  while (LoadedLibrary(*library).definition_of("dlsym") == nullptr) library = library->l_next;
+  return library != &own_library();
+}
 
 bool is_in_lower_layer(const void* address) {
   return next_dlsym() != libc_dlsym() &&
@@ -71,6 +88,7 @@ void* symbol_after_cupool(const char* name) {
 }
 
 void* open_if_loaded(const char* name) {
+  if (loader_is_stuck()) return nullptr;
   void* open = remembered(dlopen_of_libc, libc_function, "dlopen");
   return reinterpret_cast<decltype(&dlopen)>(open)(name, RTLD_LAZY | RTLD_NOLOAD);
 }

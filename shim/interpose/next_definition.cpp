@@ -19,14 +19,11 @@ void* first_definition(const char* name, Accepts accepts) {
   return found;
 }
 
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 void* definition_in_dependencies(const LoadedLibrary& library, const char* name) {
   void* found = nullptr;
   for (std::size_t index = 0; found == nullptr && library.dependency(index) != nullptr; ++index) {
-    found = first_definition(name, [&](const link_map& loaded, void*) {
-      return file_name(loaded.l_name) == file_name(library.dependency(index));
-    });
+    found = first_definition(
+        name, [&](const link_map& loaded, void*) { return goes_by(loaded, library.dependency(index)); });
   }
   return found;
 }

@@ -1,5 +1,5 @@
 // Variables named like the driver's functions, which constructors use before any call to the loader. Built as
-// the library that defines them, as libraries that use them, and as a program that does.
+// libraries that define them, as libraries that use them, and as a program that does.
 #include <cstdio>
 
 using Function = int (*)();
@@ -9,22 +9,28 @@ extern "C" {
 extern Function cuMemAlloc_v2;
 extern Function cuMemFree_v2;
 extern Function cuMemFreeHost;
+// Counts the libraries that define it, since they all share the first one's.
+extern long cuMemHostAlloc;
 void print_variables();
 
 #ifdef DEFINER
 Function cuMemAlloc_v2 = nullptr;
 Function cuMemFree_v2 = [] { return 1; };
 Function cuMemFreeHost = nullptr;
+long cuMemHostAlloc = 0;
 
 [[gnu::constructor]] static void fill_in() {
   if (cuMemAlloc_v2 == nullptr) cuMemAlloc_v2 = [] { return 2; };
+  ++cuMemHostAlloc;
 }
 #else
 [[gnu::constructor]] static void fill_in() {
   cuMemFreeHost = [] { return cuMemAlloc_v2() + cuMemFree_v2(); };
 }
 
-void print_variables() { std::printf("%d %d %d\n", cuMemFree_v2(), cuMemAlloc_v2(), cuMemFreeHost()); }
+void print_variables() {
+  std::printf("%d %d %d from %ld\n", cuMemFree_v2(), cuMemAlloc_v2(), cuMemFreeHost(), cuMemHostAlloc);
+}
 #endif
 }
 // NOLINTEND(readability-identifier-naming)

@@ -135,7 +135,7 @@ def test_doctor_names_the_old_glibc(run, old):
 
 def test_the_preload_suite_on_the_old_glibc(run, dist):
     run.bare(TOOLCHAIN / "bin/ninja", "-C", PORTABLE, "test_programs", timeout=1500)
-    suites = [ROOT / f"tests/preload/test_{name}.py" for name in ("interposition", "process")]
+    suites = [ROOT / f"tests/preload/test_{name}.py" for name in ("interposition", "library_starts", "process")]
     # Some of those tests load the driver into the Python that runs them.
     python = put_on_old_glibc(run, shutil.copy(TOOLCHAIN / "bin/python3", run.folder), TOOLCHAIN / "lib")
     home = {"PYTHONHOME": TOOLCHAIN, "PYTHONDONTWRITEBYTECODE": 1}
@@ -157,11 +157,12 @@ def test_aarch64_under_qemu(run):
     build = ROOT / "build-aarch64"
     options = "-DCUPOOL_TESTS=ON", "-DCUPOOL_COMMAND=OFF", "-DCUPOOL_WERROR=ON"
     run.bare("cmake", "-S", ROOT, "-B", build, "--toolchain", ROOT / "cmake/aarch64.cmake", *options)
-    targets = "cupool_library", "lookups", "lookalike1", "stress", "patcher"
+    targets = "cupool_library", "lookups", "lookalike1", "stress", "patcher", "variables_program"
     run.bare("cmake", "--build", build, "--parallel", 2, "--target", *targets, timeout=1500)
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH={build}/tests/sim"]
     qemu += ["-E", f"LD_PRELOAD={build}/libcupool.so"]
     run.bare(*qemu, build / "tests/lookups", build / "tests/liblookalike1.so", "preloaded", report="r.json")
     assert device_pool(run.read("r.json"))["hits"] == 2
+    assert run.bare(*qemu, build / "tests/variables_program").stdout == "1 2 3 from 1\n"
     assert "14 calls and no other" in run.bare(*qemu, build / "tests/patcher", "next").stdout
     assert "corrupt_words 0" in run.bare(*qemu, build / "tests/stress", 4, 2000, "capture", stacks="on").stdout

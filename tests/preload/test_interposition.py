@@ -60,44 +60,6 @@ def test_a_stub_that_loads_the_driver_on_demand(run, scope):
     assert run(sys.executable, "-c", script).stdout == "42\n"
 
 
-@pytest.mark.parametrize("scope", ["RTLD_LOCAL", "RTLD_GLOBAL"])
-def test_variables_named_like_hooks(run, scope):
-    script = f"import ctypes as c; print(c.CDLL('{program('libon_demand_user.so')}', c.{scope}).use_driver())"
-    assert run.bare(sys.executable, "-c", script).stdout == "0\n"
-    assert run(sys.executable, "-c", script, report="report.json").stdout == "0\n"
-    assert device_pool(run.read("report.json"))["hits"] == 2
-
-
-def opening(*libraries):
-    """Opens each with its scope, and has the last one print."""
-    opens = [f"last = c.CDLL('{program(f'libvariables_{name}.so')}', c.{scope})" for name, scope in libraries]
-    return [sys.executable, "-c", "; ".join(["import ctypes as c", *opens, "last.print_variables()"])]
-
-
-@pytest.mark.parametrize("pool", ["on", "off"])
-@pytest.mark.parametrize(
-    "command",
-    [
-        [program("variables_program")],
-        opening(("user", "RTLD_LOCAL")),
-        opening(("user", "RTLD_GLOBAL")),
-        opening(("definer", "RTLD_GLOBAL"), ("unlinked_user", "RTLD_LOCAL")),
-    ],
-    ids=["program", "local", "global", "unlinked"],
-)
-def test_constructors_use_variables_named_like_hooks(run, command, pool):
-    for result in (run.bare(*command), run(*command, pool=pool)):
-        assert (result.stdout, result.stderr) == ("1 2 3\n", "")
-
-
-def test_another_library_still_hears_of_each_start(run):
-    watcher = program("libstart_watcher.so")
-    bare = run(program("variables_program"), preload=[watcher]).stdout.splitlines()
-    assert program("libvariables_definer.so") in bare
-    seen = run(program("variables_program"), preload=[LIBRARY, watcher]).stdout.splitlines()
-    assert [line for line in seen if line != LIBRARY] == bare
-
-
 def test_a_program_with_its_own_spdlog(run):
     result = run(program("own_spdlog"), log="info", report="off")
     assert result.stdout == "own says before\nown says after\n"

@@ -1,0 +1,106 @@
+"""What happens as libraries are loaded, and global variables that are named like the driver's functions."""
+
+import shutil
+import sys
+
+import pytest
+from conftest import LIBRARY, device_pool, program, unsanitized
+
+pytestmark = unsanitized
+PROGRAM = program("variables_program")
+
+
+def python(*lines):
+    return [sys.executable, "-c", "; ".join(["import ctypes as c, _ctypes", *lines])]
+
+
+def opened(name, scope="RTLD_LOCAL"):
+    return f"c.CDLL('{program(f'lib{name}.so')}', c.{scope})"
+
+
+@pytest.mark.parametrize("scope", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_variables_of_libraries_without_start_files(run, scope):
+    command = python(f"print({opened('on_demand_user', scope)}.use_driver())")
+    assert run.bare(*command).stdout == "0\n"
+    assert run(*command, report="report.json").stdout == "0\n"
+    assert device_pool(run.read("report.json"))["hits"] == 2
+
+
+USERS = {
+    "program": ([PROGRAM], 1),
+    "local": (python(f"{opened('variables_user')}.print_variables()"), 1),
+    "global": (python(f"{opened('variables_user', 'RTLD_GLOBAL')}.print_variables()"), 1),
+    "one dlopen": (python(f"{opened('variables_group')}.print_variables()"), 2),
+    "older dependency": (
+        python(
+            opened("variables_definer2"), opened("variables_definer1"), f"{opened('variables_user')}.print_variables()"
+        ),
+        1,
+    ),
+    "closed definer": (
+        python(
+            f"definer = {opened('variables_definer1', 'RTLD_GLOBAL')}",
+            f"user = {opened('variables_unlinked_user')}",
+            "_ctypes.dlclose(definer._handle)",
+            "user.print_variables()",
+        ),
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize("pool", ["on", "off"])
+@pytest.mark.parametrize("user", USERS)
+def test_constructors_use_variables(run, user, pool):
+    command, definers = USERS[user]
+    for result in (run.bare(*command), run(*command, pool=pool)):
+        assert (result.stdout, result.stderr) == (f"1 2 3 from {definers}\n", "")
+
+
+def test_variables_with_cupool_preloaded_twice(run):
+    copy = shutil.copy(LIBRARY, str(run.folder / "copy.so"))
+    assert run(PROGRAM, preload=[LIBRARY, copy]).stdout == "1 2 3 from 1\n"
+
+
+def test_a_later_variable_captures_no_call(run):
+    command = python(
+        f"caller = {opened('untyped_call_with_driver')}",
+        opened("variables_definer1", "RTLD_GLOBAL"),
+        "print(caller.call_after_a_look_up() & 1)",
+    )
+    assert run.bare(*command).stdout == run(*command).stdout == "1\n"
+
+
+def test_another_library_still_hears_of_each_start(run):
+    watcher = program("libstart_watcher.so")
+    bare = run(PROGRAM, preload=[watcher]).stdout.splitlines()
+    assert program("libvariables_definer1.so") in bare
+    seen = run(PROGRAM, preload=[LIBRARY, watcher]).stdout.splitlines()
+    assert [line for line in seen if line != LIBRARY] == bare
+
+
+def test_an_opened_library_hears_of_its_own_start(run):
+    command = python(opened("start_watcher"))
+    assert run.bare(*command).stdout == run(*command).stdout == program("libstart_watcher.so") + "\n"
+
+
+def test_the_start_does_not_wait_for_the_loaders_lock(run):
+    assert run(program("waiting_plugin_program"), timeout=30).stderr == ""
+
+
+@pytest.mark.parametrize("call", ["dlopen", "dlclose"])
+def test_a_look_up_in_a_child_that_was_forked_during(run, call):
+    """The script makes that state for itself. dlclose unmaps a library before it takes it off the list."""
+    state, unmapped_bytes = {"dlopen": ("RT_ADD", 0), "dlclose": ("RT_DELETE", 1)}[call]
+    command = python(
+        "import mmap, os",
+        f"closing, ask = {opened('lazy_stub')}, {opened('lookalike1')}.call_by_name",
+        "libc, words = c.CDLL(None), c.c_size_t * 4",
+        "unmap, dynamic_section = libc.munmap, words.from_address(closing._handle)[2]",
+        "RT_ADD, RT_DELETE = 1, 2",
+        f"words.in_dll(libc, '_r_debug')[3] = {state}",
+        f"unmap(c.c_size_t(dynamic_section & -mmap.PAGESIZE), {unmapped_bytes})",
+        "os._exit(ask(b'cuMemFree_v2', True))",
+    )
+    run.bare(*command, status=2)
+    run(*command, status=2)
