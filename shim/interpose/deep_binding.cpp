@@ -10,6 +10,7 @@
 #include "shim/base/pages.h"
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
+#include "shim/interpose/library_start.h"
 #include "shim/interpose/library_walks.h"
 #include "shim/interpose/loaded_library.h"
 #include "shim/interpose/loader.h"
@@ -74,6 +75,7 @@ void redirect_driver_if_known() {
 }
 
 void prepare_for_library(int flags) {
+  under_loaders_lock([] { note_start_of_process(); });
   if ((flags & RTLD_DEEPBIND) == 0) return;
   // Binding first shows that the new library has not had the driver's functions yet.
   driver_bound();

@@ -1,6 +1,5 @@
 #include "shim/interpose/library_start.h"
 
-#include "shim/base/pages.h"
 #include "shim/interpose/loaded_library.h"
 #include "shim/interpose/loader.h"
 #include "shim/interpose/variables.h"
@@ -13,8 +12,21 @@ constexpr const char* kStartFunction = "__gmon_start__";
 constinit std::size_t libraries_at_the_start = 0;
 constinit void* next_start_function = nullptr;
 
+// dladdr would wait for the loader's lock, and a constructor's thread may hold that until the process has
+// started. No lock is needed: either the library is one of the first, or this thread is inside dlopen.
+const link_map* library_started_by(const void* caller) {
+  const link_map* library = &main_program();
+  while (library != nullptr && !LoadedLibrary(*library).has_start_code_at(caller)) library = library->l_next;
+  return library;
+}
+
+void do_nothing() {}
+
+}  // namespace
+
 // All at once, because a library's constructor may use the program's copy of a variable.
 void note_start_of_process() {
+  if (libraries_at_the_start != 0) return;
   const link_map* first = &main_program();
   for (const link_map* library = first; library != nullptr; library = library->l_next)
     ++libraries_at_the_start;
@@ -24,21 +36,6 @@ void note_start_of_process() {
        library = library->l_next)
     next_start_function = LoadedLibrary(*library).definition_of(kStartFunction);
 }
-
-// dladdr would wait for the loader's lock, and a constructor's thread may hold that until the process has
-// started. No lock is needed: either the library is one of the first, or this thread is inside dlopen.
-const link_map* library_started_by(const void* caller) {
-  // The start files' function has only a few instructions.
-  constexpr Address kLongestInit = 64;
-  const link_map* library = &main_program();
-  while (library != nullptr && as_address(caller) - LoadedLibrary(*library).init_function() > kLongestInit)
-    library = library->l_next;
-  return library;
-}
-
-void do_nothing() {}
-
-}  // namespace
 
 bool was_loaded_at_the_start(const link_map& library) {
   std::size_t earlier = 0;
@@ -52,7 +49,7 @@ bool was_loaded_at_the_start(const link_map& library) {
 extern "C" [[gnu::used]] void* cupool_route_library_start(void* /*unused*/, void* /*unused*/,
                                                           void* /*unused*/, const void* caller) {
   using namespace cupool;
-  if (libraries_at_the_start == 0) note_start_of_process();
+  note_start_of_process();
   void* next = next_start_function;
   if (const link_map* library = library_started_by(caller);
       library != nullptr && !was_loaded_at_the_start(*library)) {

@@ -6,6 +6,9 @@
 
 namespace cupool {
 
+// Call before the first constructor if possible, and at the latest before the first dlopen. Later calls do
+// nothing.
+void note_start_of_process();
 // Such libraries are never unloaded, and come first in the loader's list and in the global scope.
 bool was_loaded_at_the_start(const link_map& library);
 

@@ -1,41 +1,39 @@
 // A fork resets the lock that dlopen, dlclose and dlsym take, but glibc has no function to take it. So the
-// walk is the resolver of an indirect function, which dlsym runs under that lock.
+// work is done in the resolver of an indirect function, which dlsym runs under that lock.
 #include "shim/interpose/library_walks.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
-#include "shim/interpose/loader.h"
+#include "shim/base/pages.h"
 
 namespace cupool {
 namespace {
 
-struct Walk {
-  LibraryTest accepts = nullptr;
-  void* state = nullptr;
-  const link_map* found = nullptr;
-  bool has_run = false;
+constexpr const char* kIndirectFunction = "cupool_library_walk";
 
-  void run() {
-    has_run = true;
-    // A fork in the middle of a dlclose leaves the child with unmapped libraries in its list.
-    found = _r_debug.r_state == r_debug::RT_DELETE ? nullptr : &main_program();
-    while (found != nullptr && !accepts(*found, state)) found = found->l_next;
-  }
+struct Request {
+  void (*work)(void*) = nullptr;
+  void* state = nullptr;
 };
 
-constinit thread_local Walk* current_walk = nullptr;
+constinit thread_local const Request* waiting_request = nullptr;
 
 }  // namespace
 
-const link_map* find_library(LibraryTest accepts, void* state) {
-  Walk walk{accepts, state};
-  Walk* outer = current_walk;
-  current_walk = &walk;
-  libc_dlsym()(RTLD_DEFAULT, "cupool_library_walk");
-  current_walk = outer;
-  // Where cupool is preloaded twice, the second copy has found the first one's resolver.
-  if (!walk.has_run) any_program_headers([&](const dl_phdr_info&) { return walk.run(), true; });
-  return walk.found;
+void under_loaders_lock(void (*work)(void*), void* state) {
+  const Request request{work, state};
+  const Request* interrupted = waiting_request;
+  waiting_request = &request;
+  libc_dlsym()(RTLD_DEFAULT, kIndirectFunction);
+  waiting_request = interrupted;
+}
+
+bool is_still_mapped(const link_map& library) {
+  // With MS_ASYNC, msync only checks that the page exists.
+  return _r_debug.r_state != r_debug::RT_DELETE ||
+         syscall(SYS_msync, host_page_of(as_address(library.l_ld)), host_page_size(), MS_ASYNC) == 0;
 }
 
 }  // namespace cupool
@@ -45,7 +43,14 @@ extern "C" {
 using Resolved = void (*)();
 
 [[gnu::used]] Resolved cupool_resolve_library_walk() {
-  if (cupool::current_walk != nullptr) cupool::current_walk->run();
+  using namespace cupool;
+  if (const Request* request = waiting_request) {
+    waiting_request = nullptr;
+    request->work(request->state);
+  } else {
+    // cupool is preloaded twice, and the request is the later copy's.
+    symbol_after_cupool(kIndirectFunction);
+  }
   return nullptr;
 }
 

@@ -5,18 +5,30 @@
 
 #include <cstddef>
 
+#include "shim/interpose/loader.h"
+
 namespace cupool {
 
-using LibraryTest = bool (*)(const link_map& library, void* state);
-const link_map* find_library(LibraryTest accepts, void* state);
+void under_loaders_lock(void (*work)(void* state), void* state);
 
-// The first library that is accepted, or null. This waits only where dlsym would, and `accepts` may make
-// look-ups.
+// Runs `work` under the recursive lock that dlopen, dlclose and dlsym take, so it may call them.
+template <typename Work>
+void under_loaders_lock(Work work) {
+  under_loaders_lock([](void* state) { (*static_cast<Work*>(state))(); }, &work);
+}
+
+// A fork in the middle of a dlclose leaves the child with unmapped libraries in its list.
+bool is_still_mapped(const link_map& library);
+
+// The first library that is accepted, or null.
 template <typename Accepts>
 const link_map* find_library(Accepts accepts) {
-  return find_library(
-      [](const link_map& library, void* test) -> bool { return (*static_cast<Accepts*>(test))(library); },
-      &accepts);
+  const link_map* found = nullptr;
+  under_loaders_lock([&] {
+    found = &main_program();
+    while (found != nullptr && !(is_still_mapped(*found) && accepts(*found))) found = found->l_next;
+  });
+  return found;
 }
 
 // Only for what needs a library's program headers, since a forked child can find this walk's lock taken for

@@ -74,6 +74,15 @@ const char* LoadedLibrary::dependency(std::size_t index) const {
   return offset != 0 ? strings() + offset : nullptr;
 }
 
+bool LoadedLibrary::has_start_code_at(const void* address) const {
+  // That function has only a few instructions. In old start files it calls a helper, which lies with the
+  // other code before the function that runs at unloading.
+  constexpr Elf64_Addr kLongestInit = 64;
+  const Elf64_Addr offset = reinterpret_cast<Elf64_Addr>(address) - base_;
+  const Elf64_Addr init = value(DT_INIT);
+  return offset >= init && (offset <= init + kLongestInit || offset < value(DT_FINI));
+}
+
 Elf64_Xword LoadedLibrary::value(Elf64_Sxword tag, std::size_t skipped) const {
   for (const Elf64_Dyn* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag == tag && skipped-- == 0) return entry->d_un.d_val;

@@ -42,8 +42,8 @@ class LoadedLibrary {
   [[nodiscard]] const char* dependency(std::size_t index) const;
   // Empty if it has none.
   [[nodiscard]] const char* soname() const { return strings() + value(DT_SONAME); }
-  // The function that runs before its constructors.
-  [[nodiscard]] Elf64_Addr init_function() const { return base_ + value(DT_INIT); }
+  // Whether the function that runs before its constructors may have code at `address`.
+  [[nodiscard]] bool has_start_code_at(const void* address) const;
 
  private:
   [[nodiscard]] Elf64_Xword value(Elf64_Sxword tag, std::size_t skipped = 0) const;

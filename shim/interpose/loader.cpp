@@ -22,13 +22,6 @@ void* next_function(const char* name) {
   return next != nullptr ? next : libc_function(name);
 }
 
-// In a child that was forked during dlopen or dlclose, that call never ends, and another dlopen would abort.
-bool loader_is_stuck() {
-  const auto is_at_rest = [](const link_map& /*any*/) { return _r_debug.r_state == r_debug::RT_CONSISTENT; };
-  // The walk waits for another thread's call to end.
-  return !is_at_rest(own_library()) && find_library(is_at_rest) == nullptr;
-}
-
 constinit const link_map* cupools_library = nullptr;
 constinit void* dlsym_of_libc = nullptr;
 constinit void* dlopen_of_libc = nullptr;
@@ -88,9 +81,22 @@ void* symbol_after_cupool(const char* name) {
 }
 
 void* open_if_loaded(const char* name) {
-  if (loader_is_stuck()) return nullptr;
-  void* open = remembered(dlopen_of_libc, libc_function, "dlopen");
-  return reinterpret_cast<decltype(&dlopen)>(open)(name, RTLD_LAZY | RTLD_NOLOAD);
+  const auto open = [name] {
+    void* function = remembered(dlopen_of_libc, libc_function, "dlopen");
+    return reinterpret_cast<decltype(&dlopen)>(function)(name, RTLD_LAZY | RTLD_NOLOAD);
+  };
+  if (_r_debug.r_state == r_debug::RT_CONSISTENT) return open();
+  // dlopen aborts if the state for debuggers says that another call is under way. It says so for good in a
+  // child that was forked during one, and to a malloc that the loader calls. Opening what is loaded needs
+  // nothing from that other call.
+  void* handle = nullptr;
+  under_loaders_lock([&] {
+    const auto state = _r_debug.r_state;
+    _r_debug.r_state = r_debug::RT_CONSISTENT;
+    handle = open();
+    _r_debug.r_state = state;
+  });
+  return handle;
 }
 
 void* symbol_in_scope_of(const void* caller, const char* name) {

@@ -88,18 +88,29 @@ def test_the_start_does_not_wait_for_the_loaders_lock(run):
     assert run(program("waiting_plugin_program"), timeout=30).stderr == ""
 
 
+def test_a_program_with_its_own_copy_of_the_loaders_state(run):
+    run(program("debugger_state"), report="report.json")
+    assert device_pool(run.read("report.json"))["hits"] == 2
+
+
+@pytest.mark.parametrize("process", ["parent", "child"])
 @pytest.mark.parametrize("call", ["dlopen", "dlclose"])
-def test_a_look_up_in_a_child_that_was_forked_during(run, call):
-    """The script makes that state for itself. dlclose unmaps a library before it takes it off the list."""
-    state, unmapped_bytes = {"dlopen": ("RT_ADD", 0), "dlclose": ("RT_DELETE", 1)}[call]
+def test_a_look_up_in_the_middle_of(run, call, process):
+    command = (program("busy_loader"), program("liblookalike1.so"), call, process)
+    assert "libcuda.so" in run.bare(*command).stdout
+    assert run(*command).stdout == LIBRARY + "\n"
+
+
+def test_a_look_up_beside_a_half_closed_library(run):
+    """dlclose unmaps a library before it takes it off the list. The script does as a fork in between would."""
     command = python(
         "import mmap, os",
         f"closing, ask = {opened('lazy_stub')}, {opened('lookalike1')}.call_by_name",
         "libc, words = c.CDLL(None), c.c_size_t * 4",
         "unmap, dynamic_section = libc.munmap, words.from_address(closing._handle)[2]",
-        "RT_ADD, RT_DELETE = 1, 2",
-        f"words.in_dll(libc, '_r_debug')[3] = {state}",
-        f"unmap(c.c_size_t(dynamic_section & -mmap.PAGESIZE), {unmapped_bytes})",
+        "RT_DELETE = 2",
+        "words.in_dll(libc, '_r_debug')[3] = RT_DELETE",
+        "unmap(c.c_size_t(dynamic_section & -mmap.PAGESIZE), 1)",
         "os._exit(ask(b'cuMemFree_v2', True))",
     )
     run.bare(*command, status=2)
