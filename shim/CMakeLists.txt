@@ -1,6 +1,7 @@
 add_library(cupool_library SHARED
   api.cpp
-  base/activity.cpp base/board.cpp base/control_group.cpp base/cores.cpp base/files.cpp base/host_memory.cpp base/log.cpp
+  base/activity.cpp base/board.cpp base/control_group.cpp base/cores.cpp base/file_mark.cpp base/files.cpp
+  base/host_memory.cpp base/log.cpp
   base/crew.cpp base/pieces.cpp base/postponed.cpp base/process.cpp base/worker.cpp
   interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loader_entries.S interpose/driver.cpp interpose/export_entries.S
   interpose/exports.cpp interpose/loaded_library.cpp interpose/loader.cpp interpose/loader_look_ups.cpp

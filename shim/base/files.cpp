@@ -54,26 +54,55 @@ bool is_descriptor_alias(const std::string& path) {
   return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
 }
 
-// Calls `destination` once the text is safely in a temporary file beside `path`.
-template <typename Destination>
-int write_then_rename(const std::string& path, std::string_view text, Destination destination) {
-  const std::string temporary = path + '.' + std::to_string(gettid()) + ".tmp";
+// The kernel's own stamp is some milliseconds behind, so the write could seem older than a process that was
+// already running.
+int write_and_stamp(int file, std::string_view text) {
+  const int error = write_all(file, text);
+  if (struct stat status{}; fstat(file, &status) == 0 && S_ISREG(status.st_mode)) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME, &now);
+    futimens(file, std::array{now, now}.data());
+  }
+  return error;
+}
+
+// Calls `choose_path`, which may change the output's path, once the text is safely in a temporary file.
+template <typename ChoosePath>
+int write_then_rename(OutputFile& output, std::string_view text, ChoosePath choose_path) {
+  const std::string temporary = output.path + '.' + std::to_string(gettid()) + ".tmp";
   unlink(temporary.c_str());
   int error = 0;
+  FileMark mark;
   {
-    const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    const Descriptor file(open(temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!file) return errno;
     // A file system without permissions refuses, and has none to widen.
-    take_over_permissions(file.get(), path);
-    error = write_all(file.get(), text);
+    take_over_permissions(file.get(), output.path);
+    error = write_and_stamp(file.get(), text);
+    mark = FileMark(file.get());
   }
   try {
-    if (error == 0 && std::rename(temporary.c_str(), destination().c_str()) != 0) error = errno;
+    if (error == 0) choose_path();
   } catch (const std::bad_alloc&) {
     error = ENOMEM;
   }
-  if (error != 0) unlink(temporary.c_str());
+  if (error == 0 && std::rename(temporary.c_str(), output.path.c_str()) != 0) error = errno;
+  if (error == 0) {
+    output.mark = std::move(mark);
+  } else {
+    unlink(temporary.c_str());
+  }
   return error;
+}
+
+bool is_taken(const std::string& path, timespec since) {
+  // First, because a writer that ends or moves on to a new file leaves a later time behind.
+  if (FileMark::is_on(path)) return true;
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0) return false;
+  const bool written_since = status.st_size != 0 && std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) >
+                                                        std::tie(since.tv_sec, since.tv_nsec);
+  return written_since || S_ISLNK(status.st_mode);
 }
 
 }  // namespace
@@ -112,34 +141,29 @@ int append_to_file(const std::string& path, std::string_view text) {
   const int no_link = is_descriptor_alias(path) ? 0 : O_NOFOLLOW;
   const Descriptor file(
       open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | no_link));
-  return file ? write_all(file.get(), text) : errno;
+  return file ? write_and_stamp(file.get(), text) : errno;
 }
 
-int replace_file(const std::string& path, std::string_view text) {
+int replace_file(OutputFile& output, std::string_view text) {
   const NoCancellation uncancelled;
-  if (written_in_place(path)) return append_to_file(path, text);
-  return write_then_rename(path, text, [&]() -> const std::string& { return path; });
+  if (written_in_place(output.path)) return append_to_file(output.path, text);
+  return write_then_rename(output, text, [] {});
 }
 
-int claim_file(std::string& path, std::string_view text, timespec since) {
+int claim_file(OutputFile& output, std::string_view text, timespec since) {
   constexpr int kLockTries = 500;
   const NoCancellation uncancelled;
+  std::string& path = output.path;
   if (written_in_place(path)) return append_to_file(path, text);
 
   const std::string folder = path.substr(0, path.rfind('/') + 1) + '.';
   const Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  const int error = write_then_rename(path, text, [&]() -> const std::string& {
+  const int error = write_then_rename(output, text, [&] {
     for (int tries = 0;
          tries < kLockTries && flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tries) {
       nap(std::chrono::milliseconds(1));
     }
-    struct stat status {};
-    if (lstat(path.c_str(), &status) != 0) return path;
-    const bool written_since =
-        status.st_size != 0 &&
-        std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) > std::tie(since.tv_sec, since.tv_nsec);
-    if (written_since || S_ISLNK(status.st_mode)) path = tag_path(path, std::to_string(getpid()));
-    return path;
+    if (is_taken(path, since)) path = tag_path(path, std::to_string(getpid()));
   });
   // A child forked meanwhile shares the lock, so closing is not enough.
   if (lock) flock(lock.get(), LOCK_UN);

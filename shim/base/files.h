@@ -6,7 +6,15 @@
 #include <string>
 #include <string_view>
 
+#include "shim/base/file_mark.h"
+
 namespace cupool {
+
+// For as long as this exists, no other process claims the file that it has written.
+struct OutputFile {
+  std::string path;
+  FileMark mark{};
+};
 
 // Raises neither SIGPIPE nor SIGXFSZ.
 int write_all(int descriptor, std::string_view text) noexcept;
@@ -20,11 +28,11 @@ std::string through_own_link(const std::string& path);
 bool written_in_place(const std::string& path);
 
 // Writes a temporary file and renames it into place. It keeps the permissions of a file that it replaces.
-int replace_file(const std::string& path, std::string_view text);
+int replace_file(OutputFile& output, std::string_view text);
 
-// Like replace_file, but leaves alone a link, and a file that another process has written since `since`:
-// `path` then gets this process's id added.
-int claim_file(std::string& path, std::string_view text, timespec since);
+// Like replace_file, but leaves alone a link, and a file that another process is using or has written since
+// `since`. The path then gets this process's id added.
+int claim_file(OutputFile& output, std::string_view text, timespec since);
 
 // Gives an empty string if it cannot be read.
 std::string read_small_file(const std::string& path);

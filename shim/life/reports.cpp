@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 
 // Orders the writers of the main report, so that a periodic one cannot replace the final one.
 constinit SpinLock main_lock;
-constinit std::string* main_path CUPOOL_GUARDED_BY(main_lock) = nullptr;
+constinit OutputFile* main_file CUPOOL_GUARDED_BY(main_lock) = nullptr;
 constinit std::atomic<unsigned> reports_numbered = 0;
 constinit WarnOnce warn_of_failure;
 
@@ -77,12 +77,12 @@ bool write_main_report(const char* reason) noexcept {
     if (settings().report.empty() || !report.has_activity()) return consistent;
     if (settings().report == "stderr") {
       write_all(STDERR_FILENO, report.text());
-    } else if (main_path != nullptr) {
-      written(replace_file(*main_path, report.text()), *main_path);
+    } else if (main_file != nullptr) {
+      written(replace_file(*main_file, report.text()), main_file->path);
     } else {
-      std::string path = output_path(settings().report, kDefaultReportName);
-      const int error = claim_file(path, report.text(), load_time());
-      if (written(error, path)) main_path = new std::string(std::move(path));
+      OutputFile file{output_path(settings().report, kDefaultReportName)};
+      const int error = claim_file(file, report.text(), load_time());
+      if (written(error, file.path)) main_file = new OutputFile(std::move(file));
     }
   } catch (const std::exception& error) {
     warn_of(error);
@@ -94,14 +94,15 @@ std::string write_numbered_report(const char* reason) noexcept {
   if (settings().report.empty()) return "";
   try {
     const Report report = build_report(reason, Detail::full);
-    std::string path = settings().report;
+    OutputFile file{settings().report};
+    std::string& path = file.path;
     int error = 0;
     if (path == "stderr") {
       error = write_all(STDERR_FILENO, report.text());
     } else {
       path = output_path(path, kDefaultReportName);
       if (!written_in_place(path)) path = tag_path(path, reason + ('-' + std::to_string(++reports_numbered)));
-      error = claim_file(path, report.text(), load_time());
+      error = claim_file(file, report.text(), load_time());
     }
     if (!report.violations().empty()) end_if_strict(kExitInconsistent);
     return written(error, path) ? path : "";
@@ -113,8 +114,8 @@ std::string write_numbered_report(const char* reason) noexcept {
 
 bool write_report_to(const std::string& pattern) noexcept {
   try {
-    const std::string path = output_path(pattern, kDefaultReportName);
-    return written(replace_file(path, build_report("api", Detail::full).text()), path);
+    OutputFile file{output_path(pattern, kDefaultReportName)};
+    return written(replace_file(file, build_report("api", Detail::full).text()), file.path);
   } catch (const std::exception& error) {
     warn_of(error);
     return false;

@@ -21,7 +21,7 @@ struct Recorder {
   alignas(64) SpinLock writing_lock;
   std::vector<TraceEvent> writing CUPOOL_GUARDED_BY(writing_lock);
   std::vector<char> text CUPOOL_GUARDED_BY(writing_lock);
-  std::string path;
+  OutputFile file;
 };
 
 constinit Recorder* recorder = nullptr;
@@ -43,8 +43,8 @@ std::chrono::milliseconds write_buffered() {
   char* end = recorder->text.data();
   for (const TraceEvent& event : recorder->writing) end = format_trace_row(end, event);
   if (!recorder->writing.empty() && detail::tracing) {
-    if (const int error = append_to_file(recorder->path, {recorder->text.data(), end}))
-      stop_trace(recorder->path, error);
+    if (const int error = append_to_file(recorder->file.path, {recorder->text.data(), end}))
+      stop_trace(recorder->file.path, error);
   }
   return std::chrono::seconds(1);
 }
@@ -63,9 +63,9 @@ void start_trace() {
     started->writing.reserve(kBufferedEvents);
     started->text.resize(kBufferedEvents * kLongestTraceRow);
   }
-  started->path = output_path(settings().trace, kDefaultTraceName);
-  if (const int error = claim_file(started->path, kTraceHeader, load_time()))
-    return stop_trace(started->path, error);
+  started->file.path = output_path(settings().trace, kDefaultTraceName);
+  if (const int error = claim_file(started->file, kTraceHeader, load_time()))
+    return stop_trace(started->file.path, error);
   recorder = started.release();
   detail::tracing = true;
   if (!writer.start()) detail::tracing = false;

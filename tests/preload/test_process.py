@@ -82,13 +82,34 @@ def test_a_killed_process_leaves_a_whole_report(run):
     assert run.read("r.json")["reason"] == "periodic"
 
 
-def test_processes_that_share_a_path_get_a_file_each(run):
-    processes = [run.stay(report="r.json", trace="t.csv") for _ in range(4)]
+@pytest.mark.parametrize("report_every", ["off", "20ms"])
+def test_processes_that_share_a_path_get_a_file_each(run, report_every):
+    processes = [run.stay(report="r.json", trace="t.csv", report_every=report_every) for _ in range(4)]
     for process in processes:
         process.stdin.close()
     assert [process.wait() for process in processes] == [0] * 4
     pids = {run.read(name)["process"]["pid"] for name in run.files() if name.endswith(".json")}
     assert pids == {process.pid for process in processes}
+    assert [(run.folder / name).read_text().count("\n") for name in run.files() if name.endswith("csv")] == [4] * 4
+
+
+def test_the_report_of_a_paused_process_is_not_replaced(run):
+    with run.stay(report="r.json", report_every="20ms") as paused:
+        wait_for((run.folder / "r.json").exists)
+        paused.send_signal(signal.SIGSTOP)
+        with run.stay(report="r.json") as later:
+            pass
+        paused.send_signal(signal.SIGCONT)
+    assert run.read("r.json")["process"]["pid"] == paused.pid
+    assert run.read(f"r.{later.pid}.json")["process"]["pid"] == later.pid
+
+
+def test_a_later_run_replaces_the_files_of_an_earlier_one(run):
+    for _ in range(2):
+        with run.stay(report="r.json", trace="t.csv") as process:
+            pass
+    assert run.files() == ["r.json", "t.csv"]
+    assert run.read("r.json")["process"]["pid"] == process.pid
 
 
 def test_children_forked_before_cuda_pool_on_their_own(run):
