@@ -27,7 +27,10 @@ FileMark::FileMark(int file) {
   struct flock lock = lock_of_type(F_RDLCK);
   if (fcntl(file, F_OFD_SETLK, &lock) != 0) return;
   void* mapping = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file, 0);
-  if (mapping != MAP_FAILED) mapping_.reset(mapping);
+  if (mapping == MAP_FAILED) return;
+  mapping_.reset(mapping);
+  // A forked child writes no files, and may outlive this process.
+  madvise(mapping, 1, MADV_DONTFORK);
 }
 
 bool FileMark::is_on(const std::string& path) {

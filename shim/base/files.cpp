@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -17,6 +18,7 @@
 #include "config/path_pattern.h"
 #include "pool/base/spin_lock.h"
 #include "pool/base/system.h"
+#include "shim/base/file_status.h"
 #include "shim/base/no_cancellation.h"
 #include "shim/base/signals_held.h"
 
@@ -26,7 +28,8 @@ namespace {
 int write_until_done(int descriptor, std::string_view text) {
   constexpr int kPatienceMs = 2000;
   while (!text.empty()) {
-    const ssize_t written = write(descriptor, text.data(), text.size());
+    // MemorySanitizer's write would take the text for uninitialized, since cupool is not built with it.
+    const ssize_t written = syscall(SYS_write, descriptor, text.data(), text.size());
     if (written >= 0) {
       text.remove_prefix(static_cast<std::size_t>(written));
     } else if (errno == EAGAIN) {
@@ -41,12 +44,12 @@ int write_until_done(int descriptor, std::string_view text) {
 
 // A file that takes the place of `path` must be open to no one who could not read that.
 void take_over_permissions(int file, const std::string& path) {
-  struct stat old {};
-  if (lstat(path.c_str(), &old) != 0 || !S_ISREG(old.st_mode)) return;
-  mode_t mode = old.st_mode & DEFFILEMODE;
+  const FileStatus old = status_of(path, O_NOFOLLOW);
+  if (!old || !S_ISREG(old->st_mode)) return;
+  mode_t mode = old->st_mode & DEFFILEMODE;
   // Another user's file says nothing about who may read this user's report.
-  if (struct stat own{}; old.st_uid != geteuid() && fstat(file, &own) == 0) mode &= own.st_mode;
-  if (fchown(file, static_cast<uid_t>(-1), old.st_gid) != 0) mode &= ~static_cast<mode_t>(S_IRWXG);
+  if (const FileStatus own = status_of(file); own && old->st_uid != geteuid()) mode &= own->st_mode;
+  if (fchown(file, static_cast<uid_t>(-1), old->st_gid) != 0) mode &= ~static_cast<mode_t>(S_IRWXG);
   fchmod(file, mode);
 }
 
@@ -54,15 +57,10 @@ bool is_descriptor_alias(const std::string& path) {
   return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
 }
 
-// The kernel's own stamp is some milliseconds behind, so the write could seem older than a process that was
-// already running.
 int write_and_stamp(int file, std::string_view text) {
   const int error = write_all(file, text);
-  if (struct stat status{}; fstat(file, &status) == 0 && S_ISREG(status.st_mode)) {
-    timespec now{};
-    clock_gettime(CLOCK_REALTIME, &now);
-    futimens(file, std::array{now, now}.data());
-  }
+  if (const FileStatus status = status_of(file); status && S_ISREG(status->st_mode))
+    stamp_with_exact_time(file);
   return error;
 }
 
@@ -98,11 +96,12 @@ int write_then_rename(OutputFile& output, std::string_view text, ChoosePath choo
 bool is_taken(const std::string& path, timespec since) {
   // First, because a writer that ends or moves on to a new file leaves a later time behind.
   if (FileMark::is_on(path)) return true;
-  struct stat status {};
-  if (lstat(path.c_str(), &status) != 0) return false;
-  const bool written_since = status.st_size != 0 && std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) >
-                                                        std::tie(since.tv_sec, since.tv_nsec);
-  return written_since || S_ISLNK(status.st_mode);
+  const FileStatus status = status_of(path, O_NOFOLLOW);
+  if (!status) return false;
+  const bool written_since =
+      status->st_size != 0 &&
+      std::tie(status->st_mtim.tv_sec, status->st_mtim.tv_nsec) > std::tie(since.tv_sec, since.tv_nsec);
+  return written_since || S_ISLNK(status->st_mode);
 }
 
 }  // namespace
@@ -123,17 +122,16 @@ int write_all(int descriptor, std::string_view text) noexcept {
 }
 
 std::string through_own_link(const std::string& path) {
-  struct stat link {};
+  const FileStatus link = status_of(path, O_NOFOLLOW);
   std::array<char, PATH_MAX> resolved{};
-  const bool follows = !is_descriptor_alias(path) && lstat(path.c_str(), &link) == 0 &&
-                       S_ISLNK(link.st_mode) && (link.st_uid == geteuid() || link.st_uid == 0);
+  const bool follows = !is_descriptor_alias(path) && link && S_ISLNK(link->st_mode) &&
+                       (link->st_uid == geteuid() || link->st_uid == 0);
   return follows && realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
 }
 
 bool written_in_place(const std::string& path) {
-  struct stat status {};
-  return is_descriptor_alias(path) ||
-         (lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode));
+  const FileStatus status = status_of(path, O_NOFOLLOW);
+  return is_descriptor_alias(path) || (status && !S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode));
 }
 
 int append_to_file(const std::string& path, std::string_view text) {

@@ -12,6 +12,7 @@
 
 #include "config/options.h"
 #include "pool/base/spin_lock.h"
+#include "shim/base/file_status.h"
 #include "shim/base/files.h"
 #include "shim/base/log.h"
 
@@ -68,7 +69,7 @@ bool detail::start() {
 void note_load() {
   pthread_once(&load_noted, [] {
     loaded_at = monotonic_now();
-    clock_gettime(CLOCK_REALTIME, &loaded_at_wall);
+    loaded_at_wall = wall_clock_now();
     if (getcwd(first_directory.data(), first_directory.size()) == nullptr) first_directory[0] = '\0';
     sched_getaffinity(0, sizeof(first_scheduling.cores), &first_scheduling.cores);
     first_scheduling.policy = sched_getscheduler(0);
@@ -86,8 +87,7 @@ std::string output_path(const std::string& pattern, const std::string& default_n
   std::string path = expand_pattern(pattern, process);
   if (!path.starts_with('/') && first_directory[0] != '\0')
     path = std::string(first_directory.data()) + '/' + path;
-  struct stat status {};
-  if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
+  if (const FileStatus status = status_of(path, 0); status && S_ISDIR(status->st_mode))
     return path + '/' + expand_pattern(default_name, process);
   // In a shared folder, anyone can guess a name that cupool makes up and put a link there.
   const bool named_by_user = pattern.find('%', pattern.rfind('/') + 1) == std::string::npos;

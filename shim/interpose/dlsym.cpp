@@ -15,7 +15,8 @@ namespace cupool {
 namespace {
 
 // Whether `found` is a function that cupool must come before. What the driver itself looks up in the middle
-// of a call, for a profiler perhaps, is left alone.
+// of a call, for a profiler perhaps, is left alone. A look-up that finds nothing does not open the driver,
+// which a fork may have left half loaded.
 bool needs_stand_in(Symbol symbol, const void* found) {
   return found != nullptr && detail::forwarding == Symbol::none && driver_bound() &&
          (found == binding_of(symbol).driver || is_in_lower_layer(found)) && active();
@@ -56,6 +57,7 @@ void* look_up_in_handle(void* handle, const char* name) {
 
 // This is how a wrapper finds the function to forward to.
 Dlsym route_next(Symbol symbol, const void* caller) {
+  driver_bound();
   void* found = next_definition(caller, name_of(symbol), binding_of(symbol).driver);
   if (found == export_of(symbol)) return &look_up_past_cupool;
   if (!needs_stand_in(symbol, found)) return next_dlsym();
@@ -67,10 +69,8 @@ Dlsym route_driver_like(void* handle, const char* name, const void* caller) {
   const NoCancellation uncancelled;
   rebind_variables(caller);
   if (is_in_lower_layer(caller)) return next_dlsym();
-  if (const std::optional<Symbol> symbol = hooked_symbol(name)) {
-    driver_bound();
+  if (const std::optional<Symbol> symbol = hooked_symbol(name))
     return handle == RTLD_NEXT ? route_next(*symbol, caller) : &look_up_in_handle;
-  }
   if (begins_capture(name) && driver_has(name) && active()) note_unseen_captures(name);
   return next_dlsym();
 }

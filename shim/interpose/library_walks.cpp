@@ -3,10 +3,6 @@
 #include "shim/interpose/library_walks.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-
-#include "shim/base/pages.h"
 
 namespace cupool {
 namespace {
@@ -28,12 +24,6 @@ void under_loaders_lock(void (*work)(void*), void* state) {
   waiting_request = &request;
   libc_dlsym()(RTLD_DEFAULT, kIndirectFunction);
   waiting_request = interrupted;
-}
-
-bool is_still_mapped(const link_map& library) {
-  // With MS_ASYNC, msync only checks that the page exists.
-  return _r_debug.r_state != r_debug::RT_DELETE ||
-         syscall(SYS_msync, host_page_of(as_address(library.l_ld)), host_page_size(), MS_ASYNC) == 0;
 }
 
 }  // namespace cupool

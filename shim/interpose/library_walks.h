@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "shim/interpose/loader.h"
+#include "shim/interpose/loader_state.h"
 
 namespace cupool {
 
@@ -16,9 +17,6 @@ template <typename Work>
 void under_loaders_lock(Work work) {
   under_loaders_lock([](void* state) { (*static_cast<Work*>(state))(); }, &work);
 }
-
-// A fork in the middle of a dlclose leaves the child with unmapped libraries in its list.
-bool is_still_mapped(const link_map& library);
 
 // The first library that is accepted, or null.
 template <typename Accepts>

@@ -44,6 +44,8 @@ class LoadedLibrary {
   [[nodiscard]] const char* soname() const { return strings() + value(DT_SONAME); }
   // Whether the function that runs before its constructors may have code at `address`.
   [[nodiscard]] bool has_start_code_at(const void* address) const;
+  // The loader fills this in for the main program. Null if there is none.
+  [[nodiscard]] r_debug* record_for_debuggers() const { return at<r_debug>(value(DT_DEBUG)); }
 
  private:
   [[nodiscard]] Elf64_Xword value(Elf64_Sxword tag, std::size_t skipped = 0) const;

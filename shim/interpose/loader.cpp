@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "cupool.h"
+#include "shim/interpose/library_start.h"
 #include "shim/interpose/library_walks.h"
 #include "shim/interpose/loaded_library.h"
 
@@ -85,18 +86,19 @@ void* open_if_loaded(const char* name) {
     void* function = remembered(dlopen_of_libc, libc_function, "dlopen");
     return reinterpret_cast<decltype(&dlopen)>(function)(name, RTLD_LAZY | RTLD_NOLOAD);
   };
-  if (_r_debug.r_state == r_debug::RT_CONSISTENT) return open();
-  // dlopen aborts if the state for debuggers says that another call is under way. It says so for good in a
-  // child that was forked during one, and to a malloc that the loader calls. Opening what is loaded needs
-  // nothing from that other call.
+  bool is_idle = true;
   void* handle = nullptr;
   under_loaders_lock([&] {
-    const auto state = _r_debug.r_state;
-    _r_debug.r_state = r_debug::RT_CONSISTENT;
+    is_idle = loader_is_idle();
+    // Any other library may be one that the unfinished call has only half loaded.
+    const auto is_whole = [name](const link_map& one) {
+      return goes_by(one, name) && was_loaded_at_the_start(one);
+    };
+    if (is_idle || find_library(is_whole) == nullptr) return;
+    const LoaderShownIdle shown_idle;
     handle = open();
-    _r_debug.r_state = state;
   });
-  return handle;
+  return is_idle ? open() : handle;
 }
 
 void* symbol_in_scope_of(const void* caller, const char* name) {

@@ -1,4 +1,4 @@
-// Looks the driver's free up in the middle of a dlopen or dlclose, from the malloc or free that the loader
+// Looks the driver's free up in the middle of a dlopen or dlclose, from each malloc or free that the loader
 // calls, and prints the library that the answer lies in. Built as a program, and as the library that asks.
 #include <dlfcn.h>
 #include <link.h>
@@ -27,13 +27,20 @@ namespace {
 const r_debug* loader = nullptr;
 int awaited_state = r_debug::RT_CONSISTENT;
 bool in_a_child = false;
+bool is_looking = false;
 
 void look_up_if_busy() {
-  if (loader == nullptr || loader->r_state != awaited_state) return;
-  loader = nullptr;
-  if (in_a_child && fork() != 0) return static_cast<void>(wait(nullptr));
-  print_library_of_free();
-  if (in_a_child) _exit(0);
+  if (loader == nullptr || loader->r_state != awaited_state || is_looking) return;
+  is_looking = true;
+  if (!in_a_child) {
+    print_library_of_free();
+  } else if (fork() == 0) {
+    print_library_of_free();
+    _exit(0);
+  } else if (int status = 0; wait(&status) < 0 || status != 0) {
+    _exit(1);
+  }
+  is_looking = false;
 }
 
 }  // namespace

@@ -1,18 +1,9 @@
-// Reads the loader's state for debuggers, as crash reporters do. On x86 the program then has a copy of it,
-// which says for good that a library is being added.
+// Reads the loader's state for debuggers, as crash reporters do, and so gets a copy of it on x86. It then
+// opens the library that its argument names, which loads the driver.
+#include <dlfcn.h>
 #include <link.h>
 
-#include "tests/guests/routes.h"
-
-int main() {
-  EXPECT(_r_debug.r_map != nullptr);
-  CUcontext context = nullptr;
-  OK(cuInit(0));
-  OK(cuDevicePrimaryCtxRetain(&context, 0));
-  OK(cuCtxSetCurrent(context));
-  for (int round = 0; round < 3; ++round) {
-    CUdeviceptr block = 0;
-    OK(cuMemAlloc(&block, 1000));
-    OK(cuMemFree(block));
-  }
+int main(int /*count*/, char** arguments) {
+  if (_r_debug.r_map == nullptr) return 1;
+  return reinterpret_cast<int (*)()>(dlsym(dlopen(arguments[1], RTLD_NOW), "use_driver"))();
 }

@@ -8,6 +8,7 @@ from conftest import LIBRARY, device_pool, program, unsanitized
 
 pytestmark = unsanitized
 PROGRAM = program("variables_program")
+DRIVER = program("sim/libcuda.so.1")
 
 
 def python(*lines):
@@ -89,7 +90,7 @@ def test_the_start_does_not_wait_for_the_loaders_lock(run):
 
 
 def test_a_program_with_its_own_copy_of_the_loaders_state(run):
-    run(program("debugger_state"), report="report.json")
+    run(program("debugger_state"), program("libon_demand_user.so"), report="report.json")
     assert device_pool(run.read("report.json"))["hits"] == 2
 
 
@@ -97,8 +98,15 @@ def test_a_program_with_its_own_copy_of_the_loaders_state(run):
 @pytest.mark.parametrize("call", ["dlopen", "dlclose"])
 def test_a_look_up_in_the_middle_of(run, call, process):
     command = (program("busy_loader"), program("liblookalike1.so"), call, process)
-    assert "libcuda.so" in run.bare(*command).stdout
-    assert run(*command).stdout == LIBRARY + "\n"
+    asker_and_driver = [program("libbusy_loader_asker.so"), DRIVER]
+    assert set(run(*command, preload=asker_and_driver).stdout.splitlines()) == {DRIVER}
+    assert set(run(*command, preload=[LIBRARY, *asker_and_driver]).stdout.splitlines()) == {LIBRARY}
+
+
+@pytest.mark.parametrize("process", ["parent", "child"])
+def test_a_look_up_while_the_driver_is_half_loaded(run, process):
+    command = (program("busy_loader"), program("libuntyped_call_with_driver.so"), "dlopen", process)
+    assert run.bare(*command).stdout == run(*command).stdout == ""
 
 
 def test_a_look_up_beside_a_half_closed_library(run):

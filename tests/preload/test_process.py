@@ -1,6 +1,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -110,6 +112,26 @@ def test_a_later_run_replaces_the_files_of_an_earlier_one(run):
             pass
     assert run.files() == ["r.json", "t.csv"]
     assert run.read("r.json")["process"]["pid"] == process.pid
+
+
+@unsanitized
+def test_a_child_that_outlives_its_parent_does_not_keep_the_path(run):
+    script = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1]).use_driver(); os.fork() or os.read(int(sys.argv[2]), 1)"
+    waited_on, kept_open = os.pipe()
+    command = [sys.executable, "-c", script, program("libon_demand_user.so"), str(waited_on)]
+    environment = run.environment([LIBRARY], {"report": "off", "trace": "t.csv"})
+    for _ in range(2):
+        subprocess.run(command, env=environment, cwd=run.folder, pass_fds=[waited_on], check=True, timeout=120)
+    os.close(kept_open)
+    os.close(waited_on)
+    assert run.files() == ["t.csv"]
+
+
+@unsanitized
+def test_files_are_written_without_a_library_that_fakes_times(run):
+    for _ in range(2):
+        run(SCENARIOS, "stay", report="r.json", trace="t.csv", preload=[LIBRARY, program("libtime_faker.so")])
+    assert run.files() == ["r.json", "t.csv"]
 
 
 def test_children_forked_before_cuda_pool_on_their_own(run):

@@ -4,7 +4,7 @@ add_executable(unit_tests
   lease_test.cpp machine_test.cpp managed_policy_test.cpp model_test.cpp pool_test.cpp retention_test.cpp stranding_test.cpp
   "${PROJECT_SOURCE_DIR}/shim/base/control_group.cpp" "${PROJECT_SOURCE_DIR}/shim/base/cores.cpp"
   "${PROJECT_SOURCE_DIR}/shim/base/file_mark.cpp" "${PROJECT_SOURCE_DIR}/shim/base/files.cpp"
-  "${PROJECT_SOURCE_DIR}/shim/base/host_memory.cpp")
+  "${PROJECT_SOURCE_DIR}/shim/base/file_status.cpp" "${PROJECT_SOURCE_DIR}/shim/base/host_memory.cpp")
 target_link_libraries(unit_tests PRIVATE cupool_pool)
 if(Catch2_VERSION VERSION_LESS 3)
   target_sources(unit_tests PRIVATE catch_main.cpp)
