@@ -13,7 +13,7 @@ namespace cupool {
 // For as long as this exists, no other process claims the file that it has written.
 struct OutputFile {
   std::string path;
-  FileMark mark{};
+  FileMark mark;
 };
 
 // Raises neither SIGPIPE nor SIGXFSZ.
