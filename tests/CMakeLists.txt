@@ -130,6 +130,9 @@ target_link_libraries(untyped_call PRIVATE cuda_headers)
 target_link_libraries(untyped_call_with_driver PRIVATE untyped_call sim cuda_headers)
 
 add_library(start_watcher MODULE guests/start_watcher.cpp)
+# Under cupool an opened library does not hear of its dependencies' starts, so this one must bring none.
+set_target_properties(start_watcher PROPERTIES LINKER_LANGUAGE C)
+target_link_options(start_watcher PRIVATE LINKER:--as-needed)
 add_library(waiting_plugin MODULE guests/waiting_plugin.cpp)
 add_library(waiting_plugin_opener SHARED guests/waiting_plugin.cpp)
 target_compile_definitions(waiting_plugin_opener PRIVATE PLUGIN_PATH="$<TARGET_FILE:waiting_plugin>")
