@@ -122,16 +122,17 @@ int write_all(int descriptor, std::string_view text) noexcept {
 }
 
 std::string through_own_link(const std::string& path) {
+  if (is_descriptor_alias(path)) return path;
   const FileStatus link = status_of(path, O_NOFOLLOW);
   std::array<char, PATH_MAX> resolved{};
-  const bool follows = !is_descriptor_alias(path) && link && S_ISLNK(link->st_mode) &&
-                       (link->st_uid == geteuid() || link->st_uid == 0);
+  const bool follows = link && S_ISLNK(link->st_mode) && (link->st_uid == geteuid() || link->st_uid == 0);
   return follows && realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
 }
 
 bool written_in_place(const std::string& path) {
+  if (is_descriptor_alias(path)) return true;
   const FileStatus status = status_of(path, O_NOFOLLOW);
-  return is_descriptor_alias(path) || (status && !S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode));
+  return status && !S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode);
 }
 
 int append_to_file(const std::string& path, std::string_view text) {

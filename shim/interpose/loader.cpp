@@ -40,7 +40,8 @@ const link_map& own_library() {
   return *cupools_library;
 }
 
-// The walks in this file stay among the libraries that were loaded at the start, whose links never change.
+// A walk without the lock must stay among the libraries that were loaded at the start, whose links never
+// change.
 const link_map& main_program() {
   const link_map* library = &own_library();
   while (library->l_prev != nullptr) library = library->l_prev;

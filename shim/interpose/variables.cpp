@@ -102,8 +102,8 @@ void* variable_meant_by(const Reference& reference) {
   // A reference with a type is older than that function, or it would not work without cupool either.
   if (global != nullptr && !reference.has_type) return nullptr;
 
-  found =
-      first_variable(reference, [&](const link_map& other) { return opener_of(other) == opener_of(asker); });
+  const link_map* opener = opener_of(asker);
+  found = first_variable(reference, [&](const link_map& other) { return opener_of(other) == opener; });
   if (!found)
     found = first_variable(reference, [&](const link_map& other) { return depends_on(asker, other); });
   return found.value_or(nullptr);
