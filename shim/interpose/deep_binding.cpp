@@ -19,7 +19,7 @@ namespace cupool {
 namespace {
 
 constinit std::atomic<bool> any_deep_binding = false;
-constinit std::atomic<bool> any_unhooked_dlsym = false;
+constinit std::atomic<bool> any_unhooked_look_up = false;
 // Each side sets its flag before it reads the other's, so at least one of them redirects the driver.
 constinit std::atomic<bool> driver_symbols_are_known = false;
 
@@ -85,7 +85,7 @@ void prepare_for_library(int flags) {
 
 // A runtime initializes the driver as soon as it has looked its functions up.
 bool may_have_reached_the_driver() {
-  return any_unhooked_dlsym || driver_is_initialized() ||
+  return any_unhooked_look_up || driver_is_initialized() ||
          (any_deep_binding && find_library(links_to_the_driver) != nullptr);
 }
 
@@ -93,7 +93,7 @@ bool may_have_reached_the_driver() {
 
 void cover_earlier_deep_bindings() {
   driver_symbols_are_known = true;
-  if (!any_deep_binding && !any_unhooked_dlsym && !another_dlsym_comes_first()) return;
+  if (!any_deep_binding && !any_unhooked_look_up && !another_dlsym_comes_first()) return;
   // Another thread may have finished the binding meanwhile, and have pooled blocks already.
   if (!may_have_reached_the_driver() || detail::bound) return redirect_driver();
   go_passive();
@@ -102,8 +102,8 @@ void cover_earlier_deep_bindings() {
       "pooling");
 }
 
-void cover_unhooked_dlsym() {
-  any_unhooked_dlsym = true;
+void cover_unhooked_look_up() {
+  any_unhooked_look_up = true;
   redirect_driver_if_known();
 }
 

@@ -9,8 +9,8 @@ namespace cupool {
 
 // Call as the driver is bound, before any hook can run.
 void cover_earlier_deep_bindings();
-// Call before the program gets libc's own dlsym. This does not bind the driver, since the caller may be a
-// wrapper of malloc that is not ready for a call yet.
-void cover_unhooked_dlsym();
+// Call before the program gets libc's own dlsym, or a function of a driver that is not bound. This does not
+// bind the driver, since the caller may be a wrapper of malloc that is not ready for a call yet.
+void cover_unhooked_look_up();
 
 }  // namespace cupool

@@ -5,6 +5,8 @@
 #include "shim/base/no_cancellation.h"
 #include "shim/base/process.h"
 #include "shim/interpose/deep_binding.h"
+#include "shim/interpose/library_walks.h"
+#include "shim/interpose/loaded_library.h"
 #include "shim/interpose/loader.h"
 
 // In stand_ins.S.
@@ -32,6 +34,18 @@ bool is_stand_in(Symbol symbol, const void* address) {
   return static_cast<std::size_t>(symbol) < kHookCount && address == stand_in_of(symbol);
 }
 
+// A driver that came after the start cannot be opened during an unfinished dlopen or dlclose. The caller may
+// then be given the driver's own function.
+void* open_driver() {
+  static constexpr const char* kDriver = "libcuda.so.1";
+  if (void* library = open_if_loaded(kDriver)) return library;
+  under_loaders_lock([] {
+    const auto is_driver = [](const link_map& library) { return goes_by(library, kDriver); };
+    if (!loader_is_idle() && find_library(is_driver) != nullptr) cover_unhooked_look_up();
+  });
+  return nullptr;
+}
+
 void bind_symbol(Symbol symbol) {
   Binding& binding = binding_of(symbol);
   void* own = libc_dlsym()(driver_library, name_of(symbol));
@@ -51,7 +65,7 @@ void bind_symbol(Symbol symbol) {
 // race here store the same values.
 bool detail::bind() {
   const NoCancellation uncancelled;
-  void* library = open_if_loaded("libcuda.so.1");
+  void* library = open_driver();
   if (library != nullptr) {
     driver_library = library;
     for (std::size_t at = 0; at < kNames.size(); ++at) bind_symbol(static_cast<Symbol>(at));

@@ -41,7 +41,7 @@ bool gets_own_function(const char* name, const void* found, const void* caller) 
   // cupool's function forwards to another library's, which would call itself if it were given cupool's.
   const link_map* asker = library_at(caller);
   const bool is_a_wrapper = asker != nullptr && LoadedLibrary(*asker).definition_of(name) != nullptr;
-  if (!is_a_wrapper && is_same_name(name, "dlsym")) cover_unhooked_dlsym();
+  if (!is_a_wrapper && is_same_name(name, "dlsym")) cover_unhooked_look_up();
   return false;
 }
 

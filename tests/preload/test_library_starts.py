@@ -109,6 +109,22 @@ def test_a_look_up_while_the_driver_is_half_loaded(run, process):
     assert run.bare(*command).stdout == run(*command).stdout == ""
 
 
+def test_a_free_that_was_looked_up_before_the_driver_could_be_opened(run):
+    """The script does as a look-up from a malloc of the loader's would."""
+    command = python(
+        "cuda, context, blocks = c.CDLL('libcuda.so.1'), c.c_void_p(), [c.c_uint64(), c.c_uint64()]",
+        "state = (c.c_size_t * 4).in_dll(c.CDLL(None), '_r_debug')",
+        "RT_CONSISTENT, RT_ADD = 0, 1",
+        "state[3] = RT_ADD",
+        "free = cuda.cuMemFree_v2",
+        "state[3] = RT_CONSISTENT",
+        "print(cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0), cuda.cuCtxSetCurrent(context))",
+        "print([cuda.cuMemAlloc_v2(c.byref(block), c.c_size_t(100)) for block in blocks])",
+        "print([free(block) for block in blocks])",
+    )
+    assert run.bare(*command).stdout == run(*command).stdout == "0 0 0\n[0, 0]\n[0, 0]\n"
+
+
 def test_a_look_up_beside_a_half_closed_library(run):
     """dlclose unmaps a library before it takes it off the list. The script does as a fork in between would."""
     command = python(
