@@ -36,9 +36,15 @@ std::optional<Place> place_of(Address address) {
   return result == CUDA_SUCCESS ? std::optional(place) : std::nullopt;
 }
 
+// Asking for all of a place would add a tenth to a queued copy within the device, so the type comes first.
 bool is_unknown_to_driver(Address address) {
+  unsigned type = 0;
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  void* value = &type;
+  if (driver::cuPointerGetAttributes(1, &attribute, &value, address) != CUDA_SUCCESS || type != 0)
+    return false;
   const std::optional<Place> place = place_of(address);
-  return place && place->type == 0 && place->reservation == 0;
+  return place && place->reservation == 0;
 }
 
 bool is_pageable(Range range) {

@@ -120,7 +120,11 @@ CUresult mem_range_get_attributes(Next<driver::cuMemRangeGetAttributes> next, vo
 CUresult stream_attach_mem(Next<driver::cuStreamAttachMemAsync> next, CUstream stream, CUdeviceptr pointer,
                            std::size_t bytes, unsigned flags) {
   const ManagedRange view(pointer, bytes);
-  if (!view.block) return next(stream, view.for_driver, bytes, flags);
+  if (!view.block) {
+    const CUresult result = next(stream, view.for_driver, bytes, flags);
+    if (result == CUDA_SUCCESS && flags != CU_MEM_ATTACH_GLOBAL) note_programs_attachment(pointer);
+    return result;
+  }
   const BlockInfo& block = *view.block;
   const Address segment = block.segment.base;
   // The same mistake, made with the segment, gets the same answer.

@@ -294,6 +294,12 @@ void note_programs_prefetch(Range range) {
   });
 }
 
+void note_programs_attachment(Address address) {
+  with_block_at(address, [](ManagedBlock& block) {
+    if (block.mover == Mover::cupool_at_the_launch) block.mover = Mover::program;
+  });
+}
+
 bool may_show_cupools_prefetch(Range range) {
   bool may_show = false;
   with_block_at(range.base, [&](const ManagedBlock& block) {

@@ -26,6 +26,8 @@ bool reuse_pays_for(Bytes size);
 // The program has given advice on the block at this address, or has discarded pages of it.
 void note_programs_advice(Address address);
 void note_programs_prefetch(Range range);
+// The driver has attached one of its own blocks to a stream or to the host. A prefetch then gains nothing.
+void note_programs_attachment(Address address);
 // Whether the driver may report a prefetch for the range that was cupool's and not the program's.
 bool may_show_cupools_prefetch(Range range);
 

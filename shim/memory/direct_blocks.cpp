@@ -8,6 +8,7 @@
 #include "shim/base/process.h"
 #include "shim/memory/free_modes.h"
 #include "shim/memory/managed_support.h"
+#include "shim/memory/page_state.h"
 #include "shim/sources/direct_threads.h"
 #include "shim/sync/own_work.h"
 
@@ -44,16 +45,27 @@ class Ledger {
     const Address page = block.base / kPage * kPage;
     const bool alone =
         live_.lower_bound(page) == found && live_.lower_bound(page + kPage) == std::next(found);
-    if (!alone || page_may_stay || DirectThreads::several()) return true;
-    last_of_a_page_ = block;
-    return false;
+    found->second.takes_its_page = alone && !page_may_stay && !DirectThreads::several();
+    if (found->second.takes_its_page) last_of_a_page_ = block;
+    return !found->second.takes_its_page;
   }
 
-  void finish_free(Address address) {
+  void finish_free(Address address, bool is_managed) {
+    const bool had_no_company = !DirectThreads::several();
+    if (had_no_company) last_of_a_page_ = {};
     // Another thread may have got the address already.
-    if (const auto found = live_.find(address); found != live_.end() && found->second.leaving)
-      live_.erase(found);
-    if (!DirectThreads::several()) last_of_a_page_ = {};
+    const auto found = live_.find(address);
+    if (found == live_.end() || !found->second.leaving) return;
+    // An importer may keep a device page alive, but no one can import managed memory.
+    const bool page_has_gone = is_managed && had_no_company && found->second.takes_its_page;
+    live_.erase(found);
+    if (page_has_gone) forget_old_bytes({address / kPage * kPage, kPage});
+  }
+
+  void keep_old_bytes(Range range) {
+    if (range.size == 0) return;
+    forget_old_bytes(range);
+    old_starts_by_end_[range.base + range.size] = range.base;
   }
 
  private:
@@ -61,13 +73,8 @@ class Ledger {
     Bytes size = 0;
     bool exported = false;
     bool leaving = false;
+    bool takes_its_page = false;  // It is the last block there.
   };
-
-  void keep_old_bytes(Range range) {
-    if (range.size == 0) return;
-    forget_old_bytes(range);
-    old_starts_by_end_[range.base + range.size] = range.base;
-  }
 
   bool forget_old_bytes(Range range) {
     const Address end = range.base + range.size;
@@ -122,6 +129,16 @@ bool placement_differs(CudaPool& pool) {
   return pool.source().has_had_a_segment() || has_own_bytes_in_driver(pool);
 }
 
+// The host can clear such a block just as well for its next owner, and there is none if its page goes back
+// first. False if the block has to be cleared now.
+bool leave_to_next_owner(const CudaPool& pool, Range block) {
+  if (!pool.traits().migrates || !is_all_on_host(block)) return false;
+  return !ask_ledger([&](Ledger& blocks) {
+    blocks.keep_old_bytes(block);
+    return false;
+  });
+}
+
 void take_off_record(CudaPool& pool, Range block) {
   prepare_direct_free(pool, block, true);
   if (const Claim claim = pool.pool().begin_free(block.base)) pool.pool().finish_free(claim, 0);
@@ -160,7 +177,7 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
   const bool page_may_stay = has_own_bytes_in_driver(pool);
   const bool due =
       ask_ledger([&](Ledger& blocks) { return blocks.begin_free(block, on_stream, page_may_stay); });
-  if (!due || on_stream || !placement_differs(pool)) return CUDA_SUCCESS;
+  if (!due || on_stream || !placement_differs(pool) || leave_to_next_owner(pool, block)) return CUDA_SUCCESS;
   if (const CUresult verdict = driver_verdict(); verdict != CUDA_SUCCESS) return verdict;
   if (wait_for_users(pool).result != CUDA_SUCCESS) return CUDA_SUCCESS;
   // The driver's free waits for the clear.
@@ -171,9 +188,11 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
   return CUDA_SUCCESS;
 }
 
-void finish_direct_free(Address address) {
-  const std::scoped_lock lock(mutex);
-  if (ledger != nullptr) ledger->finish_free(address);
+void finish_direct_free(const CudaPool& pool, Address address) {
+  ask_ledger([&](Ledger& blocks) {
+    blocks.finish_free(address, pool.traits().migrates);
+    return false;
+  });
 }
 
 }  // namespace cupool

@@ -3,6 +3,7 @@
 #include "shim/base/process.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/managed_hints.h"
+#include "shim/sources/direct_threads.h"
 #include "shim/sources/managed_source.h"
 #include "shim/sync/captures.h"
 #include "shim/sync/contexts.h"
@@ -58,6 +59,7 @@ CUresult wait_through_real_managed_free(const CudaPool& pool) {
   const RelaxedCapture relaxed;
   const CurrentContext current(pool.context().handle());
   CUdeviceptr byte = 0;
+  DirectThreads::note(1);
   const CUresult result = current.call(driver::cuMemAllocManaged, &byte, 1U,
                                        ManagedSource::attach_flags(pool.identity().host_flags));
   return result == CUDA_SUCCESS ? driver::cuMemFree_v2(byte) : result;

@@ -101,6 +101,22 @@ CASE(a_block_of_over_half_a_page_is_zero_beside_a_small_one) {
   EXPECT_EQ(holds_only(second, kSize, 0), is_preloaded());
 }
 
+// The host's use leaves these blocks to the driver. The first block keeps the page in use for a while.
+CASE(managed_blocks_that_end_on_the_host_are_zero) {
+  constexpr std::size_t kSize = kMiB / 2;
+  const auto check_and_fill = [] {
+    const CUdeviceptr block = allocate(kSize, Memory::managed);
+    EXPECT(!is_preloaded() || holds_only(block, kSize, 0));
+    std::memset(pointer_to(block), 0x5A, kSize);
+    return block;
+  };
+  for (int page = 0; page < 4; ++page) {
+    const CUdeviceptr first = check_and_fill();
+    for (int call = 0; call < 3; ++call) OK(cuMemFree(check_and_fill()));
+    OK(cuMemFree(first));
+  }
+}
+
 CASE(small_temporaries_stay_zero_through_many_batches) {
   for (const Memory kind : kEveryKind) {
     for (int call = 0; call < 300; ++call) {

@@ -80,12 +80,13 @@ SCENARIO(a_reused_block_is_not_prefetched) {
 
 SCENARIO(blocks_that_the_program_places_are_left_alone) {
   const Launcher launcher;
-  const std::array blocks{new_block(), new_block()};
+  const std::array blocks{new_block(), new_block(), new_block()};
   OK(cuMemAdvise(blocks[0] + kMiB, kMiB, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, location_of(CU_DEVICE_CPU)));
   OK(cuMemPrefetchAsync(blocks[1], kMiB, location_of(CU_DEVICE_CPU), 0, launcher.stream));
+  OK(cuStreamAttachMemAsync(launcher.stream, blocks[2], 0, CU_MEM_ATTACH_SINGLE));
   CUdeviceptr attached_to_host = 0;
   OK(cuMemAllocManaged(&attached_to_host, kBytes, CU_MEM_ATTACH_HOST));
-  for (const CUdeviceptr block : {blocks[0], blocks[1], attached_to_host, new_block(kMiB)})
+  for (const CUdeviceptr block : {blocks[0], blocks[1], blocks[2], attached_to_host, new_block(kMiB)})
     EXPECT_EQ(launcher.prefetched_by_launch(block), 0);
 }
 
