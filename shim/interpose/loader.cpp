@@ -82,7 +82,7 @@ void* symbol_after_cupool(const char* name) {
   return address;
 }
 
-void* open_if_loaded(const char* name) {
+void* open_if_loaded(const char* name, bool is_running) {
   const auto open = [name] {
     void* function = remembered(dlopen_of_libc, libc_function, "dlopen");
     return reinterpret_cast<decltype(&dlopen)>(function)(name, RTLD_LAZY | RTLD_NOLOAD);
@@ -92,8 +92,8 @@ void* open_if_loaded(const char* name) {
   under_loaders_lock([&] {
     is_idle = loader_is_idle();
     // Any other library may be one that the unfinished call has only half loaded.
-    const auto is_whole = [name](const link_map& one) {
-      return goes_by(one, name) && was_loaded_at_the_start(one);
+    const auto is_whole = [&](const link_map& one) {
+      return goes_by(one, name) && (is_running || was_loaded_at_the_start(one));
     };
     if (is_idle || find_library(is_whole) == nullptr) return;
     const LoaderShownIdle shown_idle;
@@ -105,7 +105,7 @@ void* open_if_loaded(const char* name) {
 void* symbol_in_scope_of(const void* caller, const char* name) {
   Dl_info library{};
   if (dladdr(caller, &library) == 0) return nullptr;
-  void* handle = open_if_loaded(library.dli_fname);
+  void* handle = open_if_loaded(library.dli_fname, true);
   if (handle == nullptr) return nullptr;
   void* address = libc_dlsym()(handle, name);
   // A wrapper has not seen the library opened, so it must not see it closed.

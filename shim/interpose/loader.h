@@ -24,9 +24,9 @@ bool another_dlsym_comes_first();
 // stays beneath cupool, and counts as part of the driver.
 bool is_in_lower_layer(const void* address);
 void* symbol_after_cupool(const char* name);
-// Null if the library is not loaded, or may be only half loaded. It passes over wrappers of dlopen, since one
-// of them may be the caller.
-void* open_if_loaded(const char* name);
+// Null if the library is not loaded, or may be only half loaded. One whose code `is_running` is whole. This
+// passes over wrappers of dlopen, since one of them may be the caller.
+void* open_if_loaded(const char* name, bool is_running = false);
 // A library loaded with RTLD_LOCAL sees its own dependencies after the global scope.
 void* symbol_in_scope_of(const void* caller, const char* name);
 // Null if `address` is in none.

@@ -8,7 +8,6 @@
 #include "shim/base/process.h"
 #include "shim/memory/free_modes.h"
 #include "shim/memory/managed_support.h"
-#include "shim/memory/page_state.h"
 #include "shim/sources/direct_threads.h"
 #include "shim/sync/own_work.h"
 
@@ -33,7 +32,7 @@ class Ledger {
   }
 
   // True if the block has to be cleared now.
-  bool begin_free(Range block, bool on_stream, bool page_may_stay) {
+  bool begin_free(Range block, bool on_stream, bool page_may_stay, bool needs_zeros) {
     const auto found = live_.try_emplace(block.base, Live{.size = block.size}).first;
     // A free on a stream happens later, so its page counts as in use from now on.
     found->second.leaving = !on_stream;
@@ -45,27 +44,20 @@ class Ledger {
     const Address page = block.base / kPage * kPage;
     const bool alone =
         live_.lower_bound(page) == found && live_.lower_bound(page + kPage) == std::next(found);
-    found->second.takes_its_page = alone && !page_may_stay && !DirectThreads::several();
-    if (found->second.takes_its_page) last_of_a_page_ = block;
-    return !found->second.takes_its_page;
+    if (alone && !page_may_stay && !DirectThreads::several()) {
+      last_of_a_page_ = block;
+      return false;
+    }
+    // Zeros may be needed by the time that the place is allocated again.
+    if (!needs_zeros) keep_old_bytes(block);
+    return needs_zeros;
   }
 
-  void finish_free(Address address, bool is_managed) {
-    const bool had_no_company = !DirectThreads::several();
-    if (had_no_company) last_of_a_page_ = {};
+  void finish_free(Address address) {
     // Another thread may have got the address already.
-    const auto found = live_.find(address);
-    if (found == live_.end() || !found->second.leaving) return;
-    // An importer may keep a device page alive, but no one can import managed memory.
-    const bool page_has_gone = is_managed && had_no_company && found->second.takes_its_page;
-    live_.erase(found);
-    if (page_has_gone) forget_old_bytes({address / kPage * kPage, kPage});
-  }
-
-  void keep_old_bytes(Range range) {
-    if (range.size == 0) return;
-    forget_old_bytes(range);
-    old_starts_by_end_[range.base + range.size] = range.base;
+    if (const auto found = live_.find(address); found != live_.end() && found->second.leaving)
+      live_.erase(found);
+    if (!DirectThreads::several()) last_of_a_page_ = {};
   }
 
  private:
@@ -73,8 +65,13 @@ class Ledger {
     Bytes size = 0;
     bool exported = false;
     bool leaving = false;
-    bool takes_its_page = false;  // It is the last block there.
   };
+
+  void keep_old_bytes(Range range) {
+    if (range.size == 0) return;
+    forget_old_bytes(range);
+    old_starts_by_end_[range.base + range.size] = range.base;
+  }
 
   bool forget_old_bytes(Range range) {
     const Address end = range.base + range.size;
@@ -129,16 +126,6 @@ bool placement_differs(CudaPool& pool) {
   return pool.source().has_had_a_segment() || has_own_bytes_in_driver(pool);
 }
 
-// The host can clear such a block just as well for its next owner, and there is none if its page goes back
-// first. False if the block has to be cleared now.
-bool leave_to_next_owner(const CudaPool& pool, Range block) {
-  if (!pool.traits().migrates || !is_all_on_host(block)) return false;
-  return !ask_ledger([&](Ledger& blocks) {
-    blocks.keep_old_bytes(block);
-    return false;
-  });
-}
-
 void take_off_record(CudaPool& pool, Range block) {
   prepare_direct_free(pool, block, true);
   if (const Claim claim = pool.pool().begin_free(block.base)) pool.pool().finish_free(claim, 0);
@@ -175,9 +162,10 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
   if (!is_small_and_filled(block) || pool.traits().on_host) return CUDA_SUCCESS;
   DirectThreads::note(block.size);
   const bool page_may_stay = has_own_bytes_in_driver(pool);
-  const bool due =
-      ask_ledger([&](Ledger& blocks) { return blocks.begin_free(block, on_stream, page_may_stay); });
-  if (!due || on_stream || !placement_differs(pool) || leave_to_next_owner(pool, block)) return CUDA_SUCCESS;
+  const bool needs_zeros = placement_differs(pool);
+  const bool due = ask_ledger(
+      [&](Ledger& blocks) { return blocks.begin_free(block, on_stream, page_may_stay, needs_zeros); });
+  if (!due || on_stream || !needs_zeros) return CUDA_SUCCESS;
   if (const CUresult verdict = driver_verdict(); verdict != CUDA_SUCCESS) return verdict;
   if (wait_for_users(pool).result != CUDA_SUCCESS) return CUDA_SUCCESS;
   // The driver's free waits for the clear.
@@ -188,11 +176,9 @@ CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream) {
   return CUDA_SUCCESS;
 }
 
-void finish_direct_free(const CudaPool& pool, Address address) {
-  ask_ledger([&](Ledger& blocks) {
-    blocks.finish_free(address, pool.traits().migrates);
-    return false;
-  });
+void finish_direct_free(Address address) {
+  const std::scoped_lock lock(mutex);
+  if (ledger != nullptr) ledger->finish_free(address);
 }
 
 }  // namespace cupool

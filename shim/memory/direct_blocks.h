@@ -21,6 +21,6 @@ void note_direct_export(Address pointer);
 // Call before the driver frees a direct block. An error is the free's.
 [[gnu::noinline]] CUresult prepare_direct_free(CudaPool& pool, Range block, bool on_stream);
 // Call once the driver has accepted that free.
-[[gnu::noinline]] void finish_direct_free(const CudaPool& pool, Address address);
+[[gnu::noinline]] void finish_direct_free(Address address);
 
 }  // namespace cupool

@@ -25,10 +25,6 @@ void undo_locks_and_advice(Range pages) {
 bool restore_pinned_pages(Range range) {
   if (!restore_access(range)) return false;
   undo_locks_and_advice(whole_pages_of(range));
-  return is_all_on_host(range);
-}
-
-bool is_all_on_host(Range range) {
   return for_each_run_of_pages(range, [](Range /*part*/, bool on_host) { return on_host; });
 }
 

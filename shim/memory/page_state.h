@@ -17,8 +17,6 @@ void undo_locks_and_advice(Range pages);
 // would no longer see the same bytes.
 bool restore_pinned_pages(Range range);
 
-bool is_all_on_host(Range range);
-
 // Calls `visit(part, on_host)` for each run of pages that the host has mapped, or has not. It gives false as
 // soon as `visit` does, or if the kernel will not say.
 bool for_each_run_of_pages(Range range, const std::function<bool(Range, bool)>& visit);

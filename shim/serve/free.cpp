@@ -80,7 +80,7 @@ CUresult refuse(const OpenFree& open, CUresult error) {
   CUresult result = prepare_direct_free(*pool, {claim.address, claim.requested}, on_stream);
   if (result == CUDA_SUCCESS) result = by_driver(claim.address);
   if (result != CUDA_SUCCESS) return refuse(open, result);
-  finish_direct_free(*pool, claim.address);
+  finish_direct_free(claim.address);
   if (!on_stream) pool->direct_clearer().make_real_frees();
   pool->pool().finish_free(claim, monotonic_now() - start);
   pool->cache().broker().note_return();

@@ -117,6 +117,22 @@ CASE(managed_blocks_that_end_on_the_host_are_zero) {
   }
 }
 
+// Managed blocks are pooled only while there is one context. Bare, the middle block takes the old bytes.
+CASE(a_managed_block_is_zero_as_a_second_context_comes_and_goes) {
+  constexpr std::size_t kSize = 512;
+  CUcontext second = create_context();
+  OK(cuCtxPopCurrent(nullptr));
+  allocate(kSize, Memory::managed);
+  const CUdeviceptr soiled = allocate(kSize, Memory::managed);
+  std::memset(pointer_to(soiled), 0x5A, kSize);
+  OK(cuMemFree(soiled));
+  OK(cuCtxDestroy(second));
+  allocate(kSize, Memory::managed);
+  create_context();
+  OK(cuCtxPopCurrent(nullptr));
+  EXPECT(holds_only(allocate(kSize, Memory::managed), kSize, 0));
+}
+
 CASE(small_temporaries_stay_zero_through_many_batches) {
   for (const Memory kind : kEveryKind) {
     for (int call = 0; call < 300; ++call) {

@@ -125,6 +125,17 @@ def test_a_free_that_was_looked_up_before_the_driver_could_be_opened(run):
     assert run.bare(*command).stdout == run(*command).stdout == "0 0 0\n[0, 0]\n[0, 0]\n"
 
 
+def test_a_call_by_name_before_the_driver_could_be_opened(run):
+    """The script does as a fork during another thread's dlopen would."""
+    command = python(
+        f"plugin = {opened('deeply_bound')}",
+        "RT_ADD = 1",
+        "(c.c_size_t * 4).in_dll(c.CDLL(None), '_r_debug')[3] = RT_ADD",
+        "print(plugin.cuInit(0), plugin.free_by_name(c.c_uint64(0)))",
+    )
+    assert run(*command).stdout == run.bare(*command).stdout
+
+
 def test_a_look_up_beside_a_half_closed_library(run):
     """dlclose unmaps a library before it takes it off the list. The script does as a fork in between would."""
     command = python(

@@ -34,7 +34,6 @@ UNCLEARED = {"fill": "none", **KEPT, **LARGE_CACHE}
         ("reuse_follows_the_hosts_use_of_each_size", KEPT),
         ("blocks_that_no_prefetch_reaches_are_not_reused", KEPT),
         ("small_blocks_of_the_host_are_cleared_there", KEPT),
-        ("a_page_that_goes_back_is_not_cleared", {}),
         ("a_large_block_that_the_host_has_used_goes_back", KEPT),
         ("hinted_managed_blocks_are_reused", KEPT),
         ("discarded_managed_blocks_go_back", {}),

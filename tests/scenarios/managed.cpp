@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -145,23 +143,6 @@ SCENARIO(small_blocks_of_the_host_are_cleared_there) {
   }
   EXPECT(stats_of(kManaged).hits > 100);
   EXPECT_EQ(sim_calls("cuMemsetD8Async"), 0);
-}
-
-// Both blocks are the driver's, and share a page.
-SCENARIO(a_page_that_goes_back_is_not_cleared) {
-  for (int round = 0; round < 3; ++round) {
-    const std::array blocks{allocate(kMiB, kManaged), allocate(kMiB, kManaged)};
-    for (const CUdeviceptr block : blocks) {
-      unsigned char is_on_host = 1;
-      mincore(pointer_to(block), 1, &is_on_host);
-      EXPECT_EQ(is_on_host, 0);
-      on_host(block, kMiB);
-    }
-    OK(cuMemFree(blocks[1]));
-    // The simulated driver leaves the page mapped, since the other block is in it.
-    EXPECT_EQ(*pointer_to(blocks[1]), 1);
-    OK(cuMemFree(blocks[0]));
-  }
 }
 
 SCENARIO(a_large_block_that_the_host_has_used_goes_back) {
