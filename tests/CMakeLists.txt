@@ -10,6 +10,11 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1>")
 link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
 
+add_library(visible_mremap OBJECT support/visible_mremap.cpp)
+if(CUPOOL_SANITIZE MATCHES thread)
+  target_link_libraries(cupool_library PRIVATE visible_mremap)
+endif()
+
 add_library(sim_objects OBJECT
   sim/call.cpp sim/contexts.cpp sim/copies.cpp sim/managed.cpp sim/memory.cpp sim/pointers.cpp sim/pools.cpp
   sim/residency.cpp sim/resolver.cpp sim/streams.cpp sim/work.cpp)

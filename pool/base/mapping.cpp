@@ -7,23 +7,6 @@
 #include <new>
 
 namespace cupool {
-namespace {
-
-void* new_pages(std::size_t size) {
-  return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
-void* grow_pages(void* data, std::size_t old_size, std::size_t size) {
-#ifdef __SANITIZE_THREAD__
-  // ThreadSanitizer does not see mremap, and would report a race with the last user of the new address.
-  void* place = new_pages(size);
-  return place == MAP_FAILED ? place : mremap(data, old_size, size, MREMAP_MAYMOVE | MREMAP_FIXED, place);
-#else
-  return mremap(data, old_size, size, MREMAP_MAYMOVE);
-#endif
-}
-
-}  // namespace
 
 Mapping::~Mapping() {
   if (data_ != nullptr) munmap(data_, size_);
@@ -33,7 +16,9 @@ void Mapping::reserve(std::size_t bytes) {
   constexpr std::size_t kWorthHugePages = std::size_t{4} << 20;
   if (bytes <= size_) return;
   const std::size_t size = std::bit_ceil(bytes);
-  void* data = data_ == nullptr ? new_pages(size) : grow_pages(data_, size_, size);
+  void* data = data_ == nullptr
+                   ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                   : mremap(data_, size_, size, MREMAP_MAYMOVE);
   if (data == MAP_FAILED) throw std::bad_alloc();
   data_ = data;
   size_ = size;
