@@ -45,6 +45,9 @@ struct ManagedBlock {
 
   // A smaller one shares its 2 MiB page with others, and has little to gain.
   [[nodiscard]] bool is_new_and_large() const { return !is_reused && range.size >= kPage; }
+  void leave_to_program() {
+    if (mover == Mover::cupool_at_the_launch) mover = Mover::program;
+  }
 };
 
 // Looks at evenly spread pages, and not at the ends: a host that reads only a header leaves reuse a gain.
@@ -203,21 +206,29 @@ constinit ReuseHistory history;
 constinit Mutex mutex;
 constinit ManagedBlocks* blocks = nullptr;
 
-// A signal handler that calls exit can leave the lock held for good, and that must stop no other thread's
-// launch. If this fails, launches are not looked at until the list next changes.
+// A signal handler that calls exit can leave the lock held for good. That must stop no other thread's call
+// that only the lock would make wait.
+std::unique_lock<Mutex> lock_within(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock) wait_until(deadline_in(patience), [&] { return lock.try_lock(); });
+  return lock;
+}
+
+// If this fails, launches are not looked at until the list next changes.
 std::unique_lock<Mutex> lock_for_a_launch() {
   // A holder that has only lost its core is usually back within this time.
   constexpr std::chrono::milliseconds kPatience(10);
-  std::unique_lock lock(mutex, std::try_to_lock);
-  if (!lock && !wait_until(deadline_in(kPatience), [&] { return lock.try_lock(); }))
-    detail::any_block_awaits = false;
+  std::unique_lock lock = lock_within(kPatience);
+  if (!lock) detail::any_block_awaits = false;
   return lock;
 }
 
 template <typename Change>
 void with_block_at(Address address, Change change) {
-  const std::scoped_lock lock(mutex);
-  if (ManagedBlock* block = blocks != nullptr ? blocks->holding(address) : nullptr) change(*block);
+  // A hint that is lost would let cupool move the block, so this waits for any holder that is still running.
+  constexpr std::chrono::seconds kPatience(1);
+  const std::unique_lock lock = lock_within(kPatience);
+  if (ManagedBlock* block = lock && blocks != nullptr ? blocks->holding(address) : nullptr) change(*block);
 }
 
 // A block of one page costs less to reuse than to get anew, whoever touches it. Poisoning touches them all.
@@ -288,16 +299,14 @@ void note_programs_advice(Address address) {
 
 void note_programs_prefetch(Range range) {
   with_block_at(range.base, [&](ManagedBlock& block) {
-    if (block.mover == Mover::cupool_at_the_launch) block.mover = Mover::program;
+    block.leave_to_program();
     if (block.mover == Mover::cupool) blocks->await_launches(block, 0);
     block.prefetched_by_program.add(whole_pages_of(range));
   });
 }
 
 void note_programs_attachment(Address address) {
-  with_block_at(address, [](ManagedBlock& block) {
-    if (block.mover == Mover::cupool_at_the_launch) block.mover = Mover::program;
-  });
+  with_block_at(address, [](ManagedBlock& block) { block.leave_to_program(); });
 }
 
 bool may_show_cupools_prefetch(Range range) {

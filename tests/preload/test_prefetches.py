@@ -22,6 +22,7 @@ from conftest import MIB, program, unsanitized
         ("launches_stop_looking_for_a_block_that_none_names", {}),
         ("later_blocks_do_not_prolong_the_search_for_an_earlier_one", {}),
         pytest.param("an_exit_in_a_launch_holds_up_no_other_launch", {}, marks=unsanitized),
+        pytest.param("an_exit_in_a_launch_holds_up_no_attachment", {}, marks=unsanitized),
         ("a_reset_ends_the_wait_for_a_launch", {}),
     ],
 )

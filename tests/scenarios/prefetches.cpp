@@ -161,6 +161,19 @@ SCENARIO(an_exit_in_a_launch_holds_up_no_other_launch) {
   std::abort();
 }
 
+SCENARIO(an_exit_in_a_launch_holds_up_no_attachment) {
+  static const Launcher launcher;
+  static const CUdeviceptr block = new_block();
+  static CUstream stream = create_stream();
+  OK(std::atexit([] {
+    std::thread(in_thread([] { OK(cuStreamAttachMemAsync(stream, block, 0, CU_MEM_ATTACH_SINGLE)); })).join();
+  }));
+  std::signal(SIGUSR1, [](int) { std::exit(0); });
+  sim_raise_in("mincore", SIGUSR1);
+  launcher.launch(block);
+  std::abort();
+}
+
 SCENARIO(a_reset_ends_the_wait_for_a_launch) {
   new_block();
   OK(cuDevicePrimaryCtxReset(0));
