@@ -1,12 +1,15 @@
+# These run while the loader relocates libraries. No sanitizer and no wrapper of a libc function is ready then.
+set(relocation_time_sources interpose/driver.cpp interpose/libc.cpp interpose/library_watch.cpp
+  interpose/loaded_library.cpp interpose/redirection.cpp interpose/writable_pages.cpp)
+set_source_files_properties(${relocation_time_sources} PROPERTIES
+  COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-builtin;-fno-lto")
+
 add_library(cupool_library SHARED
   api.cpp
   base/activity.cpp base/board.cpp base/control_group.cpp base/cores.cpp base/file_mark.cpp
   base/file_status.cpp base/files.cpp base/host_memory.cpp base/log.cpp
   base/crew.cpp base/pieces.cpp base/postponed.cpp base/process.cpp base/worker.cpp
-  interpose/deep_binding.cpp interpose/dlsym.cpp interpose/loader_entries.S interpose/driver.cpp interpose/export_entries.S
-  interpose/exports.cpp interpose/loaded_library.cpp interpose/loader.cpp interpose/loader_look_ups.cpp
-  interpose/library_start.cpp interpose/library_walks.cpp interpose/loader_state.cpp interpose/next_definition.cpp
-  interpose/stand_ins.S interpose/unseen_captures.cpp interpose/variables.cpp
+  ${relocation_time_sources} interpose/driver_lifetime.cpp interpose/stand_ins.S interpose/unseen_captures.cpp
   sync/barrier.cpp sync/capture_search.cpp sync/captures.cpp sync/context.cpp sync/contexts.cpp
   sync/event_lanes.cpp sync/private_stream.cpp sync/stream_hold.cpp sync/submission_gate.cpp
   sources/address_map.cpp sources/device_source.cpp sources/driver_source.cpp sources/host_pages.cpp
@@ -32,15 +35,12 @@ target_include_directories(cupool_library PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURR
 target_link_libraries(cupool_library PRIVATE cupool_pool cuda_headers spdlog_headers ${CMAKE_DL_LIBS})
 target_compile_options(cupool_library PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-ftls-model=initial-exec>")
 cupool_product_code(cupool_library)
-# Libraries start, and a sanitizer's runtime calls dlsym, before that is ready to check anything.
-set_source_files_properties(interpose/deep_binding.cpp interpose/dlsym.cpp interpose/library_walks.cpp
-  interpose/loaded_library.cpp interpose/loader.cpp interpose/loader_look_ups.cpp interpose/next_definition.cpp
-  interpose/library_start.cpp interpose/loader_state.cpp interpose/variables.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
-# A good guest: only libc at load time, and no symbol but the hooks and the API.
+# A good guest: only libc at load time, and no symbol but the API and __gmon_start__. With "now", the loader
+# binds every name before it calls cupool's resolver.
 target_link_options(cupool_library PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
-  LINKER:--as-needed,--gc-sections,-Bsymbolic-functions,-z,nodelete)
+  LINKER:--as-needed,--gc-sections,-Bsymbolic-functions,-z,nodelete,-z,now)
 if(NOT CUPOOL_SANITIZE)
   # The C++ driver would add libm, which only discarded code refers to.
   set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")

@@ -15,6 +15,7 @@
 #include "shim/base/file_status.h"
 #include "shim/base/files.h"
 #include "shim/base/log.h"
+#include "shim/base/no_cancellation.h"
 
 namespace cupool {
 namespace {
@@ -39,12 +40,16 @@ Phase read_settings() {
     log(settings().strict ? LogLevel::critical : LogLevel::warn, problem);
   }
   if (!loaded.problems.empty()) end_if_strict(kExitBadSetting);
-  return settings().pool == PoolMode::off ? Phase::passive : Phase::active;
+  if (settings().pool == PoolMode::off) return Phase::passive;
+  if (!driver_is_unhooked()) return Phase::active;
+  log(LogLevel::warn, "cannot hook the driver before other code has its functions; not pooling");
+  return Phase::passive;
 }
 
 }  // namespace
 
 bool detail::start() {
+  const NoCancellation uncancelled;
   note_load();
   pid_t starter = 0;
   if (starting_in.compare_exchange_strong(starter, getpid())) {

@@ -21,6 +21,7 @@ enum class Phase : std::uint8_t { unstarted, starting, active, passive };
 namespace detail {
 inline constinit std::atomic<Phase> phase = Phase::unstarted;
 inline constinit const Settings* settings = nullptr;
+inline constinit std::atomic<bool> driver_is_unhooked = false;
 bool start();
 }  // namespace detail
 
@@ -31,6 +32,9 @@ inline bool active() {
 }
 inline bool started_and_active() { return detail::phase.load(std::memory_order_acquire) == Phase::active; }
 inline void go_passive() { detail::phase = Phase::passive; }
+// Nothing is pooled then, and active() says so as it reads the settings.
+inline void note_unhooked_driver() { detail::driver_is_unhooked.store(true); }
+inline bool driver_is_unhooked() { return detail::driver_is_unhooked; }
 
 // Only once active().
 inline const Settings& settings() { return *detail::settings; }

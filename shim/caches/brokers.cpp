@@ -4,6 +4,7 @@
 #include "pool/base/held_locks.h"
 #include "shim/base/host_memory.h"
 #include "shim/base/process.h"
+#include "shim/interpose/library_watch.h"
 
 namespace cupool {
 namespace {
@@ -12,6 +13,11 @@ constinit Mutex making;
 
 bool has_neighbours(const Device& device) {
   return settings().pool == PoolMode::on && settings().neighbours && device.card != 0;
+}
+
+// Slack would come out of other tenants' shares of the card, since a limiter does not count it.
+Bytes allowance_on(const Device& device) {
+  return limiter_is_loaded() ? 0 : allowance_for(settings(), false, device.capacity);
 }
 
 CardCaches* find_card(const Device& device) {
@@ -30,8 +36,7 @@ CardCaches::CardCaches(const Device& its_device, CardCaches* older)
     : device(its_device),
       next(older),
       other_processes(device.card),
-      broker(allowance_for(settings(), false, device.capacity),
-             has_neighbours(device) ? &other_processes : nullptr),
+      broker(allowance_on(device), has_neighbours(device) ? &other_processes : nullptr),
       device_pools(MemoryKind::device, device.capacity, broker),
       default_pool(device, broker, device_pools.budget) {
   // Without those frees, the cache can go back only at a time when the GPU is idle.

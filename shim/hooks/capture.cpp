@@ -20,6 +20,15 @@ CUresult begin_capture(Function next, CUstream stream, Rest... rest) {
   return result;
 }
 
+// Neither its stream nor its end is known.
+template <typename Function, typename... Args>
+CUresult begin_unknown_capture(Function next, Args... args) {
+  note_unseen_captures(name_of(next.symbol));
+  for_each_context([](Context& context) { context.barrier().let_capture_begin(); });
+  StreamHold::wait_for_present_holds({});
+  return next(args...);
+}
+
 // The result does not tell: an invalidated capture ends with an error, and an end on a joined stream leaves
 // it open.
 CUresult end_capture(Next<driver::cuStreamEndCapture> next, CUstream stream, CUgraph* graph) {
@@ -57,5 +66,6 @@ CUresult stream_destroy(Next<driver::cuStreamDestroy_v2> next, CUstream stream) 
 }  // namespace
 
 CUPOOL_CAPTURE_HOOKS(CUPOOL_DEFINE_HOOK)
+CUPOOL_SPARE_HOOKS(CUPOOL_DEFINE_HOOK)
 
 }  // namespace cupool

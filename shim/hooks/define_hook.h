@@ -8,6 +8,7 @@
 #include "shim/base/postponed.h"
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
+#include "shim/interpose/driver_lifetime.h"
 #include "shim/serve/interrupted.h"
 
 namespace cupool {
@@ -25,15 +26,18 @@ template <typename Body>
   }
 }
 
-// The driver is bound by now, since nothing leads to a stand-in before.
-template <Detour kDetour, typename Function, typename Handler, typename... Args>
+constexpr bool is_resolver(Symbol symbol) {
+  return symbol == Symbol::cuGetProcAddress || symbol == Symbol::cuGetProcAddress_v2;
+}
+
+template <Symbol kSymbol, typename Function, typename Handler, typename... Args>
 [[gnu::always_inline]] inline CUresult enter_hook(Function next, Handler handler, Args... args) {
-  if (detail::forwarding == next.symbol && (!active() || comes_from_lower_layer<kDetour>(args...)))
-    return next.past_lower_layer(args...);
-  if (!active()) return next(args...);
+  // Even a passive cupool gives one address for a function by every route, since UCX patches that address.
+  if (!active()) return is_resolver(kSymbol) ? handler(next, args...) : next(args...);
+  keep_driver_loaded();
   const auto hook = [=]() __attribute__((always_inline)) { return handler(next, args...); };
   if (HeldLocks::any_on_this_thread()) [[unlikely]]
-    return without_exceptions([&] { return take_detour<kDetour>(next, hook, args...); });
+    return without_exceptions([&] { return take_detour<detour_for(kSymbol)>(next, hook, args...); });
   const CUresult result = without_exceptions(hook);
   make_postponed_calls();
   return result;
@@ -64,7 +68,7 @@ std::tuple_element_t<kAt, std::tuple<Args...>> argument_of(CUresult (*)(Args...)
 // Use inside namespace cupool. The only caller is in stand_ins.S.
 #define CUPOOL_DEFINE_HOOK(symbol, type, arity, handler)                                                \
   extern "C" [[gnu::used]] CUresult cupool_hook_##symbol(CUPOOL_EACH_##arity(CUPOOL_PARAMETER, type)) { \
-    return enter_hook<detour_for(Symbol::symbol)>(                                                      \
+    return enter_hook<Symbol::symbol>(                                                                  \
         driver::symbol, [](auto... args) { return handler(args...); }                                   \
         CUPOOL_AFTER_COMMA(CUPOOL_EACH_##arity(CUPOOL_ARGUMENT, type)));                                \
   }

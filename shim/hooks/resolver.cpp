@@ -12,7 +12,6 @@ namespace {
 // Pooling is safe only while cupool sees every free, export and end of a context.
 void note_unhooked(std::string_view name, int version) {
   const NoCancellation uncancelled;
-  if (begins_capture(name)) note_unseen_captures(name);
   constexpr int kFirst64BitFree = 3020;
   constexpr std::array<std::string_view, 10> kVital{"cuMemFree",
                                                     "cuMemFreeHost",
@@ -34,12 +33,10 @@ template <typename Function, typename... Rest>
 CUresult resolve(Function next, const char* name, void** function, int version, Rest... rest) {
   const CUresult result = next(name, function, version, rest...);
   if (result != CUDA_SUCCESS || name == nullptr || function == nullptr || *function == nullptr) return result;
-  void* real = *function;
-  const Binding& resolver = binding_of(next.symbol);
-  if (resolver.callee != resolver.driver) next.past_lower_layer(name, &real, version, rest...);
-  if (const std::optional<Symbol> symbol = hooked_symbol_at(name, real)) {
-    *function = interpose(*symbol, *function);
-  } else {
+  if (void* stand_in = stand_in_for(name, *function)) {
+    *function = stand_in;
+  } else if (active()) {
+    if (begins_capture(name)) note_unseen_captures(name);
     note_unhooked(name, version);
   }
   return result;

@@ -36,6 +36,10 @@ static_assert(CUDA_VERSION >= 13000, "cupool builds with the CUDA 13 headers; it
 using BeginCaptureV1 = CUresult (*)(CUstream);
 using GraphInstantiateV1 = CUresult (*)(CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t);
 
+// Passes on the arguments of any function that takes at most this many integers and pointers.
+using UnknownFunction = CUresult (*)(void*, void*, void*, void*, void*, void*, void*, void*, void*, void*,
+                                     void*);
+
 // Signatures that are newer than the oldest headers that cupool builds with. cupool only passes on the
 // arguments whose types those lack, so such a pointer is a void* here, and such an enumeration an int.
 using BeginRecapture = CUresult (*)(CUstream, CUstreamCaptureMode, CUgraph, void* callback, void* data);

@@ -5,9 +5,7 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 #include "shim/interpose/called_list.h"
@@ -21,47 +19,31 @@ namespace cupool {
 enum class Symbol : std::uint16_t { CUPOOL_HOOKS(CUPOOL_ENUMERATOR) CUPOOL_UNHOOKED(CUPOOL_ENUMERATOR) none };
 #undef CUPOOL_ENUMERATOR
 
-// The hooks come first in Symbol.
+// The hooks come first in Symbol, and the spare ones are the last of those.
 #define CUPOOL_ONE(symbol, type, arity, handler) +1
 inline constexpr std::size_t kHookCount = 0 CUPOOL_HOOKS(CUPOOL_ONE);
+inline constexpr std::size_t kNamedHookCount = kHookCount - (0 CUPOOL_SPARE_HOOKS(CUPOOL_ONE));
 #undef CUPOOL_ONE
 
-struct Binding {
-  std::atomic<void*> driver = nullptr;
-  // What cupool calls: the driver's function, unless a lower layer (see loader.h) has replaced it.
-  std::atomic<void*> callee = nullptr;
-  std::atomic<bool> wrapped = false;  // A library above cupool had a wrapper when the driver was bound.
-};
-
 namespace detail {
-inline constinit std::array<Binding, static_cast<std::size_t>(Symbol::none)> bindings;
-inline constinit std::atomic<bool> bound = false;
-// The function that this thread is in the middle of calling.
-inline constinit thread_local Symbol forwarding = Symbol::none;
-bool bind();
+// Written as the driver is loaded, before anything leads to a stand-in.
+inline constinit std::array<void*, static_cast<std::size_t>(Symbol::none)> functions{};
 }  // namespace detail
 
-// Finds the driver if the program has loaded it. Never loads it.
-inline bool driver_bound() { return detail::bound.load(std::memory_order_acquire) || detail::bind(); }
-inline Binding& binding_of(Symbol symbol) { return detail::bindings[static_cast<std::size_t>(symbol)]; }
-// The hooked function whose call this thread has handed to a lower layer, which may call back into cupool.
-inline Symbol symbol_in_lower_layer() {
-  const Symbol symbol = detail::forwarding;
-  return symbol != Symbol::none && binding_of(symbol).callee != binding_of(symbol).driver ? symbol
-                                                                                          : Symbol::none;
+// The driver's own function, or null if it has none.
+[[gnu::always_inline]] inline void*& function_of(Symbol symbol) {
+  return detail::functions[static_cast<std::size_t>(symbol)];
 }
-// What the loader would bind the name to without cupool, or null if that is the driver's function.
-void* wrapper_of(Symbol symbol);
-bool driver_has(const char* name);
-
 const char* name_of(Symbol symbol);
-std::optional<Symbol> hooked_symbol(std::string_view name);
-// The hooked version of `base_name` that the driver has at `address`.
-std::optional<Symbol> hooked_symbol_at(std::string_view base_name, const void* address);
 void* stand_in_of(Symbol symbol);
-// Gives the stand-in to hand out in place of `answer`, which is the driver's function or a lower layer's, and
-// calls `answer` from now on.
-void* interpose(Symbol symbol, void* answer);
+// The stand-in for the version of `base_name` that the driver has at `address`, or null if that is not
+// hooked.
+void* stand_in_for(const char* base_name, const void* address);
+
+constexpr bool is_spare_hook(Symbol symbol) {
+  return static_cast<std::size_t>(symbol) >= kNamedHookCount && static_cast<std::size_t>(symbol) < kHookCount;
+}
+void name_spare_hook(Symbol symbol, const char* name);
 
 template <typename Pointer>
 struct DriverFunction;
@@ -72,26 +54,14 @@ struct DriverFunction<CUresult (*)(Args...)> {
   bool per_thread_stream;
 
   [[gnu::always_inline]] CUresult operator()(Args... args) const {
-    const Symbol outer = detail::forwarding;
-    detail::forwarding = symbol;
-    const CUresult result = call(binding_of(symbol).callee, args...);
-    detail::forwarding = outer;
-    return result;
+    const auto function = reinterpret_cast<CUresult (*)(Args...)>(function_of(symbol));
+    return function != nullptr ? function(args...) : CUDA_ERROR_NOT_SUPPORTED;
   }
-  CUresult past_lower_layer(Args... args) const { return call(binding_of(symbol).driver, args...); }
-  [[nodiscard]] bool exists() const {
-    return binding_of(symbol).callee.load(std::memory_order_relaxed) != nullptr;
-  }
+  [[nodiscard]] bool exists() const { return function_of(symbol) != nullptr; }
   // Names the default stream in a way that means the same to every version of a function.
   [[nodiscard]] CUstream explicit_stream(CUstream stream) const {
     if (stream != nullptr) return stream;
     return per_thread_stream ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-  }
-
- private:
-  static CUresult call(const std::atomic<void*>& address, Args... args) {
-    const auto function = reinterpret_cast<CUresult (*)(Args...)>(address.load(std::memory_order_relaxed));
-    return function != nullptr ? function(args...) : CUDA_ERROR_NOT_SUPPORTED;
   }
 };
 

@@ -124,6 +124,17 @@
   X(cuStreamDestroy, CUPOOL_AS(cuStreamDestroy_v2), 1, stream_destroy) \
   X(cuStreamDestroy_v2, CUPOOL_AS(cuStreamDestroy_v2), 1, stream_destroy)
 
+// For the functions of a newer driver whose names say that they begin a capture. Each comes in two forms.
+#define CUPOOL_SPARE_HOOKS(X) \
+  X(unknown_capture_0, UnknownFunction, 11, begin_unknown_capture) \
+  X(unknown_capture_1, UnknownFunction, 11, begin_unknown_capture) \
+  X(unknown_capture_2, UnknownFunction, 11, begin_unknown_capture) \
+  X(unknown_capture_3, UnknownFunction, 11, begin_unknown_capture) \
+  X(unknown_capture_4, UnknownFunction, 11, begin_unknown_capture) \
+  X(unknown_capture_5, UnknownFunction, 11, begin_unknown_capture) \
+  X(unknown_capture_6, UnknownFunction, 11, begin_unknown_capture) \
+  X(unknown_capture_7, UnknownFunction, 11, begin_unknown_capture)
+
 // The life of a context, with the five ways it dies, and peer access.
 #define CUPOOL_CONTEXT_HOOKS(X) \
   X(cuCtxCreate_v2, PFN_cuCtxCreate_v3020, 3, ctx_create) \
@@ -408,5 +419,6 @@
   CUPOOL_BATCH_HOOKS(X) \
   CUPOOL_TRANSFER_HOOKS(X) \
   CUPOOL_FILL_HOOKS(X) \
-  CUPOOL_RETRY_HOOKS(X)
+  CUPOOL_RETRY_HOOKS(X) \
+  CUPOOL_SPARE_HOOKS(X)
 // clang-format on

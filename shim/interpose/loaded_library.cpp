@@ -1,86 +1,133 @@
 #include "shim/interpose/loaded_library.h"
 
-#include <algorithm>
-
 namespace cupool {
 namespace {
 
-struct SymbolRange {
-  Elf64_Word first = 0;
-  Elf64_Word end = 0;
+// A DT_GNU_HASH table. After its header, it has a Bloom filter, the first symbol of each bucket, and a word
+// for each hashed symbol that is odd at a bucket's end.
+class HashTable {
+ public:
+  explicit HashTable(const Elf64_Word* table)
+      : first_hashed_(table[1]),
+        buckets_(table + kHeaderWords + table[2] * (sizeof(Elf64_Xword) / sizeof(Elf64_Word)), table[0]) {}
+
+  // The first symbol of the bucket for `name`, or STN_UNDEF if that is empty.
+  [[nodiscard]] Elf64_Word bucket_of(const char* name) const {
+    Elf64_Word hash = 5381;  // The format prescribes Bernstein's hash.
+    for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
+    return buckets_.empty() ? STN_UNDEF : buckets_[hash % buckets_.size()];
+  }
+
+  [[nodiscard]] Elf64_Word end_of_bucket(Elf64_Word symbol) const {
+    if (symbol == STN_UNDEF) return STN_UNDEF;
+    const Elf64_Word* words = buckets_.data() + buckets_.size();
+    while (words[symbol - first_hashed_] % 2 == 0) ++symbol;
+    return symbol + 1;
+  }
+
+  [[nodiscard]] Elf64_Word end_of_symbols() const {
+    Elf64_Word last_bucket = STN_UNDEF;
+    for (const Elf64_Word bucket : buckets_) last_bucket = bucket > last_bucket ? bucket : last_bucket;
+    return end_of_bucket(last_bucket);
+  }
+
+ private:
+  static constexpr std::size_t kHeaderWords = 4;
+
+  Elf64_Word first_hashed_;
+  std::span<const Elf64_Word> buckets_;
 };
 
-// The symbols that share a bucket with `name` in a DT_GNU_HASH table. After its header, the table has a Bloom
-// filter, the first symbol of each bucket, and a word for each hashed symbol that is odd at a bucket's end.
-SymbolRange bucket_of(const char* name, const Elf64_Word* table) {
-  const Elf64_Word bucket_count = table[0];
-  const Elf64_Word first_hashed = table[1];
-  const std::size_t filter_bytes = table[2] * sizeof(Elf64_Xword);
-  constexpr std::size_t kHeaderWords = 4;
-  const Elf64_Word* buckets = table + kHeaderWords + filter_bytes / sizeof(Elf64_Word);
-  const Elf64_Word* words = buckets + bucket_count;
-
-  Elf64_Word hash = 5381;  // The format prescribes Bernstein's hash.
-  for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
-  const Elf64_Word first = bucket_count != 0 ? buckets[hash % bucket_count] : STN_UNDEF;
-  if (first == STN_UNDEF) return {};
-  Elf64_Word last = first;
-  while (words[last - first_hashed] % 2 == 0) ++last;
-  return {first, last + 1};
+const char* file_name(const char* path) {
+  const char* name = path;
+  for (; *path != '\0'; ++path) {
+    if (*path == '/') name = path + 1;
+  }
+  return name;
 }
-
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace
 
-bool goes_by(const link_map& library, std::string_view dependency) {
-  return file_name(library.l_name) == file_name(dependency) || LoadedLibrary(library).soname() == dependency;
-}
-
-LoadedLibrary::LoadedLibrary(const dl_phdr_info& library) : base_(library.dlpi_addr) {
-  for (const Elf64_Phdr& header : std::span(library.dlpi_phdr, library.dlpi_phnum)) {
-    if (header.p_type == PT_DYNAMIC) dynamic_ = at<Elf64_Dyn>(base_ + header.p_vaddr);
+LoadedLibrary::LoadedLibrary(const dl_phdr_info& library)
+    : path_(library.dlpi_name), base_(library.dlpi_addr), segments_(library.dlpi_phdr, library.dlpi_phnum) {
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type == PT_DYNAMIC) dynamic_ = at<Elf64_Dyn>(base_ + segment.p_vaddr);
   }
 }
 
-std::span<const Elf64_Rela> LoadedLibrary::symbol_relocations() const {
-  const std::span all(table<Elf64_Rela>(DT_RELA), value(DT_RELASZ) / sizeof(Elf64_Rela));
-  const std::size_t nameless = std::min(all.size(), value(DT_RELACOUNT));
-  return all.subspan(nameless);
+bool LoadedLibrary::goes_by(const char* name) const {
+  const Elf64_Xword soname = value(DT_SONAME);
+  return (soname != 0 && is_same_name(strings() + soname, name)) ||
+         is_same_name(file_name(path_), file_name(name));
 }
 
-void* LoadedLibrary::definition_of(const char* name) const {
-  const Elf64_Sym* entry = entry_of(name);
-  return entry != nullptr ? at<void>(base_ + entry->st_value) : nullptr;
+bool LoadedLibrary::depends_on(const LoadedLibrary& other) const {
+  for (std::size_t index = 0; value(DT_NEEDED, index) != 0; ++index) {
+    if (other.goes_by(strings() + value(DT_NEEDED, index))) return true;
+  }
+  return false;
 }
 
-const Elf64_Sym* LoadedLibrary::entry_of(const char* name) const {
-  SymbolRange candidates;
+std::span<Elf64_Sym> LoadedLibrary::symbols() const {
+  auto* first = table<Elf64_Sym>(DT_SYMTAB);
+  if (const auto* hashed = table<Elf64_Word>(DT_GNU_HASH)) return {first, HashTable(hashed).end_of_symbols()};
+  const auto* older_table = table<Elf64_Word>(DT_HASH);
+  return {first, older_table != nullptr ? older_table[1] : 0};  // The second word is the number of symbols.
+}
+
+Elf64_Sym* LoadedLibrary::entry_of(const char* name) const {
+  std::span<Elf64_Sym> candidates;
   if (const auto* hashed = table<Elf64_Word>(DT_GNU_HASH)) {
-    candidates = bucket_of(name, hashed);
-  } else if (const auto* older_table = table<Elf64_Word>(DT_HASH)) {
-    candidates.end = older_table[1];  // The number of symbols.
+    const Elf64_Word first = HashTable(hashed).bucket_of(name);
+    candidates = {table<Elf64_Sym>(DT_SYMTAB) + first, HashTable(hashed).end_of_bucket(first) - first};
+  } else {
+    candidates = symbols();
   }
-  for (Elf64_Word index = candidates.first; index < candidates.end; ++index) {
-    const Elf64_Sym& candidate = symbols()[index];
-    if (candidate.st_shndx != SHN_UNDEF && is_same_name(name, strings() + candidate.st_name))
-      return &candidate;
+  const char* names = strings();
+  for (Elf64_Sym& candidate : candidates) {
+    if (candidate.st_shndx != SHN_UNDEF && is_same_name(name, names + candidate.st_name)) return &candidate;
   }
   return nullptr;
 }
 
-const char* LoadedLibrary::dependency(std::size_t index) const {
-  const Elf64_Xword offset = value(DT_NEEDED, index);
-  return offset != 0 ? strings() + offset : nullptr;
+void* LoadedLibrary::definition_of(const char* name) const {
+  const Elf64_Sym* entry = entry_of(name);
+  return entry != nullptr ? address_of(*entry) : nullptr;
 }
 
-bool LoadedLibrary::has_start_code_at(const void* address) const {
-  // That function has only a few instructions. In old start files it calls a helper, which lies with the
-  // other code before the function that runs at unloading.
-  constexpr Elf64_Addr kLongestInit = 64;
-  const Elf64_Addr offset = reinterpret_cast<Elf64_Addr>(address) - base_;
-  const Elf64_Addr init = value(DT_INIT);
-  return offset >= init && (offset <= init + kLongestInit || offset < value(DT_FINI));
+bool LoadedLibrary::awaits(const char* name) const {
+  const auto* all = table<Elf64_Sym>(DT_SYMTAB);
+  const char* names = strings();
+  for (const Elf64_Rela& relocation : data_relocations()) {
+    if (stores_an_address(relocation) &&
+        is_same_name(name, names + all[ELF64_R_SYM(relocation.r_info)].st_name))
+      return *at<void*>(base_ + relocation.r_offset) == nullptr;
+  }
+  return false;
+}
+
+bool LoadedLibrary::has_only_tables_before(Elf64_Addr address) const {
+  return at<const Elf64_Rela>(address) <= data_relocations().data();
+}
+
+bool LoadedLibrary::stores_an_address(const Elf64_Rela& relocation) {
+  const Elf64_Xword type = ELF64_R_TYPE(relocation.r_info);
+#ifdef __x86_64__
+  return type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT || type == R_X86_64_64 ||
+         type == R_X86_64_IRELATIVE;
+#else
+  return type == R_AARCH64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_ABS64 ||
+         type == R_AARCH64_IRELATIVE;
+#endif
+}
+
+std::span<const Elf64_Rela> LoadedLibrary::data_relocations() const {
+  const std::span all(table<const Elf64_Rela>(DT_RELA), value(DT_RELASZ) / sizeof(Elf64_Rela));
+  return all.subspan(value(DT_RELACOUNT) < all.size() ? value(DT_RELACOUNT) : all.size());
+}
+
+std::span<const Elf64_Rela> LoadedLibrary::call_relocations() const {
+  return {table<const Elf64_Rela>(DT_JMPREL), value(DT_PLTRELSZ) / sizeof(Elf64_Rela)};
 }
 
 Elf64_Xword LoadedLibrary::value(Elf64_Sxword tag, std::size_t skipped) const {

@@ -3,16 +3,13 @@
 #include <string>
 
 #include "shim/base/log.h"
+#include "shim/base/no_cancellation.h"
 
 namespace cupool {
 
-bool begins_capture(std::string_view name) {
-  const auto has = [&](std::string_view word) { return name.find(word) != std::string_view::npos; };
-  return has("Begin") && (has("Capture") || has("capture"));
-}
-
 void note_unseen_captures(std::string_view name) noexcept {
   if (detail::captures_unseen.exchange(true)) return;
+  const NoCancellation uncancelled;
   try {
     log(LogLevel::warn, "this form of " + std::string(name) +
                             " is unknown; assuming from now on that a graph capture is under way");

@@ -10,8 +10,7 @@
 #include "shim/base/log.h"
 #include "shim/base/process.h"
 #include "shim/copy/staged_copy.h"
-#include "shim/interpose/driver.h"
-#include "shim/interpose/loader.h"
+#include "shim/interpose/library_watch.h"
 #include "shim/life/control_server.h"
 #include "shim/life/neighbours.h"
 #include "shim/life/releaser.h"
@@ -79,9 +78,6 @@ void after_all_destructors(void* /*unused*/) {
   note_load();
   try {
     if (std::getenv("CUPOOL_SIGNAL") != nullptr && !another_copy_comes_first()) take_named_signal_at_load();
-    // With another dlsym in front, a first hook after cuInit would be too late to cover the look-ups that
-    // pass it.
-    if (another_dlsym_comes_first() && !another_copy_comes_first()) driver_bound();
   } catch (const std::exception&) {
     return;  // The signal is then taken at the first allocation.
   }
@@ -89,6 +85,8 @@ void after_all_destructors(void* /*unused*/) {
 
 // Other libraries' destructors run after this one and may still free. A handler added now runs after them.
 [[gnu::destructor]] void on_unload() {
+  // No hook has read the settings then, or given the warning.
+  if (driver_is_unhooked()) active();
   before_driver_shuts_down(nullptr);
   if (abi::__cxa_atexit(&after_all_destructors, nullptr, nullptr) != 0) after_all_destructors(nullptr);
 }
@@ -102,6 +100,8 @@ void detail::start_services() {
   served_process = getpid();
   log(LogLevel::info, cupool::settings().pool == PoolMode::on ? "version " CUPOOL_VERSION " is pooling"
                                                               : "version " CUPOOL_VERSION " only observes");
+  if (limiter_is_loaded())
+    log(LogLevel::info, "a library may be limiting GPU memory; the allowance on the card is 0");
   start_trace();
   // Exit handlers run in reverse, so this one comes before those that the driver and the runtime have added.
   abi::__cxa_atexit(&before_driver_shuts_down, nullptr, nullptr);

@@ -11,7 +11,6 @@
 
 #include "shim/base/pages.h"
 #include "shim/interpose/driver.h"
-#include "shim/sources/address_map.h"
 
 namespace cupool {
 
@@ -72,17 +71,6 @@ constexpr Detour detour_for(Symbol symbol) {
   }
 }
 
-// Whether the call is a lower layer's own, by which it carries out one of the same kind that cupool has
-// handed to it. While it is active, cupool never hands on the address of a pooled block.
-template <Detour kDetour, typename... Args>
-bool comes_from_lower_layer(Args... args) {
-  if constexpr (kDetour == Detour::free) {
-    if (address_map.owner_of(as_address(std::get<0>(std::tuple(args...)))) != nullptr) return false;
-  }
-  const Symbol handed_on = symbol_in_lower_layer();
-  return handed_on != Symbol::none && detour_for(handed_on) == kDetour;
-}
-
 // Where the driver's call would wait for the GPU, these wait at once, since the program may go on to read its
 // results. The first returns false for an address that cupool has no record of.
 bool free_inside_a_lock(Symbol symbol, Address address);
@@ -112,7 +100,6 @@ template <Detour kDetour, typename Function, typename Hook, typename... Args>
     if (kDetour == Detour::after_emptying_pools) empty_default_pools_without_locks();
     return next(args...);
   } else {
-    if (comes_from_lower_layer<kDetour>(args...)) return next(args...);
     const auto subject = std::get<0>(std::tuple(args...));
     if constexpr (kDetour == Detour::free) {
       if (!free_inside_a_lock(next.symbol, as_address(subject))) return next(args...);

@@ -1,9 +1,11 @@
-// A thread with a cancellation pending is the first to find the driver, and looks up what cupool warns about.
+// A thread with a cancellation pending is the first to find the driver, and uses what cupool warns about.
 #include <pthread.h>
 
 #include "tests/guests/routes.h"
 
 namespace {
+
+using Begin = CUresult(CUstream);
 
 bool finished = false;
 
@@ -11,10 +13,11 @@ void* find_the_driver(void* first) {
   pthread_cancel(pthread_self());
   if (std::string_view(static_cast<char*>(first)) == "call") {
     EXPECT_EQ(cuCtxSynchronize(), CUDA_ERROR_NOT_INITIALIZED);
-    EXPECT(from_resolver<void()>("cuStreamBeginCaptureToFuture", kFutureVersion) != nullptr);
+    EXPECT_EQ(from_resolver<Begin>("cuStreamBeginCaptureToFuture", kFutureVersion)(nullptr),
+              CUDA_ERROR_NOT_INITIALIZED);
   } else {
     EXPECT(by_route<void()>("next", "cuMemAlloc_v2") != nullptr);
-    EXPECT(from_driver_handle<void()>("cuStreamBeginCaptureToFuture") != nullptr);
+    EXPECT_EQ(from_driver_handle<Begin>("cuStreamBeginCaptureToFuture")(nullptr), CUDA_ERROR_NOT_INITIALIZED);
   }
   EXPECT(from_resolver<void()>("cuMemFree", kFutureVersion) != nullptr);
   finished = true;

@@ -1,5 +1,6 @@
 // Variables named like the driver's functions, which constructors use before any call to the loader. Built as
-// libraries that define them, as libraries that use them, and as a program that does.
+// libraries that define them, as libraries that use them, as libraries that do both, and as a program that
+// does.
 #include <cstdio>
 
 using Function = int (*)();
@@ -23,8 +24,12 @@ long cuMemHostAlloc = 0;
   if (cuMemAlloc_v2 == nullptr) cuMemAlloc_v2 = [] { return 2; };
   ++cuMemHostAlloc;
 }
-#else
-[[gnu::constructor]] static void fill_in() {
+#endif
+
+#if !defined(DEFINER) || defined(USER)
+void own_init() {}
+
+[[gnu::constructor]] static void use() {
   cuMemFreeHost = [] { return cuMemAlloc_v2() + cuMemFree_v2(); };
 }
 

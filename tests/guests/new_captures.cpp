@@ -2,7 +2,10 @@
 #include "tests/guests/routes.h"
 #include "tests/sim/control.h"
 
-// new_captures ROUTE FUNCTION
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" CUresult cuStreamBeginCaptureToFuture(CUstream, CUstreamCaptureMode, CUgraph, void*, void*);
+
+// new_captures ROUTE FUNCTION. The route `name` is only for cuStreamBeginCaptureToFuture.
 int main(int count, char** arguments) {
   EXPECT(count == 3);
   const std::string_view route = arguments[1];
@@ -12,7 +15,8 @@ int main(int count, char** arguments) {
   CUstream stream = create_stream();
   // The longest of the signatures. On the simulated driver the others ignore all but the stream.
   using Begin = CUresult(CUstream, CUstreamCaptureMode, CUgraph, void*, void*);
-  auto* begin = by_route<Begin>(route, name, kFutureVersion);
+  auto* begin =
+      route == "name" ? &cuStreamBeginCaptureToFuture : by_route<Begin>(route, name, kFutureVersion);
   if (begin == nullptr) {
     std::puts("not found");
     return 0;

@@ -158,11 +158,14 @@ def test_aarch64_under_qemu(run):
     options = "-DCUPOOL_TESTS=ON", "-DCUPOOL_COMMAND=OFF", "-DCUPOOL_WERROR=ON"
     run.bare("cmake", "-S", ROOT, "-B", build, "--toolchain", ROOT / "cmake/aarch64.cmake", *options)
     targets = "cupool_library", "lookups", "lookalike1", "stress", "patcher", "variables_program"
+    targets += "profiled_plugin_host", "early_look_up"
     run.bare("cmake", "--build", build, "--parallel", 2, "--target", *targets, timeout=1500)
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH={build}/tests/sim"]
     qemu += ["-E", f"LD_PRELOAD={build}/libcupool.so"]
     run.bare(*qemu, build / "tests/lookups", build / "tests/liblookalike1.so", "preloaded", report="r.json")
     assert device_pool(run.read("r.json"))["hits"] == 2
     assert run.bare(*qemu, build / "tests/variables_program").stdout == "1 2 3 from 1\n"
+    run.bare(*qemu, build / "tests/profiled_plugin_host", build / "tests/libearly_look_up.so", report="p.json")
+    assert device_pool(run.read("p.json"))["frees"] == 2
     assert "14 calls and no other" in run.bare(*qemu, build / "tests/patcher", "next").stdout
     assert "corrupt_words 0" in run.bare(*qemu, build / "tests/stress", 4, 2000, "capture", stacks="on").stdout

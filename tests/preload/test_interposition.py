@@ -10,6 +10,7 @@ from conftest import LIBRARY, ROOT, device_pool, program, unsanitized
 pytestmark = unsanitized
 LOOKUPS = program("lookups"), program("liblookalike1.so")
 WRAPPER = program("libother_interposer.so")
+LIMITER = program("liblimiter.so")
 ROUTES = ["next", "handle", "resolver"]
 UCX = Path(os.environ.get("UCX_PREFIX", ROOT / ".deps/ucx/libucx"))
 PATCHER_SAW_ALL = "saw the program's 14 calls and no other\n"
@@ -30,9 +31,15 @@ def test_every_route_to_the_driver_is_pooled_and_counted_once(run):
     assert (pool["allocations"], pool["frees"], pool["hits"]) == (3, 3, 2)
 
 
-def test_off_swaps_nothing(run):
-    run(*LOOKUPS, "bare", pool="off")
+def test_off_passes_every_call_on_in_silence(run):
+    assert run(*LOOKUPS, "newer-free", pool="off").stderr == ""
     assert run.files() == []
+
+
+@pytest.mark.parametrize(("driver", "answer"), [([], "null"), ([program("sim/libcuda.so.1")], "there")])
+def test_a_weak_reference_is_null_without_the_driver(run, driver, answer):
+    for preload in (driver, [LIBRARY, *driver]):
+        assert run(program("weak_references"), preload=preload).stdout == f"{answer}, and the same by a look-up\n"
 
 
 def test_an_unknown_form_of_free_stops_pooling(run):
@@ -72,12 +79,10 @@ def test_library_needs_only_libc(run):
     assert "GLIBC_PRIVATE" not in run.bare("readelf", "-V", LIBRARY).stdout
 
 
-def test_library_exports_only_hooks_and_api(run):
+def test_library_exports_only_its_api(run):
     exported = {line.split()[-1] for line in run.bare("nm", "-D", "--defined-only", LIBRARY).stdout.splitlines()}
-    hooks = re.findall(r"X\((cu\w+),.*, (?!none)\w+\)", (ROOT / "shim/interpose/hook_list.h").read_text())
     api = re.findall(r"(cupool_\w+)\(", (ROOT / "shim/include/cupool.h").read_text())
-    for_the_loader = {"dlopen", "dlmopen", "dlsym", "dlvsym", "__gmon_start__", "cupool_library_walk"}
-    assert exported == {*for_the_loader, *hooks, *api}
+    assert exported == {"__gmon_start__", *api}
 
 
 def test_a_process_without_cuda_is_left_alone(run):
@@ -142,14 +147,19 @@ def test_beside_an_mpi_that_wraps_both_frees(run, first, seen, variables, pool):
     assert allocations_and_frees(run) == (5, 5)
 
 
-@pytest.mark.parametrize("route", ["libc", "name"])
-def test_a_library_that_replaces_dlsym_stays_beneath(run, route):
-    preload = [LIBRARY, program("liblower_layer.so")]
-    result = run(program("mpi_program_mpi_like_first"), preload=preload, report="report.json", FORWARD_BY=route)
-    assert result.stdout == "MPI saw 3 runtime frees and 0 driver frees\n"
-    # One segment, and two probes of the IPC handles.
-    assert result.stderr == "lower layer saw 3 allocations and 2 frees\n"
+@pytest.mark.parametrize("preload", [[LIBRARY, LIMITER], [LIMITER, LIBRARY]], ids=["after", "before"])
+def test_a_library_that_replaces_dlsym_sees_what_it_sees_bare(run, preload):
+    command = program("mpi_program_mpi_like_first")
+    for result in (run(command, preload=[LIMITER]), run(command, preload=preload, report="report.json")):
+        assert result.stdout == "MPI saw 3 runtime frees and 0 driver frees\n"
+        assert result.stderr == "limiter saw 2 allocations and 2 frees\n"
     assert allocations_and_frees(run) == (5, 5)
+
+
+@pytest.mark.parametrize(("settings", "hits"), [({}, 0), ({"cache_limit": "1G"}, 9)])
+def test_beside_a_limiter_device_memory_is_kept_only_on_request(run, settings, hits):
+    pool = device_pool(run.scenario("ten_pairs_and_a_leak", preload=[LIBRARY, LIMITER], **settings))
+    assert pool["hits"] == hits
 
 
 def test_a_wrapper_of_dlclose_sees_only_what_it_has_seen_opened(run):
@@ -157,19 +167,17 @@ def test_a_wrapper_of_dlclose_sees_only_what_it_has_seen_opened(run):
     assert run(sys.executable, "-c", script, preload=[LIBRARY, program("libdlopen_wrapper.so")]).stdout == "0\n"
 
 
-@pytest.mark.parametrize("has_lower_layer", [False, True])
-def test_a_wrapper_of_dlopen_that_looks_the_driver_up(run, has_lower_layer):
-    """Beside a lower layer it gets libc's own dlsym, and with that the driver's own functions."""
-    preload = [LIBRARY, program("libdlopen_wrapper.so")] + [program("liblower_layer.so")] * has_lower_layer
+@pytest.mark.parametrize("limiter", [[], [LIMITER]], ids=["alone", "beside a limiter"])
+def test_a_wrapper_of_dlopen_that_looks_the_driver_up(run, limiter):
+    preload = [LIBRARY, program("libdlopen_wrapper.so"), *limiter]
     script = """if True:
         import ctypes as c
         cuda, context, block = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_uint64()
         cuda.cuMemAlloc_v2
         assert not cuda.cuInit(0) + cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0) + cuda.cuCtxSetCurrent(context)
         assert not cuda.cuMemAlloc_v2(c.byref(block), c.c_size_t(100)) + cuda.cuMemFree_v2(block)"""
-    result = run(sys.executable, "-c", script, preload=preload, report="report.json", FORWARD_BY="libc")
-    assert ("not pooling" in result.stderr) == has_lower_layer
-    assert run.files() == ["report.json"] * (not has_lower_layer)
+    assert "cupool" not in run(sys.executable, "-c", script, preload=preload, report="report.json").stderr
+    assert allocations_and_frees(run) == (1, 1)
 
 
 @pytest.mark.parametrize("pool", ["on", "observe"])
@@ -194,17 +202,15 @@ def test_newer_kinds_of_capture_are_counted(run, function, route):
     assert (result.stdout, result.stderr) == ("free gave 0 and capture 0; real frees afterwards: 0\n", "")
 
 
-@pytest.mark.parametrize("route", ["handle", "resolver", "next", "default"])
-def test_an_unknown_kind_of_capture_is_noticed(run, route):
-    result = run(program("new_captures"), route, "cuStreamBeginCaptureToFuture")
-    assert re.fullmatch(r"cupool: warn\w*: this form of cuStreamBeginCaptureToFuture is unknown.*\n", result.stderr)
-
-
-@pytest.mark.parametrize("route", ["handle", "resolver"])
-def test_an_unknown_kind_of_capture_survives(run, route):
-    assert run(program("new_captures"), route, "cuStreamBeginCaptureToFuture").stdout.startswith(
-        "free gave 0 and capture 0;"
-    )
+@pytest.mark.parametrize(
+    ("route", "function"),
+    [(route, "cuStreamBeginCaptureToFuture") for route in [*ROUTES, "default", "name"]]
+    + [("resolver", "cuStreamBeginCaptureInSecret")],
+)
+def test_an_unknown_kind_of_capture_is_noticed_and_survives(run, route, function):
+    result = run(program("new_captures"), route, function)
+    assert re.fullmatch(rf"cupool: warn\w*: this form of {function} is unknown.*\n", result.stderr)
+    assert result.stdout.startswith("free gave 0 and capture 0;")
 
 
 @pytest.mark.parametrize("route", ["handle", "resolver"])
@@ -229,7 +235,6 @@ def test_a_free_from_a_later_destructor_is_counted(run):
 
 @pytest.mark.parametrize("first", ["cuMemAlloc_v2", "cuInit(0)"])
 def test_a_deeply_bound_library_that_comes_before_the_driver(run, first):
-    """Once the driver is initialized, such a library may hold its functions already."""
     script = f"""if True:
         import ctypes as c, os
         c.CDLL("libm.so.6", os.RTLD_DEEPBIND)
@@ -239,8 +244,17 @@ def test_a_deeply_bound_library_that_comes_before_the_driver(run, first):
         assert not sum(cuda.cuMemAlloc_v2(c.byref(block), c.c_size_t(100)) for block in blocks)
         deep = c.CDLL("{program("libdeeply_bound.so")}", os.RTLD_DEEPBIND)
         assert not deep.free_by_name(blocks[0]) + cuda.cuMemFree_v2(blocks[1])"""
-    warning = run(sys.executable, "-c", script, report="report.json").stderr
-    if first == "cuInit(0)":
-        assert "not pooling" in warning
-    else:
-        assert (warning, allocations_and_frees(run)) == ("", (2, 2))
+    assert run(sys.executable, "-c", script, report="report.json").stderr == ""
+    assert allocations_and_frees(run) == (2, 2)
+
+
+def test_a_wrapper_that_is_opened_late_sees_the_calls_by_name(run):
+    script = f"""if True:
+        import ctypes as c
+        cuda = c.CDLL("libcuda.so.1")
+        cuda.cuMemFree_v2(c.c_uint64(0))
+        c.CDLL("{WRAPPER}", c.RTLD_GLOBAL)
+        c.CDLL("{program("libdeeply_bound.so")}").free_by_name(c.c_uint64(0))"""
+    for preload in ([], [LIBRARY]):
+        result = run(sys.executable, "-c", script, preload=preload, FORWARD_BY="handle")
+        assert result.stdout == "wrapper saw 0 allocations and 1 frees\n"

@@ -8,6 +8,8 @@ from conftest import LIBRARY, device_pool, program, unsanitized
 
 pytestmark = unsanitized
 PROGRAM = program("variables_program")
+HOST = program("plugin_host")
+PROFILED_HOST = program("profiled_plugin_host")
 DRIVER = program("sim/libcuda.so.1")
 
 
@@ -31,6 +33,18 @@ USERS = {
     "program": ([PROGRAM], 1),
     "local": (python(f"{opened('variables_user')}.print_variables()"), 1),
     "global": (python(f"{opened('variables_user', 'RTLD_GLOBAL')}.print_variables()"), 1),
+    "no start files": ([HOST, program("libvariables_with_no_start_files.so")], 1),
+    "own init": ([HOST, program("libvariables_with_own_init.so")], 1),
+    "profiled program": ([PROFILED_HOST, program("libvariables_user.so")], 1),
+    "closed sibling": (
+        python(
+            f"group = {opened('variables_siblings')}",
+            f"user = {opened('variables_unlinked_user')}",
+            "_ctypes.dlclose(group._handle)",
+            "user.print_variables()",
+        ),
+        1,
+    ),
     "one dlopen": (python(f"{opened('variables_group')}.print_variables()"), 2),
     "older dependency": (
         python(
@@ -82,7 +96,9 @@ def test_another_library_still_hears_of_each_start(run):
 
 def test_an_opened_library_hears_of_its_own_start(run):
     command = python(opened("start_watcher"))
-    assert run.bare(*command).stdout == run(*command).stdout == program("libstart_watcher.so") + "\n"
+    bare = run.bare(*command).stdout
+    assert program("libstart_watcher.so") in bare.splitlines()
+    assert run(*command).stdout == bare
 
 
 def test_the_start_does_not_wait_for_the_loaders_lock(run):

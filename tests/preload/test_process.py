@@ -152,8 +152,8 @@ def test_children_forked_after_cuda_write_nothing(run):
 
 
 @unsanitized
-def test_a_forked_childs_free_passes_a_lower_layer_once(run):
-    run.scenario("a_child_frees_through_a_look_up", preload=[LIBRARY, program("liblower_layer.so")], FORWARD_BY="name")
+def test_a_forked_childs_free_passes_a_limiter_once(run):
+    run.scenario("a_child_frees_through_a_look_up", preload=[LIBRARY, program("liblimiter.so")])
 
 
 def test_frees_from_exit_handlers_and_destructors(run):

@@ -41,6 +41,9 @@ CUresult end_cig_capture(CUstream stream) {
 
 namespace {
 
+// Only cuGetProcAddress gives this one.
+CUresult begin_capture_in_secret(CUstream stream) { return cuStreamBeginCaptureToFuture(stream); }
+
 struct Entry {
   template <typename Function>
   Entry(std::string_view its_name, int since, Function* function, bool is_per_thread = false)
@@ -71,6 +74,7 @@ CUresult cuGetProcAddress_v2(const char* name, void** out, int version, cuuint64
                                    {"cuMemFree", 99000, &cuMemFree_v9},
                                    {"cuMemFreeAsync", 11020, &cuMemFreeAsync},
                                    {"cuMemFreeAsync", 11020, &cuMemFreeAsync_ptsz, true},
+                                   {"cuStreamBeginCaptureInSecret", 99000, &begin_capture_in_secret},
                                    {"cuStreamBeginCaptureToCig", 13010, &begin_cig_capture},
                                    {"cuStreamBeginCaptureToFuture", 99000, &cuStreamBeginCaptureToFuture},
                                    {"cuStreamBeginRecaptureToGraph", 13030, &begin_recapture},

@@ -5,6 +5,7 @@
 #include <link.h>
 
 #include <cstring>
+#include <fstream>
 
 #include "tests/support/gpu.h"
 
@@ -20,7 +21,8 @@
   return find(handle, symbol);
 }
 
-// The driver's own function, read from its symbol table. The driver must be loaded, and have that function.
+// The driver's own function, read from the symbol table in its file. The driver must be loaded, and have that
+// function.
 template <typename Function>
 Function* unhooked(const char* name) {
   void* handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
@@ -33,7 +35,12 @@ Function* unhooked(const char* name) {
   };
   const auto* symbol = reinterpret_cast<const Elf64_Sym*>(table(DT_SYMTAB));
   while (std::strcmp(table(DT_STRTAB) + symbol->st_name, name) != 0) ++symbol;
-  return reinterpret_cast<Function*>(pointer_to(driver->l_addr + symbol->st_value));
+  // The table is in the first segment, which starts with the file.
+  std::ifstream file(driver->l_name, std::ios::binary);
+  file.seekg(static_cast<std::streamoff>(address_of(symbol) - driver->l_addr));
+  Elf64_Sym stored{};
+  EXPECT(file.read(reinterpret_cast<char*>(&stored), sizeof(stored)) && stored.st_name == symbol->st_name);
+  return reinterpret_cast<Function*>(pointer_to(driver->l_addr + stored.st_value));
 }
 
 // By the driver's own count, in which a cache's memory is taken.

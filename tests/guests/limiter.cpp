@@ -1,5 +1,4 @@
-// A library that replaces dlsym and wraps allocation and free, as profilers and GPU-sharing limiters do. With
-// FORWARD_BY=libc its wrappers reach the driver unseen. With FORWARD_BY=name they call back into cupool.
+// A library that replaces dlsym and wraps allocation and free, as profilers and GPU-sharing limiters do.
 #include "tests/guests/routes.h"
 
 namespace {
@@ -7,12 +6,9 @@ namespace {
 int allocations = 0;
 int frees = 0;
 
-bool forwards_by_name() { return std::string_view(std::getenv("FORWARD_BY")) == "name"; }
-
 template <typename Function>
 Function* forwarded(const char* symbol) {
-  void* handle = forwards_by_name() ? RTLD_DEFAULT : dlopen("libcuda.so.1", RTLD_LAZY);
-  return reinterpret_cast<Function*>(libc_dlsym(handle, symbol));
+  return reinterpret_cast<Function*>(libc_dlsym(dlopen("libcuda.so.1", RTLD_LAZY), symbol));
 }
 
 CUresult count_allocation(CUdeviceptr* out, std::size_t bytes) {
@@ -26,7 +22,7 @@ CUresult count_free(CUdeviceptr block) {
 }
 
 [[gnu::destructor]] void at_unload() {
-  std::fprintf(stderr, "lower layer saw %d allocations and %d frees\n", allocations, frees);
+  std::fprintf(stderr, "limiter saw %d allocations and %d frees\n", allocations, frees);
 }
 
 }  // namespace
