@@ -1,6 +1,6 @@
 # These run while the loader relocates libraries. No sanitizer and no wrapper of a libc function is ready then.
-set(relocation_time_sources interpose/driver.cpp interpose/libc.cpp interpose/library_watch.cpp
-  interpose/loaded_library.cpp interpose/redirection.cpp interpose/writable_pages.cpp)
+set(relocation_time_sources interpose/driver.cpp interpose/driver_lifetime.cpp interpose/libc.cpp
+  interpose/library_watch.cpp interpose/loaded_library.cpp interpose/redirection.cpp interpose/writable_pages.cpp)
 set_source_files_properties(${relocation_time_sources} PROPERTIES
   COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-builtin;-fno-lto")
 
@@ -9,7 +9,7 @@ add_library(cupool_library SHARED
   base/activity.cpp base/board.cpp base/control_group.cpp base/cores.cpp base/file_mark.cpp
   base/file_status.cpp base/files.cpp base/host_memory.cpp base/log.cpp
   base/crew.cpp base/pieces.cpp base/postponed.cpp base/process.cpp base/worker.cpp
-  ${relocation_time_sources} interpose/driver_lifetime.cpp interpose/stand_ins.S interpose/unseen_captures.cpp
+  ${relocation_time_sources} interpose/stand_ins.S interpose/unseen_captures.cpp
   sync/barrier.cpp sync/capture_search.cpp sync/captures.cpp sync/context.cpp sync/contexts.cpp
   sync/event_lanes.cpp sync/private_stream.cpp sync/stream_hold.cpp sync/submission_gate.cpp
   sources/address_map.cpp sources/device_source.cpp sources/driver_source.cpp sources/host_pages.cpp

@@ -40,10 +40,7 @@ Phase read_settings() {
     log(settings().strict ? LogLevel::critical : LogLevel::warn, problem);
   }
   if (!loaded.problems.empty()) end_if_strict(kExitBadSetting);
-  if (settings().pool == PoolMode::off) return Phase::passive;
-  if (!driver_is_unhooked()) return Phase::active;
-  log(LogLevel::warn, "cannot hook the driver before other code has its functions; not pooling");
-  return Phase::passive;
+  return settings().pool == PoolMode::off || detail::driver_is_unhooked ? Phase::passive : Phase::active;
 }
 
 }  // namespace
@@ -69,6 +66,13 @@ bool detail::start() {
     if (starting_in != getpid()) go_passive();
   }
   return phase == Phase::active;
+}
+
+void warn_if_driver_is_unhooked() {
+  if (!detail::driver_is_unhooked) return;
+  active();
+  if (detail::settings != nullptr && settings().pool != PoolMode::off)
+    log(LogLevel::warn, "cannot hook the driver before other code has its functions; not pooling");
 }
 
 void note_load() {

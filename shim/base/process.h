@@ -32,9 +32,10 @@ inline bool active() {
 }
 inline bool started_and_active() { return detail::phase.load(std::memory_order_acquire) == Phase::active; }
 inline void go_passive() { detail::phase = Phase::passive; }
-// Nothing is pooled then, and active() says so as it reads the settings.
+// The driver is loaded and cupool could not hook it, or only in part. Nothing is pooled then.
 inline void note_unhooked_driver() { detail::driver_is_unhooked.store(true); }
-inline bool driver_is_unhooked() { return detail::driver_is_unhooked; }
+// Call at exit, since no hook may ever run.
+void warn_if_driver_is_unhooked();
 
 // Only once active().
 inline const Settings& settings() { return *detail::settings; }

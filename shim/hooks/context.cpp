@@ -1,6 +1,8 @@
-// The calls that make a context, change how it waits, destroy its memory, or let another context reach it.
+// The calls that start the driver, make a context, change how it waits, destroy its memory, or let another
+// context reach it.
 #include "pool/base/held_locks.h"
 #include "shim/hooks/define_hook.h"
+#include "shim/interpose/driver_lifetime.h"
 #include "shim/interpose/scopes.h"
 #include "shim/memory/pools.h"
 #include "shim/serve/closing.h"
@@ -10,6 +12,12 @@
 
 namespace cupool {
 namespace {
+
+CUresult init(Next<driver::cuInit> next, unsigned flags) {
+  const CUresult result = next(flags);
+  if (result == CUDA_SUCCESS) keep_driver_loaded();
+  return result;
+}
 
 // Closing a context of the program's own would stall the threads that work in it.
 bool may_be_primary(const Context& context) {

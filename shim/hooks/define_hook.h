@@ -8,7 +8,6 @@
 #include "shim/base/postponed.h"
 #include "shim/base/process.h"
 #include "shim/interpose/driver.h"
-#include "shim/interpose/driver_lifetime.h"
 #include "shim/serve/interrupted.h"
 
 namespace cupool {
@@ -34,7 +33,6 @@ template <Symbol kSymbol, typename Function, typename Handler, typename... Args>
 [[gnu::always_inline]] inline CUresult enter_hook(Function next, Handler handler, Args... args) {
   // Even a passive cupool gives one address for a function by every route, since UCX patches that address.
   if (!active()) return is_resolver(kSymbol) ? handler(next, args...) : next(args...);
-  keep_driver_loaded();
   const auto hook = [=]() __attribute__((always_inline)) { return handler(next, args...); };
   if (HeldLocks::any_on_this_thread()) [[unlikely]]
     return without_exceptions([&] { return take_detour<detour_for(kSymbol)>(next, hook, args...); });

@@ -1,20 +1,13 @@
-// A program may close the driver, but cupool's threads and its exit handler go on calling it. So the first
-// hook opens a reference that is never closed. A program that only looks at a driver can still unload it.
+// A program may close the driver, but cupool's threads and its exit handler go on calling it. Newer drivers
+// keep themselves loaded from cuInit on, and cupool does the same for the older ones.
 #pragma once
-
-#include <atomic>
 
 namespace cupool {
 
-namespace detail {
-inline constinit std::atomic<const char*> closable_driver = nullptr;
-[[gnu::cold]] void try_to_keep_driver();
-}  // namespace detail
-
-inline void note_closable_driver(const char* path) { detail::closable_driver.store(path); }
-
-inline void keep_driver_loaded() {
-  if (detail::closable_driver.load(std::memory_order_relaxed) != nullptr) detail::try_to_keep_driver();
-}
+// For a driver that came by dlopen.
+void note_closable_driver(const char* path);
+// Call only in a cuInit that has succeeded. The driver calls dlopen there itself, so one more call cannot
+// cause a deadlock with the loader or lose a message of dlerror.
+void keep_driver_loaded();
 
 }  // namespace cupool

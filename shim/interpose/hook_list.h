@@ -135,8 +135,9 @@
   X(unknown_capture_6, UnknownFunction, 11, begin_unknown_capture) \
   X(unknown_capture_7, UnknownFunction, 11, begin_unknown_capture)
 
-// The life of a context, with the five ways it dies, and peer access.
+// The start of the driver, the life of a context with the five ways it dies, and peer access.
 #define CUPOOL_CONTEXT_HOOKS(X) \
+  X(cuInit, CUPOOL_AS(cuInit), 1, init) \
   X(cuCtxCreate_v2, PFN_cuCtxCreate_v3020, 3, ctx_create) \
   X(cuCtxCreate_v3, PFN_cuCtxCreate_v11040, 5, ctx_create) \
   X(cuCtxCreate_v4, CUPOOL_AS(cuCtxCreate_v4), 4, ctx_create) \

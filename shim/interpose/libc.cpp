@@ -1,5 +1,7 @@
 #include "shim/interpose/libc.h"
 
+#include "shim/interpose/library_list.h"
+
 namespace cupool {
 namespace {
 
@@ -16,21 +18,15 @@ void take_from(const LoadedLibrary& library, const char* name, Function*& functi
 
 }  // namespace
 
-const link_map& find_libc() {
-  Dl_info unused;
-  void* own = nullptr;
-  dladdr1(&libc, &unused, &own, RTLD_DL_LINKMAP);
-  const auto* loaded = static_cast<const link_map*>(own);
-  while (loaded->l_prev != nullptr) loaded = loaded->l_prev;
-  for (; loaded != nullptr; loaded = loaded->l_next) {
-    const LoadedLibrary library(*loaded);
-    if (!is_part_of_libc(library)) continue;
+void find_libc() {
+  any_library([](const LoadedLibrary& library) {
+    if (!is_part_of_libc(library)) return false;
     take_from(library, "dl_iterate_phdr", libc.dl_iterate_phdr);
     take_from(library, "dlopen", libc.dlopen);
     take_from(library, "getpagesize", libc.getpagesize);
     take_from(library, "mprotect", libc.mprotect);
-  }
-  return *static_cast<const link_map*>(own);
+    return false;
+  });
 }
 
 }  // namespace cupool

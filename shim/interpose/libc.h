@@ -1,14 +1,13 @@
 // libc's own functions, past any library that wraps them.
 //
 // cupool hooks the driver while the loader relocates libraries. A wrapper, such as a sanitizer's strlen, may
-// not be relocated or started by then, so that code calls only what is here.
+// not be relocated or started by then, so that code calls only what is here, and dladdr1, which no one wraps.
 #pragma once
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "shim/interpose/loaded_library.h"
 
 namespace cupool {
 
@@ -21,17 +20,7 @@ struct Libc {
 
 inline constinit Libc libc;
 
-// Fills `libc` in, and gives cupool's own library.
-const link_map& find_libc();
-
-// Whether a loaded library is accepted. They are tried in load order, under a recursive lock that keeps any
-// from coming or going.
-template <typename Accepts>
-bool any_library(Accepts accepts) {
-  const auto visit = [](dl_phdr_info* library, std::size_t /*size*/, void* test) {
-    return (*static_cast<Accepts*>(test))(LoadedLibrary(*library)) ? 1 : 0;
-  };
-  return libc.dl_iterate_phdr(visit, &accepts) != 0;
-}
+// Call after find_libraries().
+void find_libc();
 
 }  // namespace cupool

@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
-#include "shim/base/process.h"
 #include "shim/interpose/libc.h"
+#include "shim/interpose/library_list.h"
 #include "shim/interpose/redirection.h"
 #include "shim/interpose/writable_pages.h"
 
@@ -13,6 +13,7 @@ namespace {
 constexpr const char* kStartFunction = "__gmon_start__";
 
 constinit bool is_a_later_copy = false;
+constinit bool is_watching = false;
 constinit bool has_limiter = false;
 // What the name would mean without cupool, if a library that was loaded at the start defines it.
 constinit void* other_start_function = nullptr;
@@ -79,17 +80,32 @@ void take_over_start_function(const LoadedLibrary& own) {
         [&](void* bound) { return bound == plain_function ? other_start_function : nullptr; });
 }
 
+// Some start files call the function through a slot that is bound at the first call. For a library of the
+// start, the loader would then run the resolver without its lock. This binds those that have been relocated.
+void bind_calls_of_start_function() {
+  void* function =
+      other_start_function != nullptr ? other_start_function : reinterpret_cast<void*>(&do_nothing);
+  any_library_of_the_start([=](const LoadedLibrary& library) {
+    if (void** slot = library.call_slot_of(kStartFunction); slot != nullptr && *slot != function)
+      store_address(library, slot, function);
+    return false;
+  });
+}
+
 void start_watching() {
-  const LoadedLibrary own(find_libc());
+  const LoadedLibrary own = find_libraries();
+  find_libc();
   any_library([&](const LoadedLibrary& library) {
     is_a_later_copy = library != own;
     return is_cupool(library);
   });
   if (is_a_later_copy) return;
   // A driver that is there already may be in use, and nothing would tell it from a new one.
-  if (!process_is_starting()) return note_unhooked_driver();
+  if (!process_is_starting()) return pass_over_driver();
+  is_watching = true;
   has_limiter = any_library(&is_a_limiter);
   take_over_start_function(own);
+  bind_calls_of_start_function();
   hook_driver_of_the_start();
 }
 
@@ -113,6 +129,10 @@ extern "C" {
 
 [[gnu::ifunc("cupool_resolve_at_load")]] static void resolved_at_load();
 
-// The linker keeps the relocation only for a function that is called.
-[[gnu::constructor]] static void call_what_is_resolved_at_load() { resolved_at_load(); }
+[[gnu::constructor]] static void finish_start() {
+  // The linker keeps the relocation only for a function that is called.
+  resolved_at_load();
+  // The libraries that were relocated after cupool also start after it.
+  if (cupool::is_watching) cupool::bind_calls_of_start_function();
+}
 }

@@ -38,6 +38,18 @@ class HashTable {
   std::span<const Elf64_Word> buckets_;
 };
 
+// The hash of a DT_HASH table, the older kind. That has the numbers of buckets and of symbols, the first
+// symbol of each bucket, and the next symbol of each symbol.
+Elf64_Word older_hash(const char* name) {
+  constexpr Elf64_Word kTopDigit = 0xF000'0000;
+  Elf64_Word hash = 0;
+  for (; *name != '\0'; ++name) {
+    hash = hash * 16 + static_cast<unsigned char>(*name);
+    hash = (hash ^ ((hash & kTopDigit) >> 24)) & ~kTopDigit;
+  }
+  return hash;
+}
+
 const char* file_name(const char* path) {
   const char* name = path;
   for (; *path != '\0'; ++path) {
@@ -48,17 +60,10 @@ const char* file_name(const char* path) {
 
 }  // namespace
 
-LoadedLibrary::LoadedLibrary(const dl_phdr_info& library)
-    : path_(library.dlpi_name), base_(library.dlpi_addr), segments_(library.dlpi_phdr, library.dlpi_phnum) {
-  for (const Elf64_Phdr& segment : segments_) {
-    if (segment.p_type == PT_DYNAMIC) dynamic_ = at<Elf64_Dyn>(base_ + segment.p_vaddr);
-  }
-}
-
 bool LoadedLibrary::goes_by(const char* name) const {
   const Elf64_Xword soname = value(DT_SONAME);
   return (soname != 0 && is_same_name(strings() + soname, name)) ||
-         is_same_name(file_name(path_), file_name(name));
+         is_same_name(file_name(path()), file_name(name));
 }
 
 bool LoadedLibrary::depends_on(const LoadedLibrary& other) const {
@@ -72,20 +77,27 @@ std::span<Elf64_Sym> LoadedLibrary::symbols() const {
   auto* first = table<Elf64_Sym>(DT_SYMTAB);
   if (const auto* hashed = table<Elf64_Word>(DT_GNU_HASH)) return {first, HashTable(hashed).end_of_symbols()};
   const auto* older_table = table<Elf64_Word>(DT_HASH);
-  return {first, older_table != nullptr ? older_table[1] : 0};  // The second word is the number of symbols.
+  return {first, older_table != nullptr ? older_table[1] : 0};
 }
 
 Elf64_Sym* LoadedLibrary::entry_of(const char* name) const {
-  std::span<Elf64_Sym> candidates;
+  auto* all = table<Elf64_Sym>(DT_SYMTAB);
+  const auto is_wanted = [&](Elf64_Word symbol) {
+    return all[symbol].st_shndx != SHN_UNDEF && is_same_name(name, name_of(all[symbol]));
+  };
   if (const auto* hashed = table<Elf64_Word>(DT_GNU_HASH)) {
     const Elf64_Word first = HashTable(hashed).bucket_of(name);
-    candidates = {table<Elf64_Sym>(DT_SYMTAB) + first, HashTable(hashed).end_of_bucket(first) - first};
-  } else {
-    candidates = symbols();
-  }
-  const char* names = strings();
-  for (Elf64_Sym& candidate : candidates) {
-    if (candidate.st_shndx != SHN_UNDEF && is_same_name(name, names + candidate.st_name)) return &candidate;
+    const Elf64_Word end = HashTable(hashed).end_of_bucket(first);
+    for (Elf64_Word symbol = first; symbol < end; ++symbol) {
+      if (is_wanted(symbol)) return all + symbol;
+    }
+  } else if (const auto* older = table<Elf64_Word>(DT_HASH); older != nullptr && older[0] != 0) {
+    const Elf64_Word* buckets = older + 2;
+    const Elf64_Word* next = buckets + older[0];
+    for (Elf64_Word symbol = buckets[older_hash(name) % older[0]]; symbol != STN_UNDEF;
+         symbol = next[symbol]) {
+      if (is_wanted(symbol)) return all + symbol;
+    }
   }
   return nullptr;
 }
@@ -95,15 +107,29 @@ void* LoadedLibrary::definition_of(const char* name) const {
   return entry != nullptr ? address_of(*entry) : nullptr;
 }
 
-bool LoadedLibrary::awaits(const char* name) const {
+const Elf64_Rela* LoadedLibrary::data_relocation_of(const char* name) const {
   const auto* all = table<Elf64_Sym>(DT_SYMTAB);
   const char* names = strings();
   for (const Elf64_Rela& relocation : data_relocations()) {
     if (stores_an_address(relocation) &&
         is_same_name(name, names + all[ELF64_R_SYM(relocation.r_info)].st_name))
-      return *at<void*>(base_ + relocation.r_offset) == nullptr;
+      return &relocation;
   }
-  return false;
+  return nullptr;
+}
+
+bool LoadedLibrary::awaits(const char* name) const {
+  const Elf64_Rela* relocation = data_relocation_of(name);
+  return relocation != nullptr && *slot_of(*relocation) == nullptr;
+}
+
+void** LoadedLibrary::call_slot_of(const char* name) const {
+  const Elf64_Rela* taken = data_relocation_of(name);
+  if (taken == nullptr || *slot_of(*taken) == nullptr) return nullptr;
+  for (const Elf64_Rela& call : call_relocations()) {
+    if (ELF64_R_SYM(call.r_info) == ELF64_R_SYM(taken->r_info)) return slot_of(call);
+  }
+  return nullptr;
 }
 
 bool LoadedLibrary::has_only_tables_before(Elf64_Addr address) const {
@@ -131,7 +157,7 @@ std::span<const Elf64_Rela> LoadedLibrary::call_relocations() const {
 }
 
 Elf64_Xword LoadedLibrary::value(Elf64_Sxword tag, std::size_t skipped) const {
-  for (const Elf64_Dyn* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+  for (const Elf64_Dyn* entry = map_->l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag == tag && skipped-- == 0) return entry->d_un.d_val;
   }
   return 0;

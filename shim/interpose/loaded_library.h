@@ -1,4 +1,4 @@
-// A loaded library or program, read from its headers and its dynamic section.
+// A loaded library or program, read from its dynamic section.
 //
 // This runs while the loader relocates libraries, so it calls nothing; see libc.h.
 #pragma once
@@ -18,17 +18,13 @@ T* at(Elf64_Addr address) {
 
 class LoadedLibrary {
  public:
-  // Such a one has no segments().
-  explicit LoadedLibrary(const link_map& library)
-      : path_(library.l_name), base_(library.l_addr), dynamic_(library.l_ld) {}
-  explicit LoadedLibrary(const dl_phdr_info& library);
+  explicit LoadedLibrary(const link_map& library) : map_(&library) {}
 
-  bool operator==(const LoadedLibrary& other) const { return dynamic_ == other.dynamic_; }
+  bool operator==(const LoadedLibrary&) const = default;
 
-  [[nodiscard]] const char* path() const { return path_; }
-  // The loader adds this to each address in the library's headers and tables.
-  [[nodiscard]] Elf64_Addr base() const { return base_; }
-  [[nodiscard]] std::span<const Elf64_Phdr> segments() const { return segments_; }
+  [[nodiscard]] const char* path() const { return map_->l_name; }
+  // The loader adds this to each address in the library's tables.
+  [[nodiscard]] Elf64_Addr base() const { return map_->l_addr; }
 
   // Whether it is the library that a dependency of this name means.
   [[nodiscard]] bool goes_by(const char* name) const;
@@ -36,7 +32,7 @@ class LoadedLibrary {
 
   [[nodiscard]] std::span<Elf64_Sym> symbols() const;
   [[nodiscard]] const char* name_of(const Elf64_Sym& symbol) const { return strings() + symbol.st_name; }
-  [[nodiscard]] void* address_of(const Elf64_Sym& symbol) const { return at<void>(base_ + symbol.st_value); }
+  [[nodiscard]] void* address_of(const Elf64_Sym& symbol) const { return at<void>(base() + symbol.st_value); }
   // Its own definition of `name`, or null.
   [[nodiscard]] Elf64_Sym* entry_of(const char* name) const;
   [[nodiscard]] void* definition_of(const char* name) const;
@@ -45,23 +41,27 @@ class LoadedLibrary {
   template <typename Visit>
   void for_each_address_slot(Visit visit) const {
     for (const Elf64_Rela& relocation : data_relocations()) {
-      if (stores_an_address(relocation)) visit(at<void*>(base_ + relocation.r_offset));
+      if (stores_an_address(relocation)) visit(slot_of(relocation));
     }
     for (const Elf64_Rela& relocation : call_relocations()) {
-      if (stores_an_address(relocation)) visit(at<void*>(base_ + relocation.r_offset));
+      if (stores_an_address(relocation)) visit(slot_of(relocation));
     }
   }
   // Whether it takes the address of `name`, and the loader has stored none yet.
   [[nodiscard]] bool awaits(const char* name) const;
+  // The word through which it calls `name`, if it also takes that address and the loader has stored it.
+  // Otherwise null.
+  [[nodiscard]] void** call_slot_of(const char* name) const;
   // Linkers put the symbols before the relocations, and the code after them.
   [[nodiscard]] bool has_only_tables_before(Elf64_Addr address) const;
-
-  // The loader fills this in for the main program. Null if there is none.
-  [[nodiscard]] const r_debug* record_for_debuggers() const { return at<r_debug>(value(DT_DEBUG)); }
 
  private:
   static bool stores_an_address(const Elf64_Rela& relocation);
 
+  [[nodiscard]] void** slot_of(const Elf64_Rela& relocation) const {
+    return at<void*>(base() + relocation.r_offset);
+  }
+  [[nodiscard]] const Elf64_Rela* data_relocation_of(const char* name) const;
   // Without those that only add the base.
   [[nodiscard]] std::span<const Elf64_Rela> data_relocations() const;
   [[nodiscard]] std::span<const Elf64_Rela> call_relocations() const;
@@ -73,14 +73,11 @@ class LoadedLibrary {
   [[nodiscard]] T* table(Elf64_Sxword tag) const {
     const Elf64_Addr address = value(tag);
     const bool is_relative =
-        address != 0 && static_cast<Elf64_Sxword>(address) < static_cast<Elf64_Sxword>(base_);
-    return at<T>(is_relative ? address + base_ : address);
+        address != 0 && static_cast<Elf64_Sxword>(address) < static_cast<Elf64_Sxword>(base());
+    return at<T>(is_relative ? address + base() : address);
   }
 
-  const char* path_;
-  Elf64_Addr base_;
-  const Elf64_Dyn* dynamic_ = nullptr;
-  std::span<const Elf64_Phdr> segments_;
+  const link_map* map_;
 };
 
 }  // namespace cupool

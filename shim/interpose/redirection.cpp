@@ -95,8 +95,8 @@ class StandIns {
   Elf64_Addr highest_ = 0;
 };
 
-// A library that uses the driver without depending on it can be relocated first. Its pages cannot be changed
-// under the loader's hands.
+// A library that uses the driver without depending on it can be relocated first. cupool cannot correct it,
+// since it cannot tell whether the loader has made those pages read-only yet, or still has to write to them.
 bool any_function_is_bound() {
   const StandIns stand_in_for;
   return any_library([&](const LoadedLibrary& library) {
@@ -124,6 +124,10 @@ void hook_driver_of_the_start() {
   hook_driver([](const LoadedLibrary& driver) {
     return take_functions(driver) && redirect_symbols(driver) && replace_bound_addresses(StandIns());
   });
+}
+
+void pass_over_driver() {
+  hook_driver([](const LoadedLibrary& /*driver*/) { return false; });
 }
 
 void hook_new_driver(const char* bound_name) {

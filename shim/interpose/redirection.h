@@ -5,7 +5,7 @@
 // before any code can have them, or not at all.
 #pragma once
 
-#include "shim/interpose/libc.h"
+#include "shim/interpose/library_list.h"
 #include "shim/interpose/writable_pages.h"
 
 namespace cupool {
@@ -14,6 +14,8 @@ namespace cupool {
 void hook_driver_of_the_start();
 // Call while the loader relocates the libraries of a dlopen. A driver is new if it still awaits `bound_name`.
 void hook_new_driver(const char* bound_name);
+// For a driver that it is too late to hook, if there is one.
+void pass_over_driver();
 
 // For the start of the process, where the loader has relocated most libraries before cupool. `replacement`
 // gives null for an address that stays. False if a page could not be written.
@@ -22,11 +24,8 @@ bool replace_bound_addresses(Replacement replacement) {
   return !any_library([&](const LoadedLibrary& library) {
     bool has_failed = false;
     library.for_each_address_slot([&](void** slot) {
-      void* address = replacement(*slot);
-      if (address == nullptr) return;
-      const WritablePages writable(library, static_cast<void*>(slot), sizeof(*slot));
-      if (writable) *slot = address;
-      has_failed = has_failed || !writable;
+      if (void* address = replacement(*slot))
+        has_failed = !store_address(library, slot, address) || has_failed;
     });
     return has_failed;
   });

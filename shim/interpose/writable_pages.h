@@ -23,4 +23,7 @@ class WritablePages {
   bool is_writable_ = false;
 };
 
+// For a library that has been relocated. False if the system refuses.
+bool store_address(const LoadedLibrary& library, void** slot, void* address);
+
 }  // namespace cupool

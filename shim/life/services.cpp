@@ -85,8 +85,7 @@ void after_all_destructors(void* /*unused*/) {
 
 // Other libraries' destructors run after this one and may still free. A handler added now runs after them.
 [[gnu::destructor]] void on_unload() {
-  // No hook has read the settings then, or given the warning.
-  if (driver_is_unhooked()) active();
+  warn_if_driver_is_unhooked();
   before_driver_shuts_down(nullptr);
   if (abi::__cxa_atexit(&after_all_destructors, nullptr, nullptr) != 0) after_all_destructors(nullptr);
 }

@@ -206,8 +206,8 @@ constinit ReuseHistory history;
 constinit Mutex mutex;
 constinit ManagedBlocks* blocks = nullptr;
 
-// A signal handler that calls exit can leave the lock held for good. That must stop no other thread's call
-// that only the lock would make wait.
+// A signal handler that calls exit can leave the lock held for good. Another thread's launch or hint must not
+// hang then, so it waits only for a time.
 std::unique_lock<Mutex> lock_within(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex, std::try_to_lock);
   if (!lock) wait_until(deadline_in(patience), [&] { return lock.try_lock(); });
@@ -227,7 +227,9 @@ template <typename Change>
 void with_block_at(Address address, Change change) {
   // A hint that is lost would let cupool move the block, so this waits for any holder that is still running.
   constexpr std::chrono::seconds kPatience(1);
-  const std::unique_lock lock = lock_within(kPatience);
+  static constinit std::atomic<bool> gave_up_last_time = false;
+  const std::unique_lock lock = lock_within(gave_up_last_time ? std::chrono::seconds(0) : kPatience);
+  gave_up_last_time.store(!lock, std::memory_order_relaxed);
   if (ManagedBlock* block = lock && blocks != nullptr ? blocks->holding(address) : nullptr) change(*block);
 }
 

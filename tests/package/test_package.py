@@ -167,5 +167,9 @@ def test_aarch64_under_qemu(run):
     assert run.bare(*qemu, build / "tests/variables_program").stdout == "1 2 3 from 1\n"
     run.bare(*qemu, build / "tests/profiled_plugin_host", build / "tests/libearly_look_up.so", report="p.json")
     assert device_pool(run.read("p.json"))["frees"] == 2
+    # These start files bind the name at its first call, where cupool's resolver would run without the loader's lock.
+    bindings = run.bare(*qemu, "-E", "LD_DEBUG=bindings", build / "tests/variables_program").stderr
+    relocation, constructors = bindings.split("calling init", 1)
+    assert "`__gmon_start__'" in relocation and "`__gmon_start__'" not in constructors
     assert "14 calls and no other" in run.bare(*qemu, build / "tests/patcher", "next").stdout
     assert "corrupt_words 0" in run.bare(*qemu, build / "tests/stress", 4, 2000, "capture", stacks="on").stdout

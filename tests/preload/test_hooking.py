@@ -76,22 +76,48 @@ def test_a_driver_that_is_in_use_when_cupool_is_opened_is_left_alone(run):
     assert (result.stderr, run.files()) == (WARNING, [])
 
 
+def test_opening_cupool_without_a_driver_is_silent(run):
+    assert run.bare(*python(f"c.CDLL('{LIBRARY}')")).stderr == ""
+
+
+def test_the_warning_comes_after_a_call_of_the_api_too(run):
+    wrapper = shutil.copy(program("liblookalike1.so"), run.folder / "libcuda.so.1")
+    assert run(*python("c.CDLL(None).cupool_check()", f"c.CDLL('{wrapper}')")).stderr == WARNING
+
+
 def test_a_driver_that_leaves_functions_to_another_prevents_pooling(run):
     wrapper = shutil.copy(program("liblookalike1.so"), run.folder / "libcuda.so.1")
     result = run(*python(f"print(c.CDLL('{wrapper}').cuMemFree_v2())"))
     assert (result.stdout, result.stderr) == ("1\n", WARNING)
 
 
-def test_a_driver_that_was_used_stays_loaded(run):
-    lines = "cuda = c.CDLL('libcuda.so.1')", "use(cuda)", "_ctypes.dlclose(cuda._handle)", "assert is_loaded('libcuda')"
-    assert is_pooled(run, *python(*lines))
+def test_a_driver_stays_loaded_once_it_is_initialized(run):
+    load, close = "cuda = c.CDLL('libcuda.so.1')", "_ctypes.dlclose(cuda._handle)"
+    run(*python(load, "cuda.cuMemFree_v2(None)", close, "assert not is_loaded('libcuda')"))
+    assert is_pooled(run, *python(load, "use(cuda)", close, "assert is_loaded('libcuda')"))
+
+
+def test_a_constructor_can_wait_for_a_thread_that_allocates(run):
+    assert is_pooled(run, HOST, program("libthreaded_start.so"), timeout=30)
+
+
+def test_a_dlopen_does_not_wait_for_a_walk_of_the_libraries(run):
+    """dlsym has the loader ask cupool as a relocation does, and takes no other lock by itself."""
+    command = python(
+        "import threading",
+        "libc, walking, asked = c.CDLL(None), threading.Event(), threading.Event()",
+        "stand_still = c.CFUNCTYPE(c.c_int)(lambda: (walking.set(), asked.wait())[1])",
+        "threading.Thread(target=libc.dl_iterate_phdr, args=(stand_still, None)).start()",
+        "walking.wait(), libc.dlsym(None, b'__gmon_start__'), asked.set()",
+    )
+    assert run(*command, timeout=30).stderr == ""
 
 
 def test_a_driver_that_was_only_looked_at_makes_way_for_another(run):
     other = shutil.copy(program("liblookalike2.so"), run.folder / "libcuda.so.1")
     command = python(
         f"first = c.CDLL('{other}')",
-        "first.cuMemFree_v2, first.which_library()",
+        "first.cuMemFree_v2(), first.which_library()",
         "_ctypes.dlclose(first._handle)",
         f"assert not is_loaded('{other}')",
         "use(c.CDLL('libcuda.so.1'))",
