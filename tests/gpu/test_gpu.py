@@ -57,6 +57,18 @@ def test_runtime(gpu, build, arguments):
     same_as_bare(gpu, program(f"runtime_{build}"), *arguments)
 
 
+@pytest.mark.parametrize("host", ["plugin_host", "profiled_plugin_host"])
+@pytest.mark.parametrize("plugin", ["deeply_bound", "early_look_up"])
+def test_the_driver_is_hooked_as_it_is_opened(gpu, host, plugin):
+    same_as_bare(gpu, program(host), program(f"lib{plugin}.so"))
+
+
+def test_the_driver_is_hooked_before_the_constructors_of_the_start(gpu):
+    taker = program("libearly_taker.so")
+    gpu(program("plugin_host"), taker, preload=[LIBRARY, "libcuda.so.1", taker], report="r.json")
+    assert device_pool(gpu.read("r.json"))["frees"] == 2
+
+
 @pytest.mark.parametrize("case", ["mappings", "pool", "legacy"])
 def test_staged_uploads(gpu, case):
     same_as_bare(gpu, program("copies"), case, copy_threads=4, report="r.json")
