@@ -1,0 +1,1 @@
+// A library with no code, which only brings its dependencies along.
